@@ -1,0 +1,1 @@
+"""One private, local memory that all your MCP clients share."""

@@ -1,0 +1,1 @@
+"""The outside world: files, LanceDB, the embedding model and the language model."""

@@ -1,0 +1,1 @@
+"""MCP, REST and the dashboard: each translates a request, calls core and translates back."""
