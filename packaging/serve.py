@@ -1,0 +1,8 @@
+"""The bundle's entry point. Its host runs a file, and may pass it no arguments."""
+
+import sys
+
+from mcp_memory.cli import main
+
+sys.argv[1:] = ["serve"]
+main()
