@@ -41,8 +41,8 @@ class Registration:
         return transport | connection | {key: value for key, value in previous.items() if key not in _TRANSPORT_KEYS}
 
     def _stdio(self, previous: Entry) -> Entry:
-        command, *args = [*self.program, "serve", *(arguments_after("serve", previous) or [])]
-        return {"command": command, "args": args, "env": ONE_PERSON | strings_in(previous, "env") | self.env}
+        args = [*self.program[1:], "serve", *(arguments_after("serve", previous) or [])]
+        return {"command": self.program[0], "args": args, "env": ONE_PERSON | strings_in(previous, "env") | self.env}
 
     def _http(self, client: ClientApp, previous: Entry) -> Entry:
         if client.url_key is None:
