@@ -107,8 +107,9 @@ _STATEMENTS: Mapping[str, tuple[str, ...]] = {
     "misc": ("Remember to pick up the parcel and take out the trash",),
 }
 
-_CLEAR_SIMILARITY = 0.27
-_SECOND_CATEGORY_SHARE = 0.85
+# Set for all-MiniLM-L6-v2, under which unrelated texts seldom pass 0.2.
+_CLEAR_SIMILARITY = 0.24
+_SECOND_CATEGORY_SHARE = 0.9
 
 
 def examples(custom: Mapping[str, str]) -> tuple[tuple[str, str], ...]:

@@ -1,6 +1,7 @@
 """What each default context sounds like: example messages for the embedding model, and telling words.
 
-The examples say little about any subject, because the model weighs a message's subject above its intent.
+The examples say little about any subject, because the model weighs a message's subject above its intent. All of them
+are model-written. Phrases are separated by a comma and a space.
 """
 
 from collections.abc import Mapping
@@ -27,6 +28,12 @@ MESSAGES: Mapping[str, tuple[str, ...]] = {
         "Which of these performed best, and by how much?",
         "Our metrics went down after the change, dig into what happened",
         "I tracked my readings for weeks, are they getting better or worse?",
+        "What proportion of users cancel, and where do they drop off?",
+        "Query the table and group the totals by category",
+        "How exposed are we if prices or interest rates rise by 10%?",
+        "Sort these comments into themes and count each",
+        "Does one factor affect the other in my dataset?",
+        "Given these financials, is the investment paying off?",
     ),
     "drafting": (
         "Write an email to my boss",
@@ -49,6 +56,12 @@ MESSAGES: Mapping[str, tuple[str, ...]] = {
         "Give me a first draft of the proposal",
         "Tell them in a quick note that I cannot come",
         "I need a short bio about myself",
+        "Make an advert for something I am selling",
+        "We need some text for the flyer and the home page",
+        "Produce the documentation and a summary for the report",
+        "Get back to her and say that we accept the offer",
+        "Write the next scene, with dialogue between the characters",
+        "Can you do a script for my video?",
     ),
     "research": (
         "Find recent papers and sources on this topic",
@@ -71,6 +84,12 @@ MESSAGES: Mapping[str, tuple[str, ...]] = {
         "How do other companies approach this problem?",
         "Tell me about the origins of that ancient culture",
         "What is the difference between these two technologies?",
+        "Has anyone tried this approach, and what did they find?",
+        "How does it work in nature, and why does it happen?",
+        "What are the legal requirements and who is eligible?",
+        "Which brand or model do people recommend buying?",
+        "Survey the main theories and methods",
+        "Is it safe, and what are the known risks and side effects?",
     ),
     "planning": (
         "Make a plan for the next three months",
@@ -93,6 +112,12 @@ MESSAGES: Mapping[str, tuple[str, ...]] = {
         "Make a to-do checklist for tomorrow",
         "How should we phase the rollout, and what is the fallback?",
         "I have six weeks left, how should I divide my time?",
+        "I want to reach this goal in five years, how do I get there?",
+        "What are our next steps?",
+        "Sort out the logistics and bookings for the event",
+        "Reschedule everything around the new date",
+        "How should we allocate people and scope the work?",
+        "We are going away for five days, what should we do each day?",
     ),
     "review": (
         "Review this pull request",
@@ -115,6 +140,12 @@ MESSAGES: Mapping[str, tuple[str, ...]] = {
         "Verify that my solution is correct",
         "I finished the document and need a second opinion",
         "Evaluate the quality of this function",
+        "Here is what I made, is it any good?",
+        "Any red flags or risks in this before I send it?",
+        "Go through my proposal and tell me what is unconvincing",
+        "Is my plan realistic, or have I overlooked something?",
+        "Tear this apart, I can take criticism",
+        "Does this follow best practices and the style guide?",
     ),
     "onboarding": (
         "I am new here, where do I start?",
@@ -137,6 +168,12 @@ MESSAGES: Mapping[str, tuple[str, ...]] = {
         "Help me find my way around the app",
         "What do these company acronyms mean? I only started on Monday",
         "How do I run the repository locally for the first time?",
+        "Is there a quickstart guide or a tutorial for new users?",
+        "A new colleague is joining, help me bring them on board",
+        "I started a new job and do not know the procedures yet",
+        "I transferred to this department and need an orientation",
+        "We are switching to this software, how do I learn to use it?",
+        "Help me configure my profile and workspace",
     ),
 }
 
@@ -169,46 +206,162 @@ NO_TASK: tuple[str, ...] = (
     "that is not what I meant",
     "goodbye, see you later",
     "less formal",
+    "use the other format instead",
+    "change that word and add one more",
+    "are you sure about that?",
+    "translate it into French",
 )
 
-# Per context: words that ask for the task, then words that merely tend to come with it.
-CUES: Mapping[str, tuple[str, str]] = {
+# Words that name the task when a request opens with them.
+OPENERS: Mapping[str, str] = {
     "analysis": (
-        r"analy[sz]\w+|correlat\w+|regression|calculate|compute|crunch|plot|root cause|breakdown|break down|interpret"
-        r"|statistical\w*|outliers?|anomal\w+|forecast|pivot|variance|diagnose",
-        r"data(?:set)?|numbers|figures|trends?|patterns?|metrics|csv|spreadsheet|average|median|percent\w*|rates?"
-        r"|results|spiked?|dropped|fell|jumped|driving|logs|chart|stats|ratio|margins?",
+        "aggregate, analyse, analyze, calculate, chart, cluster, compute, correlate, count, crunch, decompose, "
+        "diagnose, dissect, estimate, examine, forecast, graph, interpret, measure, model, plot, quantify, rank, "
+        "segment, tally, visualise, visualize"
     ),
     "drafting": (
-        r"write|compose|(?<!my )(?<!this )(?<!the )(?<!our )draft|rewrite|reword|rephrase|ghostwrite|word (?:an?|this|it)"
-        r"|(?:reply|respond) to",
-        r"e-?mail|letter|post|speech|toast|poem|story|caption|message|note|announcement|blurb|bio|copy|newsletter"
-        r"|tagline|paragraphs?|script|tweet|wording|description|invitation",
+        "caption, compose, craft, draft, email, ghostwrite, pen, rephrase, reply, respond, reword, rewrite, text, "
+        "word, write"
     ),
-    "research": (
-        r"research|look(?:ing)? (?:up|into)|find (?:out|me)|sources|literature|papers|studies|evidence|citations?"
-        r"|state of the art|history of|known about|search for|tell me about",
-        r"find|latest|experts?|alternatives|options|overview|background|market|competitors|articles|exists?|origins?"
-        r"|pros and cons|out there|consensus|laws?|regulations?|difference between",
-    ),
+    "research": ("cite, explore, gather, investigate, research, search, survey"),
     "planning": (
-        r"(?<!my )(?<!this )(?<!our )plan|planning|schedule|roadmap|itinerary|timeline|prioriti[sz]e|organi[sz]e"
-        r"|map out|milestones|agenda|(?:what|which) order",
-        r"next (?:week|month|quarter|year)|deadlines?|sprint|goals?|steps|checklist|to-?do|prepare|strategy|budget"
-        r"|weeks|trip|tasks|priorities|phases?|routine|calendar",
+        "allocate, arrange, block, coordinate, map, organise, organize, plan, prioritise, prioritize, reschedule, "
+        "schedule, scope, sequence"
     ),
     "review": (
-        r"(?<!literature )review|proof-?read|critique|feedback on|look (?:it |this )?over|(?:double|sanity)[- ]check"
-        r"|check (?:my|this|these|over|it|our)|audit|poke holes|second (?:opinion|pair)|(?:grade|rate|roast) (?:my|this)"
-        r"|pull request|typos",
-        r"check|feedback|mistakes?|errors|bugs|wrong|flag|honest|pr|diff|merge|i wrote|i've written|my draft|improved?"
-        r"|correct|miss(?:ed|ing)?|weak\w*|before i|take a look|thoughts",
+        "assess, audit, check, correct, critique, edit, evaluate, grade, inspect, judge, lint, mark, proof, "
+        "proofread, qa, rate, review, rip, roast, score, scrutinise, scrutinize, skim, spot, tear, validate, verify, "
+        "vet"
+    ),
+    "onboarding": ("introduce, new, onboard, orient"),
+}
+
+# Phrases of up to four words that seldom turn up in another kind of task. "0" is any number, "DATE" a day or month.
+SIGNS: Mapping[str, str] = {
+    "analysis": (
+        "account for, accounts for, analyse, analysing, analysis, analyze, analyzing, anomalies, anomaly, "
+        "any pattern, any patterns, any trends, break even, breakdown, calculate, cohort, cohorts, controlling for, "
+        "correlate, correlated, correlates, correlation, crunch, csv, data say, data show, dataset, histogram, "
+        "insights, kpis, make sense of, median, month over month, my data, our data, outlier, outliers, outperform, "
+        "p value, pivot, regression, root cause, sales data, seasonality, sentiment, significant difference, "
+        "standard deviation, stands out, statistically, t test, tell you about, the data, the numbers, "
+        "these figures, these numbers, these results, this data, underperforming, variance, what fraction, "
+        "what gives, what percentage, what proportion, what share, what's behind, what's causing, what's driving, "
+        "year over year"
+    ),
+    "drafting": (
+        "a letter, a message, a note, a poem, a post, a speech, a toast, an email, do i say, draft a, draft an, "
+        "draft the, drafting, few lines, few words, put into words, reword, rewrite, should i say, subject lines, "
+        "to phrase, to word, whip up, write, write up"
+    ),
+    "research": (
+        "background on, case law, consensus, current thinking, debate, deep dive, dig up, evidence, experts, "
+        "fact check, find information, find me, find out, find some, has anyone, historians, history of, "
+        "i'm curious, is it true, key players, know more about, known about, latest on, leading, learn about, "
+        "literature, look into, look up, looking into, major players, on the market, out there, papers, "
+        "peer reviewed, precedent, primer, published, read up, reading list, research, researchers, researching, "
+        "science say, scientists, search for, sources, state of the art, studies, tell me about, theories, "
+        "track down, what are the best"
+    ),
+    "planning": (
+        "a plan, a plan for, a schedule, action plan, before DATE, by DATE, day by day, day plan, do first, "
+        "fit it all, for the next, game plan, lay out, logistics, map out, me plan, meal plan, milestones, "
+        "next steps, okrs, organise, organising, organize, organizing, over the next, phases, plan for, plan out, "
+        "planning, prioritise, prioritize, project plan, study plan, tackle first, to do list, to plan, "
+        "training plan, week by week, week plan, what order, when should i, when should we, which order, "
+        "work backwards"
+    ),
+    "review": (
+        "a review, am i missing, an eye over, any bugs, any errors, any good, any issues, any problem, any problems, "
+        "anything off, anything wrong, be brutal, be honest, be improved, be stronger, before i send, before i sign, "
+        "before i submit, can you review, check it, check my, check over, check this, code review, come across, "
+        "criticism, critique, did i do, did i get, double check, eyes on, feedback on, flag anything, flaws, "
+        "for bugs, for clarity, for errors, go over, go through my, good enough, honest feedback, how does my, "
+        "how does this, how is my, hows my, i came up with, i drafted, i made, i miss, i missed, i redid, i rewrote, "
+        "i wrote, i've drafted, i've written, is it realistic, line by line, look for errors, look good, "
+        "look it over, look ok, look okay, look over, look right, make sure the, mistakes, my draft, nitpick, "
+        "once over, opinions, pair of eyes, point out, poke holes, proofread, pull request, read over, read through, "
+        "read well, red flags, review it, review my, review the, review this, reviewing, sanity check, "
+        "second opinion, sound ok, sound okay, tear, think of my, think of this, thoughts on my, tone ok, tone okay, "
+        "typos, weak spots, weaknesses, what do you think, would you approve, would you change, you check, "
+        "your feedback, your opinion"
     ),
     "onboarding": (
-        r"onboard\w*|new (?:here|to|hire|joiner|starter)|i'?m new|just (?:joined|started|signed up|installed)"
-        r"|first (?:day|week)|get(?:ting)? (?:me )?(?:started|set up)|up to speed|never used|show me around|the ropes"
-        r"|where (?:do|should) i (?:even )?(?:start|begin)",
-        r"beginner|newbie|basics|first time|set ?up|install|walk me through|tour|access|joined|joining|orient\w*"
-        r"|inherited|ramp\w* up|around here",
+        "am new, been handed, beginner, brand new, catch me up, day one, first day, first session, first shift, "
+        "first time here, first time using, first week, get familiar, get me started, get set up, get started, "
+        "getting set up, getting started, got hired, handbook, help me get going, i inherited, i joined, i'm a new, "
+        "i'm joining, i'm new, i'm the new, joining the team, joining us, just created an account, just got access, "
+        "just hired, just inherited, just installed, just joined, just moved to, just signed up, just started, "
+        "lay of the land, never had, never touched, never used, new at, new colleague, new developer, new employee, "
+        "new engineer, new here, new hire, new hires, new job, new joiner, new role, new starter, new team member, "
+        "new to, new user, newbie, newcomer, noob, onboard, onboarded, onboarding, orientation, quickstart, ramp up, "
+        "ramping up, recently joined, show me around, started today, started yesterday, taking over, the 101 on, "
+        "the new guy, the ropes, took over, up to speed, way around, week one"
+    ),
+}
+
+# Phrases that merely tend to come with the task.
+HINTS: Mapping[str, str] = {
+    "analysis": (
+        "0 %, affect, average, break down, cause, causing, chart, churn, columns, compare, conversion, cost, costs, "
+        "dashboard, data, decline, decrease, differ, dip, distribution, doubled, drop, dropped, excel, expenses, "
+        "export, fell, figure out why, figures, funnel, graph, growth, highest, how many, impact, increase, jumped, "
+        "last month, last quarter, last year, link, logs, lowest, margin, margins, matrix, mean, metrics, numbers, "
+        "orders, pattern, patterns, per, percent, performance, portfolio, profit, query, rate, rates, ratio, "
+        "readings, records, relationship, responses, results, retention, revenue, roi, rows, sales, sample, scores, "
+        "significant, spending, spike, spiked, spreadsheet, stats, tell me why, themes, totals, tracked, traffic, "
+        "trend, trends, values, versus, vs, went down, went up, what changed, why are our, why did our, why is our"
+    ),
+    "drafting": (
+        "0 words, announcing, asking, captions, congratulating, explaining, follow up, headlines, inviting, "
+        "make this sound, out of office, remarks, saying, sentences, sound more, taglines, telling, telling them, "
+        "thanking, to my, wording, words"
+    ),
+    "research": (
+        "alternatives, ancient, approaches, articles, available, best, books, century, citations, come from, "
+        "companies, competitors, countries, curious, difference between, effects, evolved, exist, explain, find, "
+        "history, industry, info, information, invented, known, landscape, latest, law, laws, looking for, options, "
+        "origin, origins, overview, people, pros and cons, reading, recent, recommend, references, regulations, "
+        "reliable, reputable, requirements, science, source, study, theory, typical, understand how, whether, "
+        "who are, worldwide"
+    ),
+    "planning": (
+        "0 day, 0 month, 0 week, agenda, booked, contingency, countdown, days, deadline, deadlines, event, fit, "
+        "get ready, get there, goal, goals, holiday, in DATE, itinerary, juggle, launch, migration, months, move, "
+        "moving, my day, my week, need to get, needs doing, next DATE, next month, next quarter, next week, "
+        "next year, party, path, phase, prep, prepare, priorities, quarter, ready, roadmap, rollout, should we, "
+        "sprint, sprints, stages, step by step, steps, tackle, tasks, this week, timeline, timetable, to happen, "
+        "tomorrow, trip, vacation, want to, wedding, weekend, weeks, what to do, when to, within a year, workstream"
+    ),
+    "review": (
+        "anything, are my, are there any, attached, before i, bugs, check, clear, code, commit, concerns, "
+        "convincing, correct, design, diff, does my, does this, errors, feedback, flag, formatted, function, gaps, "
+        "grammar, here is my, here's my, hold up, holds up, honest, i finished, i've finished, improve, improved, "
+        "is my, is this, issues, logic, look at my, look at this, make sure, merge, missing, patch, pr, problems, "
+        "properly, realistic, review, right, safe, schema, spec, spelling, suggestions, take a look, thoughts, tone, "
+        "too, weak, wrong"
+    ),
+    "onboarding": (
+        "access, account, around here, badge, basics, codebase, coming from, environment, essentials, familiar, "
+        "first time, from scratch, hired, how do i, i begin, i start, i started, inherited, install, intern, "
+        "intro to, jargon, joined, joining, joins, laptop, login, lost, my first, no clue, repo, set up, setup, "
+        "should i know, start on DATE, started, starting DATE, switching from, teach me, the team, tour, "
+        "transferred, tutorial, unfamiliar, walk me through, where do i, where to begin, where to start, who do i, "
+        "who's who"
+    ),
+}
+
+# Things that a task produces. "A letter" is yet to be written, while "my letter" is there to be reviewed.
+WORKS: Mapping[str, str] = {
+    "drafting": (
+        "abstract, ad, agreement, announcement, apology, application, article, bio, blurb, caption, chapter, "
+        "contract, copy, cv, description, draft, email, essay, eulogy, haiku, headline, intro, invitation, letter, "
+        "listing, lyrics, manuscript, memo, message, newsletter, note, notice, outreach, page, paragraph, pitch, "
+        "poem, policy, post, proposal, readme, reply, report, response, resume, script, slogan, song, speech, "
+        "statement, story, tagline, template, toast, translation, tweet, vows"
+    ),
+    "planning": (
+        "agenda, budget, calendar, checklist, curriculum, itinerary, plan, programme, roadmap, rota, routine, "
+        "schedule, strategy, timeline, timetable"
     ),
 }

@@ -11,6 +11,7 @@ import re
 from collections.abc import Mapping
 from functools import cache
 
+# No capturing groups here: the number of the group that matched tells the kind.
 _VENDOR_KEYS: Mapping[str, str] = {
     "an mcp-memory API key": r"mcpm_[\w-]{43}",
     "an Anthropic API key": r"sk-ant-[\w-]{20,200}",
@@ -57,13 +58,15 @@ _ASSIGNMENT = (
     r"(?i)(?:(?P<password>pass(?:word|wd|phrase)|[_;]pwd|_pass)|token|secret"
     r"|(?:api|access|secret|private|account)[ _-]?key)"
     r"[\"'`*]{0,2}[ \t]{0,8}(?P<sign>=>|:=|[=:]|(?<= )is:?(?= ))[ \t]{0,8}"
-    r"(?P<quote>[\"'`]?)(?P<value>[^\s\"'`,;]{4,256}+)"
+    r"(?P<quote>[\"'`]?)(?P<value>[^\s\"'`,;]{4,256}+)(?=(?P<prose> \w)?)"
 )
 _PLACEHOLDER = (
-    r"(?i)^(?:[$%<{\[(]|\.{0,2}/|~/|\w{1,12}://|(?:your|my)[_-])|\.\.\.|…|\*\*\*|xxxx|redacted|placeholder|change_?me"
-    r"|^(?:pass(?:word)?|pwd|secret|token|none|null|true|false|string|required|optional)$"
+    r"(?i)^(?:[$%<{\[(]|\.{0,2}/|~/|\w{1,12}://|your[_-])|\.\.\.|…|\*\*\*|xxxx|redacted|placeholder|change_?me"
+    r"|^(?:pass(?:word)?|pwd|token|none|null|true|false|string|required|optional|1password|[\d-]{7}-\d\d)$"
 )
-_CODE_REFERENCE = r"[A-Z]+(?:_[A-Z0-9]+)+$|[A-Za-z_]+(?:\.[A-Za-z_]+)+$|[A-Za-z_][\w.]*[(\[]|[a-z]+(?:_[a-z]+)+$"
+_CODE_REFERENCE = (
+    r"[A-Z]+(?:_[A-Z0-9]+)+$|[A-Za-z_]+(?:\.[A-Za-z_]+)+$|[A-Za-z_][\w.]*[(\[]|[a-z_]+_(?:password|pass|pwd|key|token)$"
+)
 
 # The neighbours rule out digits within a UUID, a decimal, a phone number, an IBAN or a longer run of groups.
 _CARD_SHAPE = (
@@ -83,17 +86,21 @@ _REFERENCE_LABEL = (
     r"[ _]?(?:number|no\.?|id|code)?(?: is| was)?[ :#=-]{0,3}$"
 )
 
-_EMAIL = r"(?<![\w.+-])(?!git@)[\w.+-]{1,64}+@(?:[A-Za-z0-9-]{1,63}+\.){1,8}[A-Za-z]{2,24}+(?![\w-]|:[\w~/]|\.\w)"
-_NOT_A_MAILBOX = r"(?i)@(?:example\.(?:com|org|net)|\dx\.\w+)$"
+# Not a remote ("git@host", "user@host:path") or an image ("logo@2x.png").
+_EMAIL = r"(?<![\w.+-])(?!git@)[\w.+-]{1,64}+@(?!\dx\.)(?:[\w-]{1,63}+\.){1,8}[A-Za-z]{2,24}+(?![\w-]|:[\w~/]|\.\w)"
 _INTERNATIONAL_PHONE = r"(?<![\w+])\+[1-9](?:[ .()-]{0,2}\d){6,14}"
-_NORTH_AMERICAN_PHONE = r"(?<![\w.-])(?:1[ .-])?(?:\([2-9]\d\d\) ?\d{3}[ .-]|[2-9]\d\d([.-])\d{3}\1)\d{4}(?!\w|[.-]\d)"
+# Without a country code or a label, only layouts that ranges, dates and lists of sizes do not share.
+_NATIONAL_PHONE = (
+    r"(?<![\w.-])(?:(?:1[ .-])?(?:\([2-9]\d\d\) ?\d{3}[ .-]|[2-9]\d\d(?P<gap>[.-])\d{3}(?P=gap))\d{4}"
+    r"|(?<!\d )[2-9]\d\d \d{3} (?!1024|1\d\d0)\d{4}|(?<!\d )0[1-9]\d{1,3} \d{3,4} ?\d{3,4})(?!\w|[.-]\d)"
+)
 _LABELLED_PHONE = (
     r"(?i)\b(?:(?:tele|cell)?phone|tel|mobile|cell|fax|whatsapp|my number|(?:call|text|ring|reach|contact) me)\b"
     r"(?: (?:number|no|is|at|on|me)\b){0,3}[ .:#=]{1,3}(?!\d{4}-\d\d-\d\d|\d\d?\.\d\d ?-|\d\d?[.-]\d\d?[.-]\d{4})"
     r"\(?\d(?:[ .()-]{0,2}\d){6}"
 )
 _PERSONAL_DETAILS: Mapping[str, str] = {
-    "a phone number": f"{_LABELLED_PHONE}|{_NORTH_AMERICAN_PHONE}",
+    "a phone number": f"{_LABELLED_PHONE}|{_NATIONAL_PHONE}",
     "a social security number": (
         r"(?i)(?<![\w-])(?!000|666|9)\d{3}-(?!00)\d\d-(?!0000)\d{4}(?![\w-])"
         r"|\b(?:ssn|social security)\b\D{0,16}\d{3}[ -]?\d\d[ -]?\d{4}"
@@ -122,7 +129,7 @@ def find_credential(text: str) -> str | None:
 
 def find_personal_detail(text: str) -> str | None:
     """Name the kind of contact detail or identity number in `text`, such as "a phone number", or return None."""
-    if any(not _compiled(_NOT_A_MAILBOX).search(match[0]) for match in _compiled(_EMAIL).finditer(text)):
+    if _compiled(_EMAIL).search(text):
         return "an email address"
     if not _has_digit(text):
         return None
@@ -155,7 +162,7 @@ def _find_vendor_key(text: str) -> str | None:
 
 def _is_stand_in(key: str) -> bool:
     """Whether something shaped like a key is the sort that manuals print in place of one."""
-    return key.lower().endswith(("xxxxxxxx", "-here", "_here"))
+    return key.lower().endswith(("-here", "_here"))
 
 
 def _find_labelled_secret(text: str) -> str | None:
@@ -165,29 +172,33 @@ def _find_labelled_secret(text: str) -> str | None:
         return "an authorization token"
     for match in _compiled(_ASSIGNMENT).finditer(text):
         value = match["value"].rstrip(".)}")
-        if match["password"] and _is_password(value, match["sign"], quoted=bool(match["quote"])):
+        if match["password"] and _is_password(value, match):
             return "a password"
         if not match["password"] and _looks_generated(value):
             return "an API key or token"
     return None
 
 
-def _is_password(value: str, sign: str, *, quoted: bool) -> bool:
+def _is_password(value: str, assignment: re.Match[str]) -> bool:
+    sign, quoted = assignment["sign"], bool(assignment["quote"])
     if _is_placeholder(value) or (not quoted and _compiled(_CODE_REFERENCE).match(value)):
         return False
     if sign.startswith("is"):
         # Prose mostly says where a password is or how it is kept: "is base64-encoded".
         return len(value) >= 7 and _mixes_letters_and_digits(value) and not _compiled(r"-[a-z]+$").search(value)
     if sign == ":" and not quoted:
-        return len(value) >= 6 and _has_digit(value) and not _compiled(r"\d{4}-\d\d-\d\d|1Password").match(value)
+        # A colon may as well open a remark: "Password: stored in the vault".
+        is_remark = bool(assignment["prose"]) and not _has_digit(value)
+        return len(value) >= 6 and not is_remark
     return len(value) >= 6
 
 
 def _looks_generated(value: str) -> bool:
-    if len(value) < 12 or _is_placeholder(value) or _compiled(_CODE_REFERENCE).match(value):
+    if len(value) < 12 or not value.isascii() or _is_placeholder(value) or _compiled(_CODE_REFERENCE).match(value):
         return False
     # Names such as "prod-token-2024" are words and numbers; a generated value runs the two together.
-    return any(len(part) >= 8 and _mixes_letters_and_digits(part) for part in _compiled(r"[-_./]").split(value))
+    parts = _compiled(r"[-_./]").split(value)
+    return any(len(part) >= (8 if _mixes_letters_and_digits(part) else 24) for part in parts)
 
 
 def _is_placeholder(value: str) -> bool:

@@ -1,0 +1,234 @@
+import random
+import subprocess
+import sys
+import time
+import uuid
+
+import pytest
+
+from mcp_memory.rules.privacy import find_credential, find_personal_detail
+
+
+def filler(length: int, alphabet: str = "aB3dE6gH9jK2mN5pQ8sT") -> str:
+    """The body of a made-up key. Keys are built from parts so that secret scanners leave this file alone."""
+    return (alphabet * length)[:length]
+
+
+VISA = "4111" + "1111" * 3
+PASSWORD = "hunter" + "2222"
+
+KEYS = [
+    ("mcpm_" + filler(41) + "-_", "an mcp-memory API key"),
+    ("mcpm_" + filler(43, "a-b_c"), "an mcp-memory API key"),
+    ("sk-ant-" + "api03-" + filler(95), "an Anthropic API key"),
+    ("sk-proj-" + filler(120), "an OpenAI API key"),
+    ("sk-" + filler(48), "an OpenAI API key"),
+    ("sk-" + filler(32), "an API key"),
+    ("sk_live_" + filler(24), "a Stripe key"),
+    ("AKIA" + filler(16).upper(), "an AWS access key"),
+    ("AIza" + filler(35), "a Google API key"),
+    ("ghp_" + filler(36), "a GitHub token"),
+    ("github_pat_" + filler(82), "a GitHub token"),
+    ("glpat-" + filler(20), "a GitLab token"),
+    ("xoxb-" + "1234567890-1234567890-" + filler(24), "a Slack token"),
+    ("https://hooks.slack.com/services/" + "T0123ABCD/B0123ABCD/" + filler(24), "a Slack webhook"),
+    ("123456789:" + "AA" + filler(33), "a Telegram bot token"),
+    ("hf_" + filler(34), "a Hugging Face token"),
+    ("npm_" + filler(36), "an npm token"),
+    ("SG." + filler(22) + "." + filler(43), "a SendGrid API key"),
+    ("eyJ" + filler(30) + ".eyJ" + filler(60) + "." + filler(43), "a JSON Web Token"),
+    ("-----BEGIN " + "PRIVATE KEY-----\n" + filler(64), "a private key"),
+    ("-----BEGIN OPENSSH " + "PRIVATE KEY-----", "a private key"),
+    ("-----BEGIN PGP " + "PRIVATE KEY BLOCK-----", "a private key"),
+    (f"postgres://app:{PASSWORD}@db.internal/shop", "a password in a URL"),
+    (f"redis://:{PASSWORD}@localhost", "a password in a URL"),
+    (VISA, "a card number"),
+    ("4111 1111 " + "1111 1111", "a card number"),
+    ("5555-5555-" + "5555-4444", "a card number"),
+    ("3782 822463 " + "10005", "a card number"),
+    ("6011" + "111111111117", "a card number"),
+]
+
+
+@pytest.mark.parametrize("frame", ["{}", "Keep {}, please.", '{{"note": "{}"}}', "X={}", "これは{}です"])
+@pytest.mark.parametrize(("secret", "kind"), KEYS, ids=[kind for _, kind in KEYS])
+def test_a_credential_is_named_by_its_kind_wherever_it_stands(secret: str, kind: str, frame: str) -> None:
+    assert find_credential(frame.format(secret)) == kind
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        (f"password={PASSWORD}", "a password"),
+        (f"Password: {PASSWORD}", "a password"),
+        (f"export DB_PASSWORD='{PASSWORD}'", "a password"),
+        ('{"password": "' + 'swordfish"}', "a password"),
+        ('passphrase = "' + 'correct horse battery"', "a password"),
+        ("user: ines\npassword: " + "swordfish\nport: 22", "a password"),
+        (f"Server=db;Uid=sa;Pwd={PASSWORD};", "a password"),
+        (f"My password is {PASSWORD}.", "a password"),
+        (f"api_key: {filler(24)}", "an API key or token"),
+        (f"the API key is {filler(32, '0a1b2c')}", "an API key or token"),
+        (f"AWS_SECRET_ACCESS_KEY={filler(13)}/{filler(26)}", "an API key or token"),
+        (f"client_secret={uuid.UUID(filler(32, '1a2b'))}", "an API key or token"),
+        (f"https://example.com/feed?token={filler(20)}&page=2", "an API key or token"),
+        (f"Authorization: Bearer {filler(40)}", "an authorization token"),
+        (f"Authorization: Basic {filler(22)}==", "an authorization token"),
+        ("Card 4111 1111 " + "1111 1111 12/27 123", "a card number"),
+        (f"Pay for the order with {VISA}.", "a card number"),
+        ("first line\\n" + "ghp_" + filler(36), "a GitHub token"),
+        ("word " * 12_000 + "ghp_" + filler(36), "a GitHub token"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_a_secret_is_known_by_the_words_around_it(text: str, kind: str) -> None:
+    assert find_credential(text) == kind
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "Allergic to peanuts and penicillin",
+        "Call Ana on +49 151 23456789 or (415) 555-2671",
+        "Fixed in commit 9fceb02d0ae598e95dc970b74767f19372d61af8",
+        f"Job {VISA[:8]}-1111-1111-1111-111111111111 and 00000000-4111-1111-1111-111100000000",
+        "Order 112-4567890-1234567 has shipped",
+        f"Order number: {VISA}",
+        "Parcel 9400 4111 1111 1111 1111 11",
+        "ISBN 978-0-306-40615-7, barcode 4006381333931",
+        "At 1700000000004, 1700000000000007 and 1700000000000000004",
+        f"The ratio is 0.{VISA}",
+        "4111 1111 1111 1112 fails the check digit",
+        "Gate code is 4471",
+        "the wifi password is on the fridge",
+        "The password is in 1Password",
+        "Password: stored in the team vault",
+        "The password is base64-encoded",
+        "Last changed password: 2024-03-01",
+        "password: Optional[str] = None",
+        "password=os.environ['DB_PASSWORD']",
+        "password = settings.db_password",
+        "connect(password=db_password)",
+        "password=********",
+        "API_KEY=$MY_KEY",
+        "api_key: ${{ secrets.API_KEY }}",
+        "API_KEY=<your-key>",
+        "ANTHROPIC_API_KEY=sk-ant-" + "paste-your-own-key-here",
+        "Anthropic keys start with sk-ant- and ours with mcpm_",
+        "max_tokens=4096, token: identifier",
+        "The secret is patience",
+        "secret: prod-db-credentials-2024",
+        "Send it as Bearer authentication-header-value",
+        "postgres://app:${DB_PASSWORD}@db/shop and https://user:password@example.com",
+        "http://localhost:8080/users/@me and ssh://git@example.com:22/repo",
+        "-----BEGIN PUBLIC KEY-----",
+        f"task-{filler(30)} and sk-learn-compatible-estimators",
+    ],
+)
+def test_an_ordinary_memory_is_let_through(text: str) -> None:
+    assert find_credential(text) is None
+
+
+def test_no_identifier_or_timestamp_is_mistaken_for_a_card() -> None:
+    chance = random.Random(0)
+    for _ in range(3_000):
+        all_digits = uuid.UUID(f"{chance.randrange(10**32):032}")
+        nanoseconds = chance.randrange(10**18, 2 * 10**18)
+        text = f"{all_digits} {chance.randbytes(20).hex()} {nanoseconds} {nanoseconds // 10**3} {nanoseconds // 10**6}"
+        assert find_credential(text) is None, text
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("Copy ines.costa+work@mail.example.pt on replies.", "an email address"),
+        ("Write to ines@example.com.", "an email address"),
+        ("Sign off with +44 20 7946 0958", "a phone number"),
+        ("+1 (415) 555-2671 9 to 5", "a phone number"),
+        ("Sign off with (415) 555-2671", "a phone number"),
+        ("Use 415-555-2671 for reminders", "a phone number"),
+        ("Use 415 555 2671 for reminders", "a phone number"),
+        ("Sign off with 07700 900123", "a phone number"),
+        ("My phone number is 912 345 678", "a phone number"),
+        ("Put 123-45-6789 on forms", "a social security number"),
+        ("SSN: 123456789", "a social security number"),
+        ("Invoices go to DE89 3704 0044 0532 0130 00", "an IBAN"),
+        ("BE68 5390 0754 7034 BIC to follow", "an IBAN"),
+        ("GB82WEST12345698765432", "an IBAN"),
+        ("My passport number is X1234567", "a passport number"),
+        ("National insurance number QQ 12 34 56 C", "an identity number"),
+        ("driver's license D1234567", "an identity number"),
+        ("My account number is 12345678", "a bank account number"),
+        ("Ship to 221B Baker Street", "a street address"),
+    ],
+)
+def test_a_personal_detail_is_named_by_its_kind(text: str, kind: str) -> None:
+    assert find_personal_detail(text) == kind
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "wrap at 120 columns",
+        "Target Python 3.11.9, Chrome 120.0.6099.109 and build 1.2.3+20240101",
+        "Write dates as 2024-03-15 or 01.03.2024, never 03/15/2024",
+        "Aim for 800-1200 words, covering 2019-2024",
+        "Use font weights 300 400 700 and widths 320 768 1024",
+        "Clone from git@github.com:team/repo.git",
+        "Copy builds to deploy@build.example.org:/srv/app",
+        "Pin react@18.2.0 and @types/node@latest, and name icons logo@2x.png",
+        "My time zone is UTC+05:30, or +0530",
+        "Bind to 192.168.100.200:8080",
+        "Format big numbers as 1 000 000 or +1,000,000",
+        "Design for mobile 320-480 px first",
+        "Call me at 10.30-11.30, and call me Sam",
+        "My passport is Portuguese",
+        "Summarise the top 5 Wall Street Journal stories",
+        "Follow RFC 3339 and ISO 8601-1:2019",
+    ],
+)
+def test_an_ordinary_preference_is_let_through(text: str) -> None:
+    assert find_personal_detail(text) is None
+
+
+@pytest.mark.parametrize(
+    "unit",
+    [
+        *(
+            "a",
+            "1",
+            " ",
+            "1 ",
+            "1-",
+            "1111 ",
+            "a.",
+            "a@",
+            "a@a.",
+            "eyJ",
+            "eyJaaaaaaaaa.",
+            "\\neyJ",
+            "sk-",
+            "://",
+            "://a:",
+        ),
+        *("password=", "password=$", "token:", "bearer ", "-----BEGIN ", "+1", "+1111111 ", "phone ", "DE11 ", "1 Aa "),
+        "4111111111111112 ",
+    ],
+)
+def test_the_longest_hostile_text_is_checked_promptly(unit: str) -> None:
+    text = (unit * 64_000)[:64_000]
+    started = time.process_time()
+    find_credential(text)
+    find_personal_detail(text)
+    # A quadratic pattern would take many seconds.
+    assert time.process_time() - started < 1.5
+
+
+def test_an_ordinary_sentence_loads_no_pattern_library() -> None:
+    program = (
+        "import sys; from mcp_memory.rules.privacy import find_credential, find_personal_detail;"
+        "text = 'Moved in 2021'; find_credential(text); find_personal_detail(text);"
+        "assert not {'stdnum', 'phonenumbers'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
