@@ -1,0 +1,137 @@
+"""Where a store lives: its small files, its write lock and the place of its tables."""
+
+import os
+import sys
+import threading
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from filelock import FileLock, Timeout
+
+from mcp_memory.errors import StorageError
+
+
+class Home(Protocol):
+    uri: str
+    storage_options: Mapping[str, str]
+
+    def read(self, name: str) -> bytes | None: ...
+    def write(self, name: str, content: bytes) -> None:
+        """Replaces the file atomically and durably. The caller holds the lock."""
+
+    def append(self, name: str, line: bytes, most_bytes: int) -> None:
+        """Adds to a log, without the lock or a flush, and drops its older half when it is full."""
+
+    def remove(self, name: str) -> None: ...
+    def lock(self) -> AbstractContextManager[None]:
+        """Makes the caller the store's one writer, among all threads and processes."""
+
+    def stamp(self, table: str) -> Hashable | None:
+        """A cheap value that changes with every commit to the table, or None if there is no such thing."""
+
+    def sweep(self) -> None:
+        """Removes the half-written files of killed writers. The caller holds the lock."""
+
+
+class Folder:
+    """A home on the local disk."""
+
+    # Without this, Lance reports a commit before it is on the disk.
+    storage_options: Mapping[str, str] = {"local_fsync": "true"}
+
+    def __init__(self, path: Path, lock_timeout: float) -> None:
+        self.uri = str(path)
+        self._path = path
+        self._lock_timeout = lock_timeout
+        self._among_threads = threading.Lock()
+        self._among_processes = FileLock(path / "write.lock")
+
+    def read(self, name: str) -> bytes | None:
+        with self._translated():
+            try:
+                return (self._path / name).read_bytes()
+            except FileNotFoundError:
+                return None
+
+    def write(self, name: str, content: bytes) -> None:
+        target = self._path / name
+        staged = target.with_name(f".tmp-{target.name}")
+        with self._translated():
+            target.parent.mkdir(exist_ok=True)
+            with staged.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            staged.replace(target)
+            _flush_folder(target.parent)
+
+    def append(self, name: str, line: bytes, most_bytes: int) -> None:
+        target = self._path / name
+        with self._translated():
+            target.parent.mkdir(exist_ok=True)
+            with target.open("ab") as file:
+                file.write(line)
+                is_full = file.tell() > most_bytes
+            if is_full:
+                lines = target.read_bytes().splitlines(keepends=True)
+                target.write_bytes(b"".join(lines[len(lines) // 2 :]))
+
+    def remove(self, name: str) -> None:
+        target = self._path / name
+        with self._translated():
+            if target.exists():
+                target.unlink()
+                _flush_folder(target.parent)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        with self._among_threads:
+            with self._translated():
+                self._path.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self._among_processes.acquire(timeout=self._lock_timeout, poll_interval=0.002)
+            try:
+                yield
+            finally:
+                self._among_processes.release()
+
+    def stamp(self, table: str) -> Hashable | None:
+        # Each commit adds a manifest here. Listing them takes 20 µs; asking LanceDB takes 600.
+        with self._translated():
+            try:
+                return frozenset(os.listdir(f"{self.uri}/{table}.lance/_versions"))  # noqa: PTH208
+            except FileNotFoundError:
+                return frozenset()
+
+    def sweep(self) -> None:
+        # Lance's own clean-up passes over its temporary files, which can hold whole rows.
+        with self._translated():
+            for pattern in ("*.lance/**/.tmp*", "*.lance/**/*#*"):
+                for leftover in self._path.glob(pattern):
+                    leftover.unlink()
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except Timeout as error:
+            raise StorageError(
+                f"Another process has been writing to {self._path} for over {self._lock_timeout:g} seconds. "
+                "Nothing was changed. Try again when it has finished."
+            ) from error
+        except OSError as error:
+            raise StorageError(
+                f"Cannot use the data folder {self._path}: {error.strerror or error}. "
+                "Check that it is a writable folder on a disk with free space, or set MCP_MEMORY_DIR to another."
+            ) from error
+
+
+def _flush_folder(path: Path) -> None:
+    """Makes a rename durable. Windows cannot open a folder, and journals renames itself."""
+    if sys.platform != "win32":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,142 @@
+"""The partitions in RAM: loaded on demand, kept within a byte budget, and in step with the table."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+from mcp_memory.backends.partition import Partition
+from mcp_memory.backends.rows import Row
+from mcp_memory.backends.store import ScopeSummary, Store, changes_since, rows_of, scopes_in
+from mcp_memory.backends.table import Snapshot
+from mcp_memory.rules.filters import Mask, evaluate
+from mcp_memory.rules.scopes import Selection
+
+# What an empty partition takes, so that calls for many unknown users cannot fill the memory.
+_PARTITION_BYTES = 8192
+
+
+class Match(NamedTuple):
+    partition: Partition
+    selected: Mask
+    hidden: Mask
+    """What only the rule of exact matching kept out."""
+
+
+class Index:
+    def __init__(self, store: Store, budget_bytes: float) -> None:
+        self._store = store
+        self._budget = budget_bytes
+        self._partitions: OrderedDict[str | None, Partition] = OrderedDict()
+        self._scopes: list[ScopeSummary] | None = None
+        self._version = 0
+        self._count = 0
+        self._stamp: Hashable | None = None
+        self._written_bytes = 0
+        self._lock = threading.RLock()
+
+    @property
+    def nbytes(self) -> int:
+        with self._lock:
+            return sum(_PARTITION_BYTES + each.nbytes for each in self._partitions.values())
+
+    @contextmanager
+    def matching(self, selection: Selection) -> Iterator[Iterator[Match]]:
+        """The selection in each partition that it can touch. Use each match before taking the next."""
+        with self._lock:
+            self.refresh()
+            users: Iterable[str | None] | None = selection.users()
+            if users is None:
+                users = selection.among([each.scope for each in self.scopes()])
+            yield (_match(self._partition(user), selection) for user in users)
+
+    def scopes(self) -> list[ScopeSummary]:
+        """Every combination of ids in use. This reads the whole table's id columns, once for each version."""
+        with self._lock:
+            self.refresh()
+            if self._scopes is None:
+                self._scopes = self._store.read(scopes_in)
+            return self._scopes
+
+    def refresh(self) -> int:
+        """Takes in what other processes have committed, and returns the table's version."""
+        with self._lock:
+            stamp = self._store.table.stamp()
+            if stamp is None or stamp != self._stamp:
+                self._store.read(self._catch_up)
+                self._stamp = stamp
+            return self._version
+
+    def write(self, rows: Sequence[Row]) -> None:
+        """Commits the rows. The caller holds the store's lock; readers go on meanwhile."""
+        before = self.refresh()
+        placed, version = self._store.write(rows, before)
+        with self._lock:
+            if self._version == before:
+                self._put(placed)
+                self._advance(version, self._count + sum(row.position is None for row in rows))
+                self._stamp = self._store.table.stamp()
+
+    def delete(self, ids: Collection[str]) -> None:
+        """Deletes rows that exist. The caller holds the store's lock."""
+        before = self.refresh()
+        self._store.delete(ids)
+        with self._lock:
+            if self._version == before:
+                for partition in self._partitions.values():
+                    partition.remove(ids if len(ids) < len(partition) else set(ids) & set(partition.ids))
+                self._advance(before + 1, self._count - len(ids))
+                self._stamp = self._store.table.stamp()
+
+    def _catch_up(self, snapshot: Snapshot) -> None:
+        if snapshot.version == self._version:
+            return
+        if snapshot.version < self._version:
+            self._partitions.clear()  # The folder was emptied, or restored from a backup.
+        count = snapshot.count()
+        if self._partitions:
+            changes = changes_since(snapshot, self._version, self._count, self._partitions)
+            if changes.remaining is not None:
+                for partition in self._partitions.values():
+                    partition.remove([each for each in partition.ids if each not in changes.remaining])
+            self._put(changes.written)
+        self._advance(snapshot.version, count)
+
+    def _advance(self, version: int, count: int) -> None:
+        self._version, self._count, self._scopes = version, count, None
+
+    def _put(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            if (partition := self._partitions.get(row.memory.user_id)) is not None:
+                before = partition.nbytes
+                partition.put(row)
+                self._written_bytes += partition.nbytes - before
+        # Adding up every partition on each write would make one user's cost depend on the others.
+        if self._written_bytes > self._budget / 100:
+            self._evict()
+
+    def _partition(self, user_id: str | None) -> Partition:
+        if user_id not in self._partitions:
+            self._partitions[user_id] = self._store.read(partial(self._load, user_id))
+            self._evict()
+        self._partitions.move_to_end(user_id)
+        return self._partitions[user_id]
+
+    def _load(self, user_id: str | None, snapshot: Snapshot) -> Partition:
+        self._catch_up(snapshot)
+        return Partition(rows_of(snapshot, user_id))
+
+    def _evict(self) -> None:
+        """Drops the least recently used. The last one stays even if it alone is over the budget."""
+        self._written_bytes = 0
+        excess = self.nbytes - self._budget
+        while excess > 0 and len(self._partitions) > 1:
+            excess -= _PARTITION_BYTES + self._partitions.popitem(last=False)[1].nbytes
+
+
+def _match(partition: Partition, selection: Selection) -> Match:
+    asked = evaluate(selection.asked, partition, partition.everything())
+    selected = evaluate(selection.unnamed_are_null, partition, asked)
+    return Match(partition, selected, asked & ~selected)

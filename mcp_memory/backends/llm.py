@@ -1,0 +1,114 @@
+"""The language model, on the anthropic SDK, which retries and times out by itself. Nothing else imports anthropic."""
+
+import json
+import re
+from typing import TYPE_CHECKING, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from mcp_memory.errors import ExtractionError
+from mcp_memory.records import Json
+from mcp_memory.settings import Settings
+
+if TYPE_CHECKING:
+    from anthropic import AsyncAnthropic
+    from anthropic.types import Message
+
+Reply = TypeVar("Reply", bound=BaseModel)
+
+_MAX_TOKENS = 16_000
+_STOPS = {
+    "max_tokens": "The model's reply was cut off at its length limit (max_tokens). Send less at a time.",
+    "model_context_window_exceeded": "The input does not fit the model's context window. Send less at a time.",
+    "refusal": "The model refused to answer (refusal). Store the text with infer=false instead.",
+}
+_ADVICE = {
+    401: "Check ANTHROPIC_API_KEY.",
+    403: "Check what ANTHROPIC_API_KEY may use.",
+    404: "Check MCP_MEMORY_EXTRACTION_MODEL and ANTHROPIC_BASE_URL.",
+    429: "The rate limit was reached; retry later.",
+    529: "The service is overloaded; retry later.",
+}
+
+
+class LanguageModel:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._client: AsyncAnthropic | None = None
+
+    def load(self) -> "AsyncAnthropic":
+        """Imports the SDK, which takes about a second: call it in a worker thread first."""
+        from anthropic import AsyncAnthropic
+
+        if self._client is None:
+            key = self._settings.anthropic_api_key
+            self._client = AsyncAnthropic(
+                api_key=key.get_secret_value() if key else None,
+                base_url=self._settings.anthropic_base_url,
+                timeout=self._settings.extraction_timeout_seconds,
+                max_retries=self._settings.extraction_retries,
+            )
+        return self._client
+
+    async def close(self) -> None:
+        if self._client is not None:
+            await self._client.close()
+            self._client = None
+
+    async def ask(self, system: str, data: str, shape: type[Reply]) -> Reply:
+        """A reply in the given shape."""
+        from anthropic import transform_schema
+
+        reply = await self.ask_json(system, data, transform_schema(shape))
+        try:
+            return shape.model_validate(reply)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            place = ".".join(map(str, problem["loc"]))
+            # Not chained: the validation error quotes the reply, which must stay out of logs.
+            raise ExtractionError(f"The model's reply has the wrong shape at {place}: {problem['msg']}.") from None
+
+    async def ask_json(self, system: str, data: str, schema: Json | None = None) -> Json:
+        """A JSON object. The API holds the reply to `schema`; a local server may not, so the caller validates."""
+        import anthropic
+
+        try:
+            message = await self.load().messages.create(
+                model=self._settings.extraction_model,
+                max_tokens=_MAX_TOKENS,
+                system=system,
+                messages=[{"role": "user", "content": data}],
+                output_config={"format": {"type": "json_schema", "schema": dict(schema)}} if schema else anthropic.omit,
+            )
+        except anthropic.APIStatusError as error:
+            advice = _ADVICE.get(error.status_code, f"It said: {error.message:.300}")
+            raise ExtractionError(f"The model's API answered {error.status_code}. {advice}") from error
+        except anthropic.APITimeoutError as error:
+            raise ExtractionError(
+                f"The model timed out after {self._settings.extraction_timeout_seconds:g} seconds. "
+                "Retry, or raise MCP_MEMORY_EXTRACTION_TIMEOUT_SECONDS."
+            ) from error
+        except (anthropic.AnthropicError, json.JSONDecodeError) as error:
+            raise ExtractionError(
+                f"The model's API could not be reached or read: {error} Check the network and ANTHROPIC_BASE_URL."
+            ) from error
+        return _object_in(_text_of(message))
+
+
+def _text_of(message: "Message") -> str:
+    if not isinstance(getattr(message, "content", None), list):
+        raise ExtractionError("The server's answer is not a Messages API reply. Check ANTHROPIC_BASE_URL.")
+    if message.stop_reason not in ("end_turn", "stop_sequence"):
+        stopped = f"The model stopped before it finished ({message.stop_reason}). Retry."
+        raise ExtractionError(_STOPS.get(str(message.stop_reason), stopped))
+    return "".join(block.text for block in message.content if block.type == "text")
+
+
+def _object_in(text: str) -> Json:
+    """The first JSON object, which a local model may wrap in prose or a fence."""
+    start = re.search(r'\{\s*["}]', text)
+    try:
+        found: Json = json.JSONDecoder().raw_decode(text, start.start() if start else len(text))[0]
+    except (json.JSONDecodeError, RecursionError):
+        raise ExtractionError("The model's reply is malformed: it holds no complete JSON object. Retry.") from None
+    return found

@@ -1,0 +1,184 @@
+"""One LanceDB table, with the settings and retries that make it safe. Nothing else imports lancedb."""
+
+import hashlib
+import json
+import re
+import threading
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, TypeAlias, TypeVar
+
+from mcp_memory.backends.home import Home
+from mcp_memory.errors import StorageError
+
+Arrow: TypeAlias = Any
+"""A pyarrow table, reader or schema. pyarrow has no types, and is imported only once a table is used."""
+
+T = TypeVar("T")
+
+CACHE_BYTES = 16 * 2**20
+_READ_ATTEMPTS = 8
+# Small fragments bound what one compaction rewrites, and with it how long a writer can be kept waiting.
+_COMPACTION = {"target_rows_per_fragment": 4096, "materialize_deletions_threshold": 0.0, "num_threads": 1}
+_LANCE_ERRORS = (OSError, RuntimeError, ValueError)
+_OPAQUE = re.compile(r"[0-9A-Za-z-]+")
+
+
+def digest(value: object) -> str:
+    """Stands for a caller's id in SQL and in file names, where the id itself must not appear."""
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
+
+
+def one_of(column: str, values: Iterable[str]) -> str:
+    """The only way for a string to reach SQL.
+
+    Lance ignores what follows a stray bracket, and keeps predicates in its transaction files. So only opaque ids
+    pass, and those need no escaping. Any other value matches nothing, since no row can hold it.
+    """
+    quoted = ",".join(f"'{value}'" for value in values if _OPAQUE.fullmatch(value))
+    return f"{column} IN ({quoted})" if quoted else "false"
+
+
+class Database:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self._connection: Any = None
+        self._connecting = threading.Lock()
+
+    def load(self) -> None:
+        """Imports LanceDB, which takes a second or two."""
+        import lancedb  # noqa: F401
+
+    def connection(self) -> Any:
+        import lancedb
+
+        with self._connecting:
+            if self._connection is None:
+                # Its readers fail when their version is cleaned away; ours retry.
+                warnings.filterwarnings("ignore", message=r"optimize\(cleanup_older_than=0\)")
+                # Left to themselves, the caches grow by gigabytes.
+                session = lancedb.Session(index_cache_size_bytes=2**20, metadata_cache_size_bytes=CACHE_BYTES - 2**20)
+                options = dict(self.home.storage_options)
+                self._connection = lancedb.connect(self.home.uri, session=session, storage_options=options)
+            return self._connection
+
+
+class Snapshot:
+    """A table as it stood at one version. Version 0 is a table that does not exist yet."""
+
+    def __init__(self, handle: Any) -> None:
+        self._handle = handle
+        self.version: int = 0 if handle is None else handle.version
+
+    def count(self, where: str | None = None) -> int:
+        return 0 if self._handle is None else int(self._handle.count_rows(where))
+
+    def label(self, name: str) -> str | None:
+        """A value from the schema's metadata."""
+        value = None if self._handle is None else (self._handle.schema.metadata or {}).get(name.encode())
+        return None if value is None else str(value.decode())
+
+    def select(self, where: str | None = None, columns: Sequence[str] | None = None) -> Arrow:
+        if self._handle is None:
+            import pyarrow as pa
+
+            return pa.table({name: pa.array([], pa.string()) for name in columns or ()})
+        query = self._handle.search()
+        if where is not None:
+            query = query.where(where)
+        if columns is not None:
+            query = query.select(list(columns))
+        return query.limit(None).to_arrow()
+
+
+class Table:
+    """Anyone may read. Every other method needs the home's lock, and makes at most one commit."""
+
+    def __init__(self, database: Database, name: str) -> None:
+        self._database = database
+        self._name = name
+        # A handle is pinned to a version, so threads that shared one would move each other's snapshots.
+        self._thread = threading.local()
+
+    def stamp(self) -> Hashable | None:
+        return self._database.home.stamp(self._name)
+
+    def read(self, reader: Callable[[Snapshot], T]) -> T:
+        """Runs `reader` on the latest version, and again if a compaction removes that version meanwhile."""
+        with self._translated("read"):
+            for _ in range(_READ_ATTEMPTS - 1):
+                try:
+                    return reader(Snapshot(self._latest()))
+                except _LANCE_ERRORS:
+                    self._thread.handle = None
+            return reader(Snapshot(self._latest()))
+
+    def create(self, schema: Arrow) -> None:
+        with self._translated("create"):
+            # The options count only here and in open_table: on the connection, local_fsync is ignored.
+            self._thread.handle = self._database.connection().create_table(
+                self._name, schema=schema, exist_ok=True, storage_options=dict(self._database.home.storage_options)
+            )
+
+    def append(self, rows: Arrow) -> None:
+        self._commit(lambda handle: handle.add(rows))
+
+    def upsert(self, rows: Arrow) -> None:
+        self._commit(
+            lambda handle: handle.merge_insert("id").when_matched_update_all().when_not_matched_insert_all().execute(rows)
+        )
+
+    def overwrite(self, rows: Arrow) -> None:
+        """Replaces every row, and the schema too."""
+        self._commit(lambda handle: handle.add(rows, mode="overwrite"))
+
+    def delete(self, where: str) -> None:
+        self._commit(lambda handle: handle.delete(where))
+
+    def old_versions(self) -> int:
+        with self._translated("read"):
+            handle = self._latest()
+            return 0 if handle is None else len(handle.list_versions()) - 1
+
+    def compact(self) -> None:
+        """Merges small fragments, rewrites those with deleted rows, and removes every older version's files."""
+        self._commit(
+            lambda handle: handle.optimize(
+                cleanup_older_than=timedelta(0), delete_unverified=True, compaction_options=_COMPACTION
+            )
+        )
+
+    def _commit(self, change: Callable[[Any], object]) -> None:
+        with self._translated("write to"):
+            if (handle := self._latest()) is not None:
+                change(handle)
+
+    def _latest(self) -> Any:
+        handle = getattr(self._thread, "handle", None)
+        if handle is not None:
+            handle.checkout_latest()
+            return handle
+        if self.stamp() == frozenset():
+            return None
+        options = dict(self._database.home.storage_options)
+        try:
+            self._thread.handle = self._database.connection().open_table(self._name, storage_options=options)
+        except ValueError as error:
+            if f"Table '{self._name}' was not found" not in str(error):
+                raise
+            return None
+        return self._thread.handle
+
+    @contextmanager
+    def _translated(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except _LANCE_ERRORS as error:
+            self._thread.handle = None
+            cause = re.sub(r",? (location: )?\S+\.rs:\d+:\d+", "", str(error))
+            raise StorageError(
+                f"Could not {action} the {self._name} table in {self._database.home.uri}: {cause:.400}. "
+                "Check that the place is reachable and writable and has free space, then try again."
+            ) from error

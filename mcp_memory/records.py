@@ -1,0 +1,296 @@
+"""The frozen records that cross between layers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
+
+DEFAULT_USER = "default"
+ID_FIELDS = ("user_id", "agent_id", "app_id", "run_id")
+
+Json: TypeAlias = Mapping[str, Any]
+Time: TypeAlias = datetime | date | str | int | float
+"""A moment or a day: a datetime, a date, ISO 8601 text or Unix seconds. Without a zone it is UTC."""
+
+Change: TypeAlias = Literal["ADD", "UPDATE", "DELETE", "NOOP"]
+EventKind: TypeAlias = Literal["ADD", "OBSERVE", "EXPORT", "DELETE"]
+EventStatus: TypeAlias = Literal["PENDING", "RUNNING", "SUCCEEDED", "FAILED"]
+Feedback: TypeAlias = Literal["POSITIVE", "NEGATIVE", "VERY_NEGATIVE"]
+Retention: TypeAlias = Literal["default", "paused", "none"]
+ScopeMatch: TypeAlias = Literal["exact", "broad"]
+PreferenceType: TypeAlias = Literal[
+    "communication_style", "output_format", "expertise_level", "topic_context", "decision_history"
+]
+
+T = TypeVar("T")
+
+
+class ScopeIds(TypedDict, total=False):
+    """The keyword arguments that say whose memories a call is about."""
+
+    user_id: str | None
+    agent_id: str | None
+    app_id: str | None
+    run_id: str | None
+
+
+class Scope(NamedTuple):
+    user_id: str | None = None
+    agent_id: str | None = None
+    app_id: str | None = None
+    run_id: str | None = None
+
+    def named(self) -> dict[str, str]:
+        return {name: value for name, value in zip(ID_FIELDS, self, strict=True) if value is not None}
+
+    def covers(self, other: "Scope") -> bool:
+        """Whether `other` carries every id that this scope names."""
+        return all(mine is None or mine == theirs for mine, theirs in zip(self, other, strict=True))
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """What a caller may do. The default is everything."""
+
+    user_id: str | None = None
+    app_id: str | None = None
+    read_only: bool = False
+
+    @property
+    def fence(self) -> Scope:
+        return Scope(user_id=self.user_id, app_id=self.app_id)
+
+    @property
+    def bound(self) -> bool:
+        return any(self.fence)
+
+
+@dataclass(frozen=True, slots=True)
+class ApiKey:
+    id: str
+    name: str
+    access: Access
+    rate_limit: int | None
+    """Requests a minute, in each server process."""
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Relation:
+    source: str
+    relationship: str
+    target: str
+
+
+@dataclass(frozen=True, slots=True)
+class Revision:
+    """One change to a memory, with what the memory held before it."""
+
+    event: Literal["UPDATE", "DELETE"]
+    at: datetime
+    old_memory: str
+    old_metadata: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """One value that a preference has been seen with."""
+
+    value: str
+    text: str
+    count: int
+    weight: float
+    """The observations, each decayed from its own time up to `seen_at`."""
+    seen_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    id: str
+    memory: str
+    scope: Scope
+    created_at: datetime
+    updated_at: datetime
+    speaker: str | None = None
+    role: str | None = None
+    """Set when the memory is a turn of a conversation, stored word for word."""
+    metadata: Json = field(default_factory=dict)
+    categories: tuple[str, ...] = ()
+    expiration_date: date | None = None
+    immutable: bool = False
+    feedback: Feedback | None = None
+    feedback_reason: str | None = None
+    superseded_by: str | None = None
+    """The memory that replaced this one, or the event that retired it without a successor."""
+    relations: tuple[Relation, ...] = ()
+    history: tuple[Revision, ...] = ()
+    candidates: tuple[Candidate, ...] = ()
+    seen_at: datetime | None = None
+    """When a preference was last confirmed, if later than `created_at`."""
+
+    @property
+    def user_id(self) -> str | None:
+        return self.scope.user_id
+
+    @property
+    def agent_id(self) -> str | None:
+        return self.scope.agent_id
+
+    @property
+    def app_id(self) -> str | None:
+        return self.scope.app_id
+
+    @property
+    def run_id(self) -> str | None:
+        return self.scope.run_id
+
+    def is_findable(self, now: datetime) -> bool:
+        """Whether search may return it."""
+        expired = self.expiration_date is not None and self.expiration_date < now.astimezone(UTC).date()
+        return not expired and self.superseded_by is None and self.feedback != "VERY_NEGATIVE"
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    memory: Memory
+    score: float
+    signals: Mapping[str, float] | None = None
+    """With `explain`: each signal's share of the score. The shares add up to it."""
+
+
+@dataclass(frozen=True, slots=True)
+class SearchResult:
+    results: tuple[Hit, ...]
+    hidden_by_scope: int = 0
+    relations: tuple[Relation, ...] | None = None
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    results: tuple[T, ...]
+    count: int
+    """How many there are on all pages together."""
+    next_page: int | None
+
+
+@dataclass(frozen=True)
+class MemoryPage(Page[Memory]):
+    hidden_by_scope: int = 0
+    relations: tuple[Relation, ...] | None = None
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What a write did to one memory."""
+
+    id: str
+    event: Change
+    memory: str | None = None
+    """The text. An event reads it from the memory's row, so it is None once that is deleted."""
+
+
+@dataclass(frozen=True, slots=True)
+class AddResult:
+    results: tuple[Outcome, ...]
+    status: EventStatus = "SUCCEEDED"
+    mode: Literal["verbatim", "extracted"] = "verbatim"
+    similar: tuple[Hit, ...] = ()
+    superseded: tuple[str, ...] = ()
+    event_id: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Entity:
+    type: str
+    name: str
+    memories: int
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    id: str
+    kind: EventKind
+    status: EventStatus
+    scope: Scope
+    created_at: datetime
+    updated_at: datetime
+    results: tuple[Outcome, ...] = ()
+    error: str | None = None
+    warnings: tuple[str, ...] = ()
+    input: Json | None = None
+    """What the job was given. It is dropped when the job succeeds."""
+    output: Json | None = None
+    """A finished export."""
+    sources: tuple[str, ...] = ()
+    """The ids of the memories that an export is made from."""
+    claim: str | None = None
+    """Names the attempt that is running the job."""
+
+
+@dataclass(frozen=True, slots=True)
+class Export:
+    id: str
+    status: EventStatus
+    data: Json | None
+    structured: bool
+    """False when extraction is off, and `data` holds the memories as they are."""
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PreferenceResult:
+    preference: Memory
+    event: Change
+    replaced: tuple[Memory, ...] = ()
+    """What no longer holds, as it stood before."""
+    similar: tuple[Memory, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Preferences:
+    context_tag: str
+    context_changed: bool
+    preferences: tuple[Memory, ...]
+    prompt: str
+    interaction_count: int
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Injection:
+    """Which preferences one call handed to a model."""
+
+    at: datetime
+    context_tag: str
+    memory_ids: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    event_id: str | None
+    status: Literal["PENDING", "SKIPPED"]
+    interaction_count: int
+
+
+@dataclass(frozen=True, slots=True)
+class Criterion:
+    name: str
+    description: str
+    weight: float = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class ProjectSettings:
+    custom_instructions: str = ""
+    custom_categories: Mapping[str, str] = field(default_factory=dict)
+    custom_contexts: Mapping[str, str] = field(default_factory=dict)
+    retrieval_criteria: tuple[Criterion, ...] = ()
+    enable_graph: bool = False
+    graph_threshold: float = 0.9
+    extras: Json = field(default_factory=dict)
+    """Settings of Mem0's that change nothing here, kept so that its clients read back what they wrote."""

@@ -1,0 +1,97 @@
+"""How one process is set up: `MCP_MEMORY_*` variables, which keyword arguments and flags override."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import platformdirs
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from mcp_memory.errors import ConfigurationError
+from mcp_memory.records import ScopeMatch
+
+DEFAULT_EMBEDDING_MODEL = "Xenova/all-MiniLM-L6-v2"
+ENV_PREFIX = "MCP_MEMORY_"
+
+
+def _split_commas(value: object) -> object:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_commas)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Settings(BaseSettings):
+    """docs/settings.md describes each field."""
+
+    model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, env_ignore_empty=True, frozen=True, populate_by_name=True)
+
+    dir: Folder = Field(default_factory=lambda: platformdirs.user_data_path("mcp-memory", appauthor=False))
+    uri: str | None = Field(default=None, pattern=r"^s3://[^/]+")
+    memory_budget_mb: Positive = 512
+    purge_seconds: Positive = 60
+    lock_timeout_seconds: Positive = 60
+    lease_seconds: Positive = 10
+
+    user_id: str | None = None
+    scope_match: ScopeMatch = "exact"
+    custom_instructions: str = ""
+
+    embedding_model: str = DEFAULT_EMBEDDING_MODEL
+    rerank_model: str = "Xenova/ms-marco-MiniLM-L-6-v2"
+    model_cache: Folder = Field(
+        default_factory=lambda: platformdirs.user_cache_path("mcp-memory", appauthor=False) / "models"
+    )
+
+    half_life_days: Positive = 30
+    topic_days: Positive = 90
+    expertise_days: Positive = 90
+    style_days: Positive = 365
+    format_days: Positive = 365
+    decision_days: Positive | None = None
+
+    refuse_credentials: bool = True
+    refuse_personal_details: bool = True
+    refused_preference_keys: Names = ("health_info", "financial_data", "political_views")
+
+    extraction: bool = False
+    extraction_model: str = "claude-haiku-4-5-20251001"
+    extraction_timeout_seconds: Positive = 60
+    extraction_retries: int = Field(default=3, ge=0)
+    context_detection: Literal["embedding", "model"] = "embedding"
+    job_claim_seconds: Positive = 30
+    anthropic_api_key: SecretStr | None = Field(default=None, validation_alias="ANTHROPIC_API_KEY")
+    anthropic_base_url: str | None = Field(default=None, validation_alias="ANTHROPIC_BASE_URL")
+
+    host: str = "127.0.0.1"
+    port: int = Field(default=8765, ge=0, le=65535)
+    api_key: SecretStr | None = None
+    allowed_hosts: Names = ()
+    allowed_origins: Names = ()
+    rate_limit: int | None = Field(default=None, gt=0)
+    tools: Literal["all", "core"] = "all"
+    read_only: bool = False
+
+    def __init__(self, **overrides: Any) -> None:
+        try:
+            super().__init__(**overrides)
+        except ValidationError as error:
+            problems = (f"{ENV_PREFIX}{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors())
+            raise ConfigurationError(f"A setting is wrong. {'; '.join(problems)}.") from None
+        if self.extraction and self.anthropic_api_key is None:
+            raise ConfigurationError(
+                "MCP_MEMORY_EXTRACTION is on, but ANTHROPIC_API_KEY is not set. Set the key, or turn extraction off."
+            )
+
+    @property
+    def lifetimes(self) -> dict[str, float | None]:
+        """How many days a preference of each type lasts unless it is seen again."""
+        return {
+            "communication_style": self.style_days,
+            "output_format": self.format_days,
+            "expertise_level": self.expertise_days,
+            "topic_context": self.topic_days,
+            "decision_history": self.decision_days,
+        }

@@ -1,0 +1,170 @@
+"""Records as JSON, the same for MCP, the command line and the dashboard. Empty fields are left out."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from mcp_memory.records import (
+    AddResult,
+    Entity,
+    Event,
+    Hit,
+    Memory,
+    MemoryPage,
+    Outcome,
+    Page,
+    PreferenceResult,
+    Preferences,
+    ProjectSettings,
+    Relation,
+    SearchResult,
+)
+
+View = dict[str, Any]
+
+
+def moment(value: datetime) -> str:
+    return value.astimezone(UTC).isoformat()
+
+
+def memory(item: Memory) -> View:
+    return _filled(
+        id=item.id,
+        memory=item.memory,
+        **item.scope.named(),
+        speaker=item.speaker,
+        role=item.role if item.role != "user" else None,
+        metadata=dict(item.metadata),
+        categories=list(item.categories),
+        created_at=moment(item.created_at),
+        updated_at=moment(item.updated_at),
+        expiration_date=item.expiration_date and item.expiration_date.isoformat(),
+        immutable=item.immutable,
+        feedback=item.feedback,
+        feedback_reason=item.feedback_reason,
+        superseded_by=item.superseded_by,
+    )
+
+
+def history(item: Memory) -> list[View]:
+    """Every change, oldest first, each with the text and metadata that it left."""
+    states = [*((each.old_memory, each.old_metadata) for each in item.history), (item.memory, item.metadata)]
+    changes = [("ADD", item.created_at, None), *((each.event, each.at, each.old_memory) for each in item.history)]
+    return [
+        _filled(
+            event=event,
+            old_memory=old,
+            new_memory=None if event == "DELETE" else text,
+            metadata=dict(metadata),
+            created_at=moment(at),
+        )
+        for (event, at, old), (text, metadata) in zip(changes, states, strict=True)
+    ]
+
+
+def hit(item: Hit) -> View:
+    shares = {name: round(share, 4) for name, share in (item.signals or {}).items()}
+    return {**memory(item.memory), "score": round(item.score, 4), **_filled(explain=shares)}
+
+
+def outcome(item: Outcome) -> View:
+    return _filled(id=item.id, memory=item.memory, event=item.event)
+
+
+def added(result: AddResult) -> View:
+    return {
+        "results": [outcome(each) for each in result.results],
+        "similar": [
+            {"id": each.memory.id, "memory": each.memory.memory, "created_at": moment(each.memory.created_at)}
+            for each in result.similar
+        ],
+        "status": result.status,
+        "mode": result.mode,
+        **_filled(superseded=list(result.superseded), event_id=result.event_id, warnings=list(result.warnings)),
+    }
+
+
+def found(result: SearchResult) -> View:
+    return {"results": [hit(each) for each in result.results], **_notes(result)}
+
+
+def listed(result: MemoryPage) -> View:
+    return {**page(result, map(memory, result.results)), **_notes(result)}
+
+
+def page(result: Page[Any], results: Iterable[View]) -> View:
+    return {"results": list(results), "count": result.count, "next_page": result.next_page}
+
+
+def relations(items: Iterable[Relation]) -> list[View]:
+    return [asdict(each) for each in items]
+
+
+def entity(item: Entity) -> View:
+    return {"type": item.type, "name": item.name, "memories": item.memories}
+
+
+def event(item: Event) -> View:
+    return {
+        "event_id": item.id,
+        "event_type": item.kind,
+        "status": item.status,
+        **item.scope.named(),
+        "results": [outcome(each) for each in item.results],
+        "created_at": moment(item.created_at),
+        "updated_at": moment(item.updated_at),
+        **_filled(error=item.error, warnings=list(item.warnings)),
+    }
+
+
+def remembered(result: PreferenceResult) -> View:
+    return {
+        "preference": memory(result.preference),
+        "event": result.event,
+        "replaced": [memory(each) for each in result.replaced],
+        "similar": [memory(each) for each in result.similar],
+    }
+
+
+def preferences(result: Preferences) -> View:
+    return {
+        "context_tag": result.context_tag,
+        "context_changed": result.context_changed,
+        "preferences": [memory(each) for each in result.preferences],
+        "prompt": result.prompt,
+        "interaction_count": result.interaction_count,
+        **_filled(warnings=list(result.warnings)),
+    }
+
+
+def project_settings(settings: ProjectSettings) -> View:
+    return {
+        **settings.extras,
+        "custom_instructions": settings.custom_instructions,
+        "custom_categories": _pairs(settings.custom_categories),
+        "custom_contexts": _pairs(settings.custom_contexts),
+        "retrieval_criteria": [asdict(each) for each in settings.retrieval_criteria],
+        "enable_graph": settings.enable_graph,
+        "graph_threshold": settings.graph_threshold,
+    }
+
+
+def _pairs(descriptions: Mapping[str, str]) -> list[dict[str, str]]:
+    return [{name: description} for name, description in descriptions.items()]
+
+
+def _notes(result: SearchResult | MemoryPage) -> View:
+    notes: View = {"hidden_by_scope": result.hidden_by_scope, **_filled(warnings=list(result.warnings))}
+    if result.hidden_by_scope:
+        notes["hint"] = (
+            f"{result.hidden_by_scope} more carry an id that this call did not name, such as an agent_id or run_id. "
+            'Name it too, or pass scope_match="broad".'
+        )
+    if result.relations is not None:
+        notes["relations"] = relations(result.relations)
+    return notes
+
+
+def _filled(**fields: Any) -> View:
+    return {name: value for name, value in fields.items() if value}
