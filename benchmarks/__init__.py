@@ -1,0 +1,1 @@
+"""Measurements of mcp-memory and its peers; docs/benchmarks.md has the method."""

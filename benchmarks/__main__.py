@@ -1,0 +1,82 @@
+"""python -m benchmarks: measure, merge into the results file, print the tables and draw the plot."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from time import perf_counter
+
+import anyio
+import click
+
+from benchmarks import plot, report, results
+from benchmarks.plan import CACHE, QUICK, ROOT, BenchmarkError, Plan, Sizes
+from benchmarks.sections import background, growth, load, preferences, recall, scale, speed, startup
+from benchmarks.stores import discard_stores, scratch
+from benchmarks.systems import OURS, SYSTEMS
+
+WITH_PEERS = {"recall": recall.measure, "speed": speed.measure, "startup": startup.measure}
+OURS_ONLY = {
+    "preferences": preferences.measure,
+    "background": background.measure,
+    "load": load.measure,
+    "scale": scale.measure,
+    "growth": growth.measure,
+}
+SECTIONS = WITH_PEERS | OURS_ONLY
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--data", type=click.Path(exists=True, file_okay=False, path_type=Path), help="The recall sets' folder.")
+@click.option("--only", default=",".join(SECTIONS), help="Sections to run; none just reports the saved results.")
+@click.option("--systems", default=",".join(SYSTEMS), help="Systems to measure.")
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="The results file to merge into.")
+@click.option("--rebuild", is_flag=True, help="Discard the filled stores that earlier runs kept.")
+@click.option("--quick", is_flag=True, help="Tiny sizes, to check the harness; the figures mean nothing.")
+def main(data: Path | None, only: str, systems: str, out: Path | None, rebuild: bool, quick: bool) -> None:
+    """Measure mcp-memory and its peers against the targets."""
+    plan = Plan(tuple(SYSTEMS[name] for name in _chosen(systems, SYSTEMS)), QUICK if quick else Sizes(), data)
+    sections = _runnable([] if only == "none" else _chosen(only, SECTIONS), plan)
+    out = out or CACHE / ("quick.json" if quick else "results.json")
+    try:
+        results.load(out, plan.sizes)  # a file that cannot be merged into should fail now, not after a section
+        if rebuild:
+            discard_stores()
+        anyio.run(_run, sections, plan, out)
+    except BenchmarkError as error:
+        raise click.ClickException(str(error)) from error
+    saved = results.load(out, plan.sizes)
+    click.echo(f"Measured on {results.machine()}.\n\n{report.markdown(saved, plan.sizes)}")
+    plot.draw(saved, plan.sizes, CACHE / "quick.png" if quick else ROOT / "docs" / "benchmarks.png")
+
+
+def _chosen(names: str, known: Iterable[str]) -> list[str]:
+    wanted = set(names.split(","))
+    if unknown := wanted.difference(known):
+        raise click.UsageError(f"Unknown: {', '.join(sorted(unknown))}. Choose from {', '.join(known)}.")
+    return [name for name in known if name in wanted]
+
+
+def _runnable(sections: list[str], plan: Plan) -> list[str]:
+    left_out = {} if OURS in plan.systems else dict.fromkeys(OURS_ONLY, "it measures ours only")
+    if plan.data is None:
+        left_out["recall"] = "it needs --data, a folder with locomo.jsonl and prefeval.jsonl"
+    for section in sections:
+        if section in left_out:
+            click.echo(f"{section} is left out: {left_out[section]}.", err=True)
+    return [section for section in sections if section not in left_out]
+
+
+async def _run(sections: list[str], plan: Plan, out: Path) -> None:
+    for system in plan.systems:
+        if WITH_PEERS.keys() & sections or (sections and system is OURS):
+            system.install()
+            with scratch() as folder:
+                await system.verify(folder)
+    for section in sections:
+        click.echo(f"{section}: ", err=True, nl=False)
+        started = perf_counter()
+        results.merge(out, plan.sizes, section, await SECTIONS[section](plan))
+        click.echo(f"done in {perf_counter() - started:.0f} s", err=True)
+
+
+if __name__ == "__main__":
+    main()

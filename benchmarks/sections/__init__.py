@@ -1,0 +1,1 @@
+"""One module a section, each with `async def measure(plan) -> Table`."""

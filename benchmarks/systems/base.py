@@ -1,0 +1,77 @@
+"""What a section may ask of any system."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.client import Launch, Session, over_stdio
+from benchmarks.plan import BenchmarkError
+from benchmarks.timing import milliseconds
+
+TOP_K = 10
+
+
+@dataclass(frozen=True)
+class Message:
+    content: str
+    name: str | None = None
+
+    @property
+    def with_speaker(self) -> str:
+        return f"{self.name}: {self.content}" if self.name else self.content
+
+
+@dataclass(frozen=True)
+class Run:
+    messages: Sequence[Message]
+    id: str | None = None
+    timestamp: int | None = None
+
+
+class Memory(ABC):
+    """A running server. Adds and searches return the ids of memories."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+
+    @abstractmethod
+    async def add(self, user: str, text: str) -> str: ...
+
+    @abstractmethod
+    async def search(self, user: str, query: str) -> list[str]: ...
+
+    async def add_run(self, user: str, run: Run) -> list[str]:
+        return [await self.add(user, message.with_speaker) for message in run.messages]
+
+    async def find(self, user: str, query: str) -> None:
+        """Search a filled store, where an empty answer would time the wrong work."""
+        if not await self.search(user, query):
+            raise BenchmarkError(f"Nothing was found for {user}: {query!r}")
+
+    async def time_searches(self, user: str, queries: Sequence[str]) -> list[float]:
+        return [await milliseconds(self.find(user, query)) for query in queries]
+
+
+class System(ABC):
+    name: str
+    title: str
+    memory: type[Memory]
+
+    @abstractmethod
+    def install(self) -> None:
+        """Fetch whatever is missing, so that no download is timed."""
+
+    @abstractmethod
+    async def verify(self, empty_folder: Path) -> None:
+        """Raise unless the keyword signal and our embedding model are both at work."""
+
+    @abstractmethod
+    def launch(self, folder: Path) -> Launch: ...
+
+    @asynccontextmanager
+    async def serve(self, folder: Path, **settings: str | Path) -> AsyncIterator[Memory]:
+        launch = self.launch(folder)
+        async with over_stdio(self.name, Launch(launch.command, {**launch.settings, **settings})) as session:
+            yield self.memory(session)

@@ -1,0 +1,97 @@
+"""Each target as a figure and a bound. Speeds are ratios within one run of one section."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from benchmarks.plan import Table
+
+PEERS = ("mem0", "service")
+COMPARISONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt, ">": operator.gt, "=": operator.eq}
+SAME = 1.1  # "as fast as" and "level" allow a tenth for noise
+
+Figure = Callable[[Table], float]
+
+
+@dataclass(frozen=True)
+class Target:
+    measure: str
+    figure: Figure  # raises KeyError if the table lacks a row that it needs
+    comparison: str
+    bound: float
+
+    def is_met(self, value: float) -> bool:
+        return bool(COMPARISONS[self.comparison](value, self.bound))
+
+
+def cell(row: str, name: str) -> Figure:
+    return lambda table: table[row][name]
+
+
+def ours(name: str) -> Figure:
+    return cell("ours", name)
+
+
+def ratio(above: Figure, below: Figure) -> Figure:
+    return lambda table: above(table) / below(table)
+
+
+def rows(above: str, below: str, name: str) -> Figure:
+    return ratio(cell(above, name), cell(below, name))
+
+
+def lead(name: str) -> Figure:
+    """How many times as fast as the faster peer. It takes both peers to know which that is."""
+    return lambda table: min(table[peer][name] for peer in PEERS) / table["ours"][name]
+
+
+SEARCH, ADD = "search_p50_ms", "add_p50_ms"
+
+TARGETS: dict[str, list[Target]] = {
+    "recall": [
+        Target("Recall@10, LoCoMo", ours("locomo"), "≥", 0.83),
+        Target("Recall@10, PrefEval", ours("prefeval"), "≥", 0.885),
+        Target("Recall@10, PrefEval beside a LoCoMo chat", ours("mixed"), "≥", 0.775),
+        Target("The same, stretch goal", ours("mixed"), "≥", 0.82),
+    ],
+    "speed": [
+        Target("Search p50: faster peer ÷ ours", lead(SEARCH), "≥", 5),
+        Target("Search p50 ÷ bare embedding", ratio(ours(SEARCH), ours("bare_embedding_p50_ms")), "≤", 4),
+        Target("Add p50: faster peer ÷ ours", lead(ADD), ">", 1),
+        Target("Add p95 ÷ p50", ratio(ours("add_p95_ms"), ours(ADD)), "≤", 3),
+        Target("Last tenth of the adds ÷ first", ratio(ours("last_adds_p50_ms"), ours("first_adds_p50_ms")), "≤", 1.5),
+        Target("Resident memory: ours ÷ Mem0", rows("ours", "mem0", "resident_mb"), "<", 1),
+        Target("Data folder, MB", ours("disk_mb"), "<", 30),
+    ],
+    "startup": [
+        Target("Start to `tools/list`: faster peer ÷ ours", lead("tools_list_s"), "≥", 2),
+        Target("Start to first result: faster peer ÷ ours", lead("first_search_s"), "≥", 1),
+        Target("Lists tools before LanceDB and the model load (1 is yes)", ours("lists_before_loading"), "=", 1),
+    ],
+    "scale": [
+        Target("Search: large store ÷ small", rows("large_store", "small_store", SEARCH), "≤", 4),
+        Target("Repeated search: among many users ÷ alone", rows("many_users", "user_alone", SEARCH), "≤", 1.5),
+        Target(
+            "A user's first search among many ÷ repeated search alone",
+            ratio(cell("many_users", "cold_search_p50_ms"), cell("user_alone", SEARCH)),
+            "≤",
+            1.5,
+        ),
+    ],
+    "growth": [
+        Target("Resident memory after the long run, MB", cell("last_quarter", "resident_mb"), "<", 600),
+        Target("Resident memory: end ÷ halfway", rows("last_quarter", "second_quarter", "resident_mb"), "≤", SAME),
+    ],
+    "load": [
+        Target("Errors with many HTTP clients", cell("many_clients", "errors"), "=", 0),
+        Target("Acknowledged adds lost", cell("many_clients", "lost"), "=", 0),
+        Target("Throughput: many clients ÷ one", rows("many_clients", "one_client", "calls_per_second"), "≥", 1),
+    ],
+    "preferences": [
+        Target("`get_preferences` ÷ search", ratio(ours("get_preferences_p50_ms"), ours(SEARCH)), "≤", 2),
+    ],
+    "background": [
+        Target("Queued add ÷ verbatim add", rows("model_hangs", "verbatim", ADD), "≤", SAME),
+        Target("Search: model hanging ÷ idle", rows("model_hangs", "verbatim", SEARCH), "≤", SAME),
+    ],
+}
