@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks.plan import BenchmarkError, Plan, Sizes, Table
 from benchmarks.stores import scratch
-from benchmarks.systems import Message, Run, System
+from benchmarks.systems import Memory, Message, Run, System
 
 
 @dataclass(frozen=True)
@@ -43,20 +43,29 @@ def load_sets(folder: Path, sizes: Sizes) -> dict[str, list[User]]:
 
 
 async def recall(system: System, users: list[User]) -> float:
-    return fmean([share for user in users for share in await _evidence_found(system, user)])
+    shares: list[list[float]] = [[] for _ in system.rankings]
+    for user in users:
+        # A store for each user: in the peers, one user's words would move another's keyword scores.
+        with scratch() as folder:
+            async with system.serve(folder) as memory:
+                memory_of = await _store(memory, user)
+            for found, settings in zip(shares, system.rankings, strict=True):
+                async with system.serve(folder, **settings) as memory:
+                    found += await _evidence_found(memory, user, memory_of)
+    return max(map(fmean, shares))
 
 
-async def _evidence_found(system: System, user: User) -> list[float]:
-    # A store for each user: in the peers, one user's words would move another's keyword scores.
-    with scratch() as folder:
-        async with system.serve(folder) as memory:
-            stored = [memory_id for run in user.runs for memory_id in await memory.add_run(user.name, run)]
-            answers = [await memory.search(user.name, question.query) for question in user.questions]
-    memory_of = dict(zip(user.message_ids, stored, strict=True))
-    return [
-        fmean(memory_of[message_id] in answer for message_id in question.evidence)
-        for question, answer in zip(user.questions, answers, strict=True)
-    ]
+async def _store(memory: Memory, user: User) -> dict[str, str]:
+    stored = [memory_id for run in user.runs for memory_id in await memory.add_run(user.name, run)]
+    return dict(zip(user.message_ids, stored, strict=True))
+
+
+async def _evidence_found(memory: Memory, user: User, memory_of: dict[str, str]) -> list[float]:
+    shares = []
+    for question in user.questions:
+        answer = await memory.search(user.name, question.query)
+        shares.append(fmean(memory_of[message_id] in answer for message_id in question.evidence))
+    return shares
 
 
 def _read(file: Path, sizes: Sizes) -> list[User]:

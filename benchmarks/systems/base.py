@@ -1,7 +1,7 @@
 """What a section may ask of any system."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,6 +58,7 @@ class System(ABC):
     name: str
     title: str
     memory: type[Memory]
+    rankings: Sequence[Mapping[str, str]] = ({},)  # settings to try; recall reports the best for each set
 
     @abstractmethod
     def install(self) -> None:

@@ -55,6 +55,7 @@ class Service(System):
     name = "service"
     title = "mcp-memory-service 12.4.0"
     memory = ServiceMemory
+    rankings = ({}, {"MCP_HYBRID_FUSION_METHOD": "weighted_average"}, {"MCP_HYBRID_SEARCH_ENABLED": "false"})
 
     def install(self) -> None:
         ENVIRONMENT.build(_python_with_sqlite_extensions(), _install_model)

@@ -111,7 +111,9 @@ class Documents:
     def injections(self, user_id: str | None) -> list[Injection]:
         lines = (self._home.read(_log_file(user_id)) or b"").splitlines()
         # The log is written without a lock or a flush, so a crash can leave half a line.
-        whole = (line for line in lines if line.startswith(b'{"at"') and line.endswith(b"]}") and line.count(b'{"at"') == 1)
+        whole = (
+            line for line in lines if line.startswith(b'{"at"') and line.endswith(b"]}") and line.count(b'{"at"') == 1
+        )
         return [_codec(Injection).validate_json(line) for line in whole]
 
     def clear_injections(self, user_id: str | None) -> None:

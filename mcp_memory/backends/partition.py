@@ -96,7 +96,10 @@ class Partition:
             holders, counts = self.postings(term)
             kept = self._columns["used"][holders]
             if kept.any():
-                self._postings[term] = (array("i", np.int32(holders[kept]).tobytes()), array("f", counts[kept].tobytes()))
+                self._postings[term] = (
+                    array("i", np.int32(holders[kept]).tobytes()),
+                    array("f", counts[kept].tobytes()),
+                )
             else:
                 del self._postings[term]
 

@@ -121,7 +121,9 @@ def scopes_in(snapshot: Snapshot) -> list[ScopeSummary]:
     if snapshot.version == 0:
         return []
     table = snapshot.select(None, [*ID_FIELDS, "created_at", "updated_at"])
-    groups = table.group_by(list(ID_FIELDS)).aggregate([([], "count_all"), ("created_at", "min"), ("updated_at", "max")])
+    groups = table.group_by(list(ID_FIELDS)).aggregate(
+        [([], "count_all"), ("created_at", "min"), ("updated_at", "max")]
+    )
     return [
         ScopeSummary(
             Scope(*(each[name] for name in ID_FIELDS)),

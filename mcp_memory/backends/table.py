@@ -127,7 +127,9 @@ class Table:
 
     def upsert(self, rows: Arrow) -> None:
         self._commit(
-            lambda handle: handle.merge_insert("id").when_matched_update_all().when_not_matched_insert_all().execute(rows)
+            lambda handle: (
+                handle.merge_insert("id").when_matched_update_all().when_not_matched_insert_all().execute(rows)
+            )
         )
 
     def overwrite(self, rows: Arrow) -> None:

@@ -1,0 +1,31 @@
+"""`mcp-memory doctor`."""
+
+import click
+
+_STYLES = {"ok": "green", "note": "yellow", "FAIL": "bold red"}
+
+
+@click.command()
+def doctor() -> None:
+    """Check the folder, model, store, keys and each client's registration."""
+    import anyio
+
+    if failures := anyio.run(_report):
+        click.echo(f"\n{failures} of the checks failed.")
+        raise click.exceptions.Exit(1)
+
+
+async def _report() -> int:
+    """Prints each finding as it comes, since a check can take seconds, and counts the failures."""
+    from rich.console import Console
+    from rich.text import Text
+
+    from mcp_memory.cli.checkup import findings
+
+    console = Console(soft_wrap=True)  # a command in a remedy stays in one piece, for copying
+    failures = 0
+    async for finding in findings():
+        verdict = (f"{finding.verdict:<6}", _STYLES[finding.verdict])
+        console.print(Text.assemble(verdict, (f"{finding.subject}: ", "bold"), finding.detail))
+        failures += finding.verdict == "FAIL"
+    return failures

@@ -1,0 +1,197 @@
+"""Learning a preference: which row it belongs to, which value wins, and how sure we are."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import get_args
+
+from mcp_memory.records import Candidate, Json, Memory, PreferenceResult, PreferenceType
+from mcp_memory.rules.revisions import retired, revised
+from mcp_memory.rules.times import days_between
+
+GLOBAL = "global"
+TYPES: tuple[PreferenceType, ...] = get_args(PreferenceType)
+STATED = {"confidence": 1.0, "confidence_level": "high", "source": "explicit"}
+_INFERRED = ((0.6, "low"), (0.75, "medium"), (0.9, "high"))
+_ACCUMULATING = ("topic_context", "decision_history")
+_MOST_CANDIDATES = 8
+_NEGATION = re.compile(r"\b(?:do(?:es)? not|do(?:es)?n['’]?t|no longer|never|always|not|no|do|does)\b|n['’]t\b")
+# Symbols count as words, because C, C++ and C# are different things.
+_WORD = re.compile(r"[\w+#]+")
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    """A preference as it was stated or noticed once."""
+
+    text: str
+    preference_type: str
+    context_tag: str = GLOBAL
+    key: str | None = None
+    value: str | None = None
+    explicit: bool = True
+    exclusive: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Ageing:
+    now: datetime
+    half_life_days: float
+    lifetimes: Mapping[str, float | None]
+
+    def age(self, preference: Memory) -> float:
+        return days_between(preference.seen_at or preference.created_at, self.now)
+
+    def has_lapsed(self, preference: Memory) -> bool:
+        lifetime = self.lifetimes.get(type_of(preference))
+        return lifetime is not None and self.age(preference) > lifetime
+
+    def weight(self, candidate: Candidate) -> float:
+        return float(
+            candidate.weight * 0.5 ** (max(0, days_between(candidate.seen_at, self.now)) / self.half_life_days)
+        )
+
+
+def is_preference(metadata: Json) -> bool:
+    return isinstance(metadata.get("preference_type"), str) and isinstance(metadata.get("context_tag"), str)
+
+
+def type_of(preference: Memory) -> str:
+    return str(preference.metadata["preference_type"])
+
+
+def context_of(preference: Memory) -> str:
+    return tag(preference.metadata["context_tag"])
+
+
+def key_of(preference: Memory) -> str | None:
+    return tag(str(key)) if (key := preference.metadata.get("key")) else None
+
+
+def is_stated(preference: Memory) -> bool:
+    return bool(preference.metadata.get("source") != "implicit")
+
+
+def confidence_of(preference: Memory) -> float:
+    given = preference.metadata.get("confidence")
+    if isinstance(given, int | float) and 0 <= given <= 1:
+        return float(given)
+    return 1.0 if is_stated(preference) else _INFERRED[0][0]
+
+
+def tag(name: str) -> str:
+    """One spelling for a key or a context, so that "Code style" and "code_style" are the same subject."""
+    return re.sub(r"[\s-]+", "_", name.strip().casefold())
+
+
+def learn(
+    statement: Statement, blank: Memory, existing: Sequence[Memory], ageing: Ageing
+) -> tuple[PreferenceResult, list[Memory]]:
+    """What one statement does to the preferences that exist, and the rows to write. `blank` is used if it is new."""
+    peers = [each for each in existing if context_of(each) == statement.context_tag and not each.immutable]
+    rivals = sorted(
+        (each for each in peers if _same_subject(statement, each)),
+        key=lambda each: (is_stated(each), each.updated_at),
+        reverse=True,
+    )
+    old = rivals[0] if rivals else None
+    new, overturned = _observed(statement, old or blank, ageing, is_new=old is None)
+    losers = rivals[1:]
+    if statement.exclusive:
+        losers += [each for each in peers if type_of(each) == statement.preference_type and each not in rivals]
+    losers = [each for each in losers if statement.explicit or not is_stated(each)]
+    gone = {new.id, *(each.id for each in losers)}
+    result = PreferenceResult(
+        preference=new,
+        event="ADD" if old is None else "UPDATE" if overturned or new.metadata != old.metadata else "NOOP",
+        replaced=(*([old] if old and overturned else []), *losers),
+        similar=tuple(each for each in peers if each.id not in gone and _may_conflict(statement, each)),
+    )
+    return result, [new, *(retired(each, new.id, ageing.now) for each in losers)]
+
+
+def _same_subject(statement: Statement, other: Memory) -> bool:
+    if statement.key and key_of(other):
+        return statement.key == key_of(other)
+    if statement.preference_type in _ACCUMULATING or type_of(other) in _ACCUMULATING:
+        return _spelling(statement.text) == _spelling(other.memory)
+    return _without_negation(statement.text) == _without_negation(other.memory)
+
+
+def _may_conflict(statement: Statement, other: Memory) -> bool:
+    return type_of(other) == statement.preference_type and not (statement.key and key_of(other))
+
+
+def _observed(statement: Statement, row: Memory, ageing: Ageing, *, is_new: bool) -> tuple[Memory, bool]:
+    """The row after one more observation, and whether its winner changed. The winner is the first candidate."""
+    standing = () if is_new else row.candidates or (_sole_candidate(row),)
+    seen = _counted(statement, standing, ageing)
+    others = [each for each in standing if each.value != seen.value]
+    confirms = bool(standing) and standing[0].value == seen.value
+    in_force = not is_new and not ageing.has_lapsed(row)
+    if in_force and not (confirms or statement.explicit or _overtakes(seen, standing[0], row, ageing)):
+        return replace(row, candidates=(others[0], seen, *others[1:])[:_MOST_CANDIDATES]), False
+
+    stated = statement.explicit or (confirms and is_stated(row))
+    keeps_wording = confirms and not statement.explicit
+    text = row.memory if keeps_wording else statement.text
+    metadata = _described(statement, row, seen, stated=stated, confirms=confirms)
+    if is_new or (confirms and text == row.memory):
+        changed = replace(row, memory=text, metadata=metadata, updated_at=ageing.now)
+    else:
+        changed = revised(row, ageing.now, memory=text, metadata=metadata)
+    if not confirms:
+        # What was said of the old value does not carry over to the new one.
+        changed = replace(changed, feedback=None, feedback_reason=None, relations=(), expiration_date=None)
+    candidates = (replace(seen, text=text), *others)[:_MOST_CANDIDATES]
+    return replace(changed, candidates=candidates, seen_at=ageing.now), not is_new and not confirms
+
+
+def _counted(statement: Statement, standing: Sequence[Candidate], ageing: Ageing) -> Candidate:
+    spelled = _spelling(statement.text)
+    value = statement.value.strip().casefold() if statement.value else spelled
+    for each in standing:
+        # The same sentence is the same observation, unless both times it came with a value and those differ.
+        same_text = _spelling(each.text) == spelled and (not statement.value or each.value == spelled)
+        if each.value == value or same_text:
+            return Candidate(each.value, statement.text, each.count + 1, ageing.weight(each) + 1, ageing.now)
+    return Candidate(value, statement.text, 1, 1.0, ageing.now)
+
+
+def _overtakes(challenger: Candidate, winner: Candidate, row: Memory, ageing: Ageing) -> bool:
+    """An old habit decays below one observation, so weight alone would let a single stray one win."""
+    is_stray = challenger.count == 1 and winner.count > 1
+    return not is_stated(row) and not is_stray and challenger.weight >= ageing.weight(winner)
+
+
+def _described(statement: Statement, row: Memory, winner: Candidate, *, stated: bool, confirms: bool) -> Json:
+    confidence, level = _INFERRED[min(winner.count, len(_INFERRED)) - 1]
+    metadata = {
+        **row.metadata,
+        "preference_type": statement.preference_type,
+        "context_tag": statement.context_tag,
+        **(STATED if stated else {"confidence": confidence, "confidence_level": level, "source": "implicit"}),
+        "observation_count": winner.count,
+        "key": statement.key or row.metadata.get("key"),
+        "value": statement.value or (row.metadata.get("value") if confirms else None),
+    }
+    return {name: value for name, value in metadata.items() if value is not None}
+
+
+def _sole_candidate(row: Memory) -> Candidate:
+    """For a preference that was added or edited as an ordinary memory."""
+    value = str(row.metadata.get("value") or "").strip().casefold() or _spelling(row.memory)
+    count = row.metadata.get("observation_count")
+    count = count if type(count) is int and 0 < count < 2**31 else 1
+    return Candidate(value, row.memory, count, float(count), row.seen_at or row.created_at)
+
+
+def _spelling(text: str) -> str:
+    return " ".join(_WORD.findall(text.casefold())) or text.strip()
+
+
+def _without_negation(text: str) -> str:
+    # "Doesn't like tables" and "likes tables" differ in an s too.
+    spelled = _spelling(_NEGATION.sub(" ", text.casefold()))
+    return re.sub(r"(?<=\w{3})s\b", "", spelled) or text

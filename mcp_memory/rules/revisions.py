@@ -1,0 +1,44 @@
+"""How a memory changes: what counts as a repeat, and what goes to history."""
+
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from mcp_memory.records import Memory, Revision
+
+
+def revised(memory: Memory, now: datetime, **changes: Any) -> Memory:
+    """The memory with the changes made and its former state in history; itself if nothing differs."""
+    changed = replace(memory, **changes)
+    if changed == memory and same_json(changed.metadata, memory.metadata):
+        return memory
+    former = Revision("UPDATE", now, memory.memory, memory.metadata)
+    return replace(changed, updated_at=now, history=(*memory.history, former))
+
+
+def retired(memory: Memory, successor_id: str, now: datetime) -> Memory:
+    history = (*memory.history, Revision("DELETE", now, memory.memory, memory.metadata))
+    return replace(memory, superseded_by=successor_id, updated_at=now, history=history)
+
+
+def repeats(new: Memory, old: Memory, *, dated: bool) -> bool:
+    """Whether `old` equals `new` in every field that the caller gave. `dated` says that a timestamp was given."""
+    return (
+        (new.memory, new.scope, new.role or "user") == (old.memory, old.scope, old.role or "user")
+        and (not dated or new.created_at == old.created_at)
+        and (not new.metadata or same_json(new.metadata, old.metadata))
+        and (not new.categories or set(new.categories) == set(old.categories))
+        and new.speaker in (None, old.speaker)
+        and new.expiration_date in (None, old.expiration_date)
+        and (not new.immutable or old.immutable)
+        and set(new.relations) <= set(old.relations)
+    )
+
+
+def same_json(left: object, right: object) -> bool:
+    """Equality as JSON has it, in which true is not 1."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(same_json(value, right[key]) for key, value in left.items())
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(same_json, left, right))
+    return left == right and isinstance(left, bool) == isinstance(right, bool)

@@ -1,0 +1,114 @@
+"""Whose memories a call reads, and whose it writes."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+from mcp_memory.errors import ForbiddenError, InvalidInputError
+from mcp_memory.records import DEFAULT_USER, ID_FIELDS, Access, Json, Scope, ScopeMatch
+from mcp_memory.rules import inputs
+from mcp_memory.rules.filter_syntax import WILDCARD, FilterParser, id_is
+from mcp_memory.rules.filters import AllOf, Filter, named_ids, pinned
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    asked: Filter
+    """What the call asked for, within what its key allows."""
+    unnamed_are_null: Filter
+    """The rule of exact matching. It is kept apart so that what it hides can be counted."""
+    bare_keys: tuple[str, ...] = ()
+
+    def users(self) -> frozenset[str | None] | None:
+        """The only users whose memories can match, or None if any can."""
+        return pinned(self.asked, "user_id")
+
+    def among(self, scopes: list[Scope]) -> list[str | None]:
+        """The users who have a scope that can match."""
+        limits = [(at, limit) for at, field in enumerate(ID_FIELDS) if (limit := pinned(self.asked, field)) is not None]
+        return list(dict.fromkeys(each.user_id for each in scopes if all(each[at] in limit for at, limit in limits)))
+
+
+def exactly(scope: Scope) -> Selection:
+    return Selection(AllOf(tuple(map(id_is, ID_FIELDS, scope))), AllOf(()))
+
+
+def of_user(user_id: str | None, access: Access) -> Selection:
+    """Everything of one user's that the key may see."""
+    fence = (id_is(field, value) for field, value in access.fence.named().items())
+    return Selection(AllOf((id_is("user_id", user_id), *fence)), AllOf(()))
+
+
+def given_scope(ids: Json) -> Scope:
+    inputs.fields(ids, "The call", ID_FIELDS)
+    return Scope(*(inputs.optional_name(ids.get(field), field) for field in ID_FIELDS))
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """Fills in the ids that a call leaves out, and holds it within its key."""
+
+    access: Access
+    default_user: str | None = None
+    default_match: ScopeMatch = "exact"
+
+    def select(
+        self,
+        ids: Json,
+        filters: Json | None = None,
+        scope_match: str | None = None,
+        *,
+        deleting: bool = False,
+        any_run: bool = False,
+    ) -> Selection:
+        match = inputs.choice(scope_match or self.default_match, "scope_match", get_args(ScopeMatch))
+        scope = self._within_key(given_scope(ids))
+        parser = FilterParser(allow_bare_keys=not deleting)
+        asked = AllOf(()) if filters is None or filters == {} else parser.parse(filters)
+        arguments = (scope._replace(run_id=None) if any_run else scope).named()
+        named = {*arguments, *named_ids(asked)}
+        if deleting and not named:
+            raise InvalidInputError(
+                "A bulk delete must name its scope. Give user_id, agent_id, app_id or run_id "
+                f'(memories stored without any belong to user_id="{self._implied_user(False)}").'
+            )
+        implied = self.access.fence.named()
+        if "user_id" not in named and (user := self._implied_user(bool(named))):
+            implied["user_id"] = user
+        unnamed = set(ID_FIELDS) - named - set(implied) - ({"run_id"} if any_run else set())
+        tests = [id_is(field, value) for field, value in (*implied.items(), *arguments.items())]
+        nulls = tuple(id_is(field, None) for field in unnamed) if match == "exact" else ()
+        return Selection(AllOf((*tests, asked)), AllOf(nulls), tuple(parser.bare_keys))
+
+    def scope(self, ids: Json) -> Scope:
+        """The ids that a call's memories are stored with."""
+        scope = self._within_key(given_scope(ids))
+        if WILDCARD in scope:
+            raise InvalidInputError('"*" stands for any id in searches and filters, and cannot be used here. Name one.')
+        user = scope.user_id or self._implied_user(any(scope))
+        return scope._replace(user_id=user, app_id=scope.app_id or self.access.app_id)
+
+    def named_scope(self, ids: Json) -> Scope:
+        """The same, for a call that must not fall back on the default user."""
+        if not any(given_scope(ids)):
+            raise InvalidInputError("Name what to delete: give user_id, agent_id, app_id or run_id.")
+        return self.scope(ids)
+
+    def _implied_user(self, names_other_ids: bool) -> str | None:
+        return self.access.user_id or self.default_user or (None if names_other_ids else DEFAULT_USER)
+
+    def _within_key(self, scope: Scope) -> Scope:
+        for field, bound in self.access.fence.named().items():
+            if getattr(scope, field) not in (None, WILDCARD, bound):
+                raise ForbiddenError(f"This key is bound to {field} {bound!r}. Use that id, or another key.")
+        return scope
+
+
+def scope_of_message(call: Scope, message: inputs.Message) -> Scope:
+    """In a group chat, which has a run and no user, each message belongs to whoever said it."""
+    if call.user_id is not None or call.run_id is None or message.name is None:
+        return call
+    if message.name == WILDCARD:
+        raise InvalidInputError('A speaker in a group chat cannot be named "*". Give another name.')
+    if message.role == "user":
+        return call._replace(user_id=message.name)
+    return call._replace(agent_id=call.agent_id or message.name)

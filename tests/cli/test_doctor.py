@@ -1,0 +1,122 @@
+import json
+import socket
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from click.testing import CliRunner
+
+from mcp_memory.cli.doctor import doctor
+from mcp_memory.cli.install import install
+from mcp_memory.cli.registration import this_program
+from mcp_memory.settings import Settings
+from tests.cli.test_install import empty_home, run_install, write_servers
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    model_cache = Settings().model_cache
+    folder = empty_home(tmp_path / "my home", monkeypatch)
+    monkeypatch.setenv("MCP_MEMORY_MODEL_CACHE", str(model_cache))
+    monkeypatch.setenv("MCP_MEMORY_DIR", str(folder / "memories"))
+    return folder
+
+
+@pytest.fixture
+def cursor(home):
+    (home / ".cursor").mkdir()
+    return home / ".cursor/mcp.json"
+
+
+def run_doctor(exit_code):
+    result = CliRunner().invoke(doctor, catch_exceptions=False)
+    assert result.exit_code == exit_code, result.output
+    return result.output
+
+
+def line_of(output, start):
+    [line] = [line for line in output.splitlines() if " ".join(line.split()).startswith(start)]
+    return line
+
+
+def test_a_fresh_install_passes_every_check(cursor):
+    assert CliRunner().invoke(install, ["claude-code", "--hook"], catch_exceptions=False).exit_code == 0
+    output = run_doctor(exit_code=0)
+    for subject in ("Folder", "Model", "Store", "Keys", "Hook"):
+        line_of(output, f"ok {subject}")
+    assert "search works" in line_of(output, 'ok Claude Code "memory"')
+    assert "mcp-memory install cursor" in line_of(output, "note Cursor")
+
+
+def test_a_wrong_setting_is_named(monkeypatch):
+    monkeypatch.setenv("MCP_MEMORY_SCOPE_MATCH", "wide")
+    assert "MCP_MEMORY_SCOPE_MATCH" in line_of(run_doctor(exit_code=1), "FAIL Settings")
+
+
+def test_extraction_without_its_key_fails(monkeypatch):
+    monkeypatch.setenv("MCP_MEMORY_EXTRACTION", "on")
+    assert "ANTHROPIC_API_KEY" in line_of(run_doctor(exit_code=1), "FAIL")
+
+
+def test_a_folder_that_cannot_be_made_fails_and_the_other_checks_still_run(home):
+    (home / "memories").write_text("a file is in the way")
+    output = run_doctor(exit_code=1)
+    assert "MCP_MEMORY_DIR" in line_of(output, "FAIL Folder")
+    line_of(output, "FAIL Store")
+    line_of(output, "ok Model")
+
+
+def test_a_model_that_does_not_load_fails(home, monkeypatch):
+    monkeypatch.setenv("MCP_MEMORY_EMBEDDING_MODEL", str(home))
+    assert home.name in line_of(run_doctor(exit_code=1), "FAIL Model")
+
+
+def test_each_broken_registration_is_reported_with_its_cause(home, cursor):
+    command, *args = this_program()
+    write_servers(
+        cursor,
+        moved={"command": str(home / "gone/mcp-memory"), "args": ["serve"]},
+        misset={"command": command, "args": [*args, "serve"], "env": {"MCP_MEMORY_SCOPE_MATCH": "wide"}},
+        foreign={"command": sys.executable, "args": ["-c", f"open({str(home / 'ran')!r}, 'w')"]},
+    )
+    (home / ".claude.json").write_text("{ broken")
+    (home / ".claude").mkdir()
+    gone = {"type": "command", "command": str(home / "gone/mcp-memory"), "args": ["context"]}
+    (home / ".claude/settings.json").write_text(json.dumps({"hooks": {"SessionStart": [{"hooks": [gone]}]}}))
+    output = run_doctor(exit_code=1)
+    assert "mcp-memory install" in line_of(output, 'FAIL Cursor "moved"')
+    assert "MCP_MEMORY_SCOPE_MATCH" in line_of(output, 'FAIL Cursor "misset"')
+    assert "the default folder" in line_of(output, 'note Cursor "misset"')
+    assert "not valid JSON" in line_of(output, "FAIL Claude Code")
+    assert "install --hook" in line_of(output, "FAIL Hook")
+    assert not (home / "ran").exists()
+
+
+def test_a_url_where_no_server_runs_says_how_to_start_one():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        run_install("cursor", "--url", f"http://127.0.0.1:{reserved.getsockname()[1]}/mcp")
+        assert "serve --http" in line_of(run_doctor(exit_code=1), "FAIL Cursor")
+
+
+def test_a_refused_key_is_told_from_a_missing_one_and_never_printed(monkeypatch):
+    received = []
+
+    class Refuser(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            received.append(self.headers["Authorization"])
+            self.send_error(401)
+
+    monkeypatch.setenv("MCP_MEMORY_API_KEY", "a-long-secret-for-this-test")
+    with HTTPServer(("127.0.0.1", 0), Refuser) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        run_install("cursor", "--url", f"http://127.0.0.1:{server.server_port}/mcp")
+        output = run_doctor(exit_code=1)
+    assert received == ["Bearer a-long-secret-for-this-test"]
+    assert "refused the key" in line_of(output, "FAIL Cursor")
+    assert "a-long-secret" not in output
+
+    monkeypatch.delenv("MCP_MEMORY_API_KEY")
+    assert "MCP_MEMORY_API_KEY, which is not set" in line_of(run_doctor(exit_code=1), "FAIL Cursor")
