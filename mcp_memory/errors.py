@@ -13,6 +13,9 @@ McpMemoryError
 └── ExtractionError          the language model gave no usable answer
 """
 
+import logging
+import traceback
+
 
 class McpMemoryError(Exception):
     """Base of the errors whose message is fit to show to a user or a model."""
@@ -56,3 +59,10 @@ class EmbeddingError(McpMemoryError):
 
 class ExtractionError(McpMemoryError):
     pass
+
+
+def unexpected(error: Exception) -> str:
+    """Logs a bug and returns a message for the caller. The error's own text is left out: it may quote a memory."""
+    kind = type(error).__name__
+    logging.getLogger("mcp_memory").error("Unexpected %s:\n%s", kind, "".join(traceback.format_tb(error.__traceback__)))
+    return f"mcp-memory met an unexpected {kind}. The server's log says where; please report it."

@@ -1,6 +1,6 @@
 """The frozen records that cross between layers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
@@ -11,6 +11,8 @@ ID_FIELDS = ("user_id", "agent_id", "app_id", "run_id")
 Json: TypeAlias = Mapping[str, Any]
 Time: TypeAlias = datetime | date | str | int | float
 """A moment or a day: a datetime, a date, ISO 8601 text or Unix seconds. Without a zone it is UTC."""
+Descriptions: TypeAlias = Mapping[str, str] | Sequence[Mapping[str, str] | str]
+"""Names with what they mean: `{name: description}`, or a list of such objects or of bare names."""
 
 Change: TypeAlias = Literal["ADD", "UPDATE", "DELETE", "NOOP"]
 EventKind: TypeAlias = Literal["ADD", "OBSERVE", "EXPORT", "DELETE"]
@@ -151,6 +153,18 @@ class Memory:
 
 
 @dataclass(frozen=True, slots=True)
+class Edit:
+    """Changes to one memory. None leaves a field as it is."""
+
+    memory_id: str
+    text: str | None = None
+    metadata: Json | None = None
+    categories: Sequence[str] | None = None
+    timestamp: Time | None = None
+    expiration_date: Time | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Hit:
     memory: Memory
     score: float
@@ -240,6 +254,7 @@ class Export:
     structured: bool
     """False when extraction is off, and `data` holds the memories as they are."""
     error: str | None = None
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -267,14 +282,18 @@ class Injection:
 
     at: datetime
     context_tag: str
+    app: str
+    """A digest of the call's app_id, so that a key bound to one app sees only its own calls."""
     memory_ids: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Observation:
     event_id: str | None
-    status: Literal["PENDING", "SKIPPED"]
+    status: Literal["PENDING", "SUCCEEDED", "SKIPPED"]
     interaction_count: int
+    message: str | None = None
+    """What the calling model should do next."""
 
 
 @dataclass(frozen=True, slots=True)

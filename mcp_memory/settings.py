@@ -84,6 +84,10 @@ class Settings(BaseSettings):
             raise ConfigurationError(
                 "MCP_MEMORY_EXTRACTION is on, but ANTHROPIC_API_KEY is not set. Set the key, or turn extraction off."
             )
+        if self.context_detection == "model" and not self.extraction:
+            raise ConfigurationError(
+                "MCP_MEMORY_CONTEXT_DETECTION=model sends messages to the model, so it needs MCP_MEMORY_EXTRACTION=on."
+            )
 
     @property
     def lifetimes(self) -> dict[str, float | None]:

@@ -38,6 +38,8 @@ class UserState:
 @dataclass(frozen=True, slots=True)
 class Erasure:
     scope: Scope
+    fence: Scope = field(default_factory=Scope)
+    """The binding of the key that asked."""
     opt_out: bool = False
 
 

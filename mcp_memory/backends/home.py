@@ -25,6 +25,9 @@ class Home(Protocol):
         """Adds to a log, without the lock or a flush, and drops its older half when it is full."""
 
     def remove(self, name: str) -> None: ...
+    def names(self, folder: str) -> list[str]:
+        """The files in a folder, each as `folder/file`."""
+
     def lock(self) -> AbstractContextManager[None]:
         """Makes the caller the store's one writer, among all threads and processes."""
 
@@ -84,6 +87,10 @@ class Folder:
             if target.exists():
                 target.unlink()
                 _flush_folder(target.parent)
+
+    def names(self, folder: str) -> list[str]:
+        with self._translated():
+            return sorted(f"{folder}/{each.name}" for each in (self._path / folder).glob("[!.]*"))
 
     @contextmanager
     def lock(self) -> Iterator[None]:

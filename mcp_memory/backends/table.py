@@ -139,6 +139,10 @@ class Table:
     def delete(self, where: str) -> None:
         self._commit(lambda handle: handle.delete(where))
 
+    def touch(self) -> None:
+        """Makes a new version that changes nothing."""
+        self.delete("false")
+
     def old_versions(self) -> int:
         with self._translated("read"):
             handle = self._latest()

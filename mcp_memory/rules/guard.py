@@ -1,10 +1,11 @@
 """Refuses what must not be stored. Its messages name the kind of thing found, never the thing."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, is_dataclass
 
 from mcp_memory.errors import PrivacyError
 from mcp_memory.records import Json, Memory
+from mcp_memory.rules.additions import Addition
 from mcp_memory.rules.preferences import is_preference, tag
 from mcp_memory.rules.privacy import find_credential, find_personal_detail
 
@@ -27,13 +28,24 @@ class Guard:
                         "Leave it out, or store where it is kept instead."
                     )
 
+    def check_addition(self, addition: Addition) -> None:
+        self.check(
+            text=[(each.content, each.name) for each in addition.messages],
+            metadata=addition.metadata,
+            categories=[addition.categories, addition.custom_categories],
+            relations=addition.relations,
+            instructions=[addition.includes, addition.excludes, addition.custom_instructions],
+        )
+        for message in addition.messages if is_preference(addition.metadata) else ():
+            self.check_preference(message.content, addition.metadata)
+
     def check_memory(self, memory: Memory) -> None:
         self.check(
             text=memory.memory,
             name=memory.speaker,
             metadata=memory.metadata,
             categories=memory.categories,
-            relations=[(each.source, each.relationship, each.target) for each in memory.relations],
+            relations=memory.relations,
             feedback_reason=memory.feedback_reason,
         )
         if is_preference(memory.metadata):
@@ -62,5 +74,7 @@ def _texts(value: object) -> Iterator[str]:
     elif isinstance(value, list | tuple):
         for child in value:
             yield from _texts(child)
+    elif is_dataclass(value) and not isinstance(value, type):
+        yield from _texts(astuple(value))
     elif isinstance(value, str | int):
         yield str(value)

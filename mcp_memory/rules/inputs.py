@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from mcp_memory.errors import InvalidInputError
-from mcp_memory.records import Json, Relation
+from mcp_memory.records import Criterion, Json, Relation
 
 MAX_TEXT = 64_000
 MAX_MESSAGES = 1_000
@@ -18,6 +18,8 @@ MAX_FILTER_VALUES = 10_000
 MAX_TOP_K = 1_000
 MAX_PAGE_SIZE = 200
 MAX_ITEMS = 1_000
+MAX_DESCRIPTIONS = 100
+_MAX_MEANING = 2_000
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
 
 _ROLES = {"user": "user", "human": "user", "assistant": "assistant", "ai": "assistant", "tool": "tool"}
@@ -44,6 +46,10 @@ def text(value: object, place: str, limit: int = MAX_TEXT) -> str:
     return value
 
 
+def optional_text(value: object, place: str) -> str:
+    return "" if value is None or (isinstance(value, str) and not value.strip()) else text(value, place)
+
+
 def name(value: object, place: str) -> str:
     """An id, a speaker, a category or a key: short, on one line, and spelled as given."""
     spelled = text(str(value) if type(value) is int else value, place, MAX_NAME)
@@ -66,7 +72,7 @@ def items(values: object, place: str, limit: int = MAX_ITEMS) -> Sequence[Any]:
     if not isinstance(values, list | tuple):
         raise InvalidInputError(f"{place} must be a list, not {type(values).__name__}.")
     if len(values) > limit:
-        raise InvalidInputError(f"{place} has {len(values):,} items; the limit is {limit:,} a call. Split the call.")
+        raise InvalidInputError(f"{place} has {len(values):,} items; the limit is {limit:,}. Send fewer.")
     return values
 
 
@@ -78,11 +84,11 @@ def fields(value: object, place: str, allowed: Sequence[str]) -> Json:
     return value
 
 
-def choice(value: object, place: str, options: Sequence[Choice]) -> Choice:
+def choice(value: object, place: str, options: Sequence[Choice], advice: str = "") -> Choice:
     for option in options:
         if isinstance(value, str) and option.casefold() == value.strip().casefold():
             return option
-    raise InvalidInputError(f"{place} cannot be {value!r:.60}. Use one of: {', '.join(options)}.")
+    raise InvalidInputError(f"{place} cannot be {value!r:.60}. Use one of: {', '.join(options)}. {advice}".rstrip())
 
 
 def count(value: object, place: str, most: int | None = None) -> int:
@@ -119,6 +125,30 @@ def relations(values: object) -> tuple[Relation, ...]:
         given = fields(each, f"relations[{at}]", parts)
         checked.append(Relation(*(name(given.get(part, ""), f"relations[{at}].{part}").strip() for part in parts)))
     return tuple(dict.fromkeys(checked))
+
+
+def descriptions(given: object, place: str) -> dict[str, str]:
+    """Names with their meanings, from one object or from a list of names, of such objects or of named fields."""
+    found = {}
+    for each in [given] if isinstance(given, Mapping) else items(given, place, MAX_DESCRIPTIONS):
+        pairs = each.items() if isinstance(each, Mapping) else [(each, "")]
+        if isinstance(each, Mapping) and each.keys() == {"name", "description"}:
+            pairs = [(each["name"], each["description"])]
+        for key, meaning in pairs:
+            found[name(key, f"A name in {place}")] = text(meaning, f"{place}.{key}", _MAX_MEANING) if meaning else ""
+    items(list(found), place, MAX_DESCRIPTIONS)
+    return found
+
+
+def criteria(values: object) -> tuple[Criterion, ...]:
+    checked = []
+    for at, each in enumerate(items(values, "retrieval_criteria", MAX_DESCRIPTIONS)):
+        place = f"retrieval_criteria[{at}]"
+        given = fields(each, place, ("name", "description", "weight"))
+        meaning = text(given.get("description", ""), f"{place}.description", _MAX_MEANING)
+        weight = number(given.get("weight", 1), f"{place}.weight", -1000, 1000)
+        checked.append(Criterion(name(given.get("name", ""), f"{place}.name"), meaning, weight))
+    return tuple(checked)
 
 
 def messages(plain: str | None, conversation: object) -> list[Message]:

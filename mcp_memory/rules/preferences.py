@@ -111,6 +111,15 @@ def learn(
     return result, [new, *(retired(each, new.id, ageing.now) for each in losers)]
 
 
+def edited(old: Memory, new: Memory, now: datetime) -> Memory:
+    """A preference after a direct edit. New words or a new value count as stated, and outdate the old counts."""
+    same_value = new.metadata.get("value") == old.metadata.get("value")
+    if is_preference(old.metadata) and (new.memory != old.memory or not same_value):
+        kept = {name: value for name, value in new.metadata.items() if name != "value" or not same_value}
+        new = replace(new, metadata={**kept, **STATED, "observation_count": 1}, candidates=(), seen_at=now)
+    return new if new.created_at == old.created_at else replace(new, seen_at=None)
+
+
 def _same_subject(statement: Statement, other: Memory) -> bool:
     if statement.key and key_of(other):
         return statement.key == key_of(other)

@@ -16,6 +16,25 @@ def revised(memory: Memory, now: datetime, **changes: Any) -> Memory:
     return replace(changed, updated_at=now, history=(*memory.history, former))
 
 
+def rewritten(memory: Memory, fact: Memory) -> Memory:
+    """The memory in the words of a newly extracted fact. What was said of the old wording goes with it."""
+    if fact.memory == memory.memory:
+        return memory
+    return revised(
+        memory,
+        fact.updated_at,
+        memory=fact.memory,
+        role=None,
+        metadata={**memory.metadata, **fact.metadata},
+        categories=fact.categories or memory.categories,
+        expiration_date=fact.expiration_date or memory.expiration_date,
+        immutable=fact.immutable,
+        relations=fact.relations,
+        feedback=None,
+        feedback_reason=None,
+    )
+
+
 def retired(memory: Memory, successor_id: str, now: datetime) -> Memory:
     history = (*memory.history, Revision("DELETE", now, memory.memory, memory.metadata))
     return replace(memory, superseded_by=successor_id, updated_at=now, history=history)

@@ -22,14 +22,20 @@ class Selection:
         """The only users whose memories can match, or None if any can."""
         return pinned(self.asked, "user_id")
 
+    def scope(self) -> Scope:
+        """The ids that every match carries."""
+        limits = (pinned(self.asked, field) or () for field in ID_FIELDS)
+        return Scope(*(next(iter(limit)) if len(limit) == 1 else None for limit in limits))
+
     def among(self, scopes: list[Scope]) -> list[str | None]:
         """The users who have a scope that can match."""
         limits = [(at, limit) for at, field in enumerate(ID_FIELDS) if (limit := pinned(self.asked, field)) is not None]
         return list(dict.fromkeys(each.user_id for each in scopes if all(each[at] in limit for at, limit in limits)))
 
 
-def exactly(scope: Scope) -> Selection:
-    return Selection(AllOf(tuple(map(id_is, ID_FIELDS, scope))), AllOf(()))
+def exactly(scope: Scope, *, any_run: bool = False) -> Selection:
+    tests = (id_is(field, value) for field, value in scope._asdict().items() if field != "run_id" or not any_run)
+    return Selection(AllOf(tuple(tests)), AllOf(()))
 
 
 def of_user(user_id: str | None, access: Access) -> Selection:
@@ -92,6 +98,11 @@ class Caller:
         if not any(given_scope(ids)):
             raise InvalidInputError("Name what to delete: give user_id, agent_id, app_id or run_id.")
         return self.scope(ids)
+
+    def carrying(self, ids: Json, *, everyone: bool) -> Scope:
+        """The ids that an event must carry. With `everyone`, only the key implies a user."""
+        scope = self.scope(ids)
+        return scope._replace(user_id=given_scope(ids).user_id or self.access.user_id) if everyone else scope
 
     def _implied_user(self, names_other_ids: bool) -> str | None:
         return self.access.user_id or self.default_user or (None if names_other_ids else DEFAULT_USER)

@@ -1,0 +1,99 @@
+"""Changing memories that exist."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, get_args
+
+from mcp_memory.backends.rows import Row
+from mcp_memory.core.part import Part, writes
+from mcp_memory.errors import InvalidInputError
+from mcp_memory.records import Edit, Feedback, Json, Memory, Time
+from mcp_memory.rules import inputs, preferences, revisions, times
+
+
+class Editing(Part):
+    async def update(
+        self,
+        memory_id: str,
+        text: str | None = None,
+        *,
+        metadata: Json | None = None,
+        categories: Sequence[str] | None = None,
+        timestamp: Time | None = None,
+        expiration_date: Time | None = None,
+    ) -> Memory:
+        """Changes the fields given and keeps the former state in history.
+
+        `metadata` is merged, and None drops a key. `""` clears the metadata, the categories or the expiration date.
+        """
+        (memory,) = await self.update_many([Edit(memory_id, text, metadata, categories, timestamp, expiration_date)])
+        return memory
+
+    @writes
+    def update_many(self, edits: Sequence[Edit]) -> tuple[Memory, ...]:
+        """Makes all the edits in one commit, or none."""
+        if any(each.text is not None for each in inputs.items(edits, "memories")):
+            self._space.embedder.load()
+        with self._space.writing():
+            stored = self._rows(each.memory_id for each in edits)
+            rows = dict(stored)
+            for edit in edits:
+                rows[edit.memory_id] = self._edited(rows[edit.memory_id], edit)
+            self._space.commit([row for memory_id, row in rows.items() if row is not stored[memory_id]])
+        return tuple(rows[each.memory_id].memory for each in edits)
+
+    @writes
+    def give_feedback(self, memory_id: str, feedback: Feedback | None, feedback_reason: str | None = None) -> Memory:
+        """POSITIVE lifts a memory among near ties, NEGATIVE sinks it, VERY_NEGATIVE hides it; None clears."""
+        verdict = inputs.choice(feedback, "feedback", get_args(Feedback)) if feedback else None
+        reason = inputs.optional_text(feedback_reason, "feedback_reason") or None
+        self._space.guard.check(feedback_reason=reason)
+        with self._space.writing():
+            row = self._row(memory_id)
+            memory = replace(row.memory, feedback=verdict, feedback_reason=verdict and reason)
+            self._space.commit([replace(row, memory=memory)])
+        return memory
+
+    def _edited(self, row: Row, edit: Edit) -> Row:
+        space, old = self._space, row.memory
+        memory = revisions.revised(old, space.now(), **_changes(old, edit))
+        if memory is old:
+            return row
+        if preferences.is_preference(memory.metadata):
+            memory = preferences.edited(old, memory, space.now())
+        space.guard.check_memory(memory)
+        changed = space.row(memory, row)
+        custom = space.project().custom_categories
+        # Categories that came from the old text follow the new one. Those that somebody chose stay.
+        follows = edit.categories is None and memory.memory != old.memory
+        if follows and old.categories == space.categories_near(row.vectors, custom):
+            return space.categorised(replace(changed, memory=replace(memory, categories=())), custom)
+        return changed
+
+
+def _changes(memory: Memory, edit: Edit) -> dict[str, Any]:
+    changes: dict[str, Any] = {}
+    if edit.text is not None:
+        changes["memory"] = inputs.text(edit.text, "text")
+    if edit.metadata is not None:
+        changes["metadata"] = _merged(memory.metadata, edit.metadata)
+    if edit.categories is not None:
+        changes["categories"] = inputs.names(edit.categories, "categories")
+    if edit.timestamp not in (None, ""):
+        changes["created_at"] = times.moment(edit.timestamp, "timestamp")
+    if edit.expiration_date is not None:
+        expiry = edit.expiration_date
+        changes["expiration_date"] = None if expiry == "" else times.day(expiry, "expiration_date")
+    if not changes:
+        raise InvalidInputError(
+            "There is nothing to change. Give text, metadata, categories, timestamp or expiration_date."
+        )
+    return changes
+
+
+def _merged(metadata: Json, patch: object) -> Json:
+    if patch == "":
+        return {}
+    given = inputs.json_object(patch, "metadata")
+    merged = {key: value for key, value in {**metadata, **given}.items() if value is not None or key not in given}
+    return inputs.json_object(merged, "metadata")

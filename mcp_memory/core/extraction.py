@@ -1,0 +1,204 @@
+"""The job that turns a conversation into facts."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from mcp_memory.backends.rows import Row
+from mcp_memory.core import prompts, storing
+from mcp_memory.core.storing import Effect
+from mcp_memory.core.workspace import Workspace
+from mcp_memory.errors import ExtractionError, InvalidInputError, PrivacyError
+from mcp_memory.records import Change, Event, Json, Memory, Outcome, Scope
+from mcp_memory.rules import inputs, ranking, revisions, scopes, words
+from mcp_memory.rules.additions import Addition, in_pieces, with_relations
+from mcp_memory.rules.categories import DEFAULT_CATEGORIES
+from mcp_memory.rules.inputs import Message
+from mcp_memory.rules.preferences import is_preference
+
+_SHOWN_OF_EACH_SCOPE = 20
+_SHOWN_CHARACTERS = 2_000
+
+
+def as_job_input(addition: Addition) -> Json:
+    job_input: Json = _codec().dump_python(addition, mode="json")
+    return job_input
+
+
+async def plan(space: Workspace, event: Event) -> Callable[[], Effect | None]:
+    extraction = await space.read(partial(_Extraction, space, event))
+    for piece in in_pieces(extraction.addition.messages):
+        shown, data = await space.read(partial(extraction.question, piece))
+        reply = await space.language_model.ask(extraction.system_prompt, data, prompts.Facts)
+        await space.read(partial(extraction.take_in, reply.facts, piece, shown))
+    return extraction.effect
+
+
+class _Extraction:
+    """Gathers what the model says of each piece of the conversation, for one commit at the end."""
+
+    def __init__(self, space: Workspace, event: Event) -> None:
+        self.addition = addition = _codec().validate_python(event.input)
+        project = space.project()
+        instructions = addition.custom_instructions or project.custom_instructions
+        self.system_prompt = prompts.EXTRACT_FACTS + (instructions and prompts.OWNERS_INSTRUCTIONS + instructions)
+        self._space = space
+        self._event = event
+        self._categories = addition.custom_categories or project.custom_categories or DEFAULT_CATEGORIES
+        self._stored: dict[str, Row] = {}
+        """Memories as they stood when the model was first shown them."""
+        self._changes: dict[str, tuple[Change, Row]] = {}
+        self._warnings: list[str] = []
+
+    def question(self, piece: Sequence[Message]) -> tuple[dict[str, Row], str]:
+        """The memories to show, by short ids that a model copies without a slip, and the data of the prompt."""
+        addition = self.addition
+        self._space.check_retention(addition.users)
+        speakers = {scopes.scope_of_message(addition.scope, each): each.name for each in piece}
+        rows = [row for scope in speakers for row in self._closest(scope, piece)]
+        shown = {str(number): row for number, row in enumerate(rows, 1)}
+        memories = [
+            {"id": alias, "text": memory.memory[:_SHOWN_CHARACTERS], "date": memory.created_at.date().isoformat()}
+            | ({"speaker": speakers[memory.scope]} if memory.scope != addition.scope else {})
+            | ({"locked": True} if _is_locked(memory) else {})
+            for alias, memory in ((alias, row.memory) for alias, row in shown.items())
+        ]
+        when = addition.timestamp or self._event.created_at
+        return shown, prompts.as_data(
+            date=f"{when.date().isoformat()} ({when:%A})",
+            categories=dict(self._categories),
+            extract_relations=addition.enable_graph,
+            includes=addition.includes,
+            excludes=addition.excludes,
+            memories=memories,
+            messages=[
+                {"role": each.role or "user", "content": each.content} | ({"name": each.name} if each.name else {})
+                for each in piece
+            ],
+        )
+
+    def take_in(self, facts: Sequence[prompts.Fact], piece: Sequence[Message], shown: dict[str, Row]) -> None:
+        for fact in facts:
+            if fact.event != "ADD" and fact.id not in shown and (fact.id or fact.event != "NOOP"):
+                raise ExtractionError("The model named a memory id that it was never shown. Nothing was stored. Retry.")
+            try:
+                self._apply(fact, piece, None if fact.event == "ADD" else shown.get(fact.id or ""))
+            except PrivacyError as error:
+                self._warnings.append(f"One fact was left out. {str(error).removeprefix('Nothing was stored: ')}")
+            except InvalidInputError as error:
+                raise ExtractionError(f"The model's reply cannot be stored: {error}") from error
+
+    def effect(self) -> Effect | None:
+        """None if a memory that the model relied on has changed meanwhile. The caller is writing."""
+        space, addition = self._space, self.addition
+        touched = self._changes.keys() & self._stored.keys()
+        current = space.store.get({*touched, *addition.supersedes})
+        if any(each not in current or current[each].memory != self._stored[each].memory for each in touched):
+            return None
+        self._attach_callers_relations()
+        effect = Effect(warnings=list(self._warnings))
+        for memory_id, (change, row) in self._changes.items():
+            if change != "ADD":
+                effect.results.append(Outcome(memory_id, change))
+            if change in ("UPDATE", "DELETE"):
+                effect.write(row)
+        storing.add_drafts(space, addition, [row for change, row in self._changes.values() if change == "ADD"], effect)
+        obsolete = [current[each] for each in addition.supersedes if each in current]
+        storing.retire(space, obsolete, self._event.id, effect)
+        effect.results += [Outcome(row.memory.id, "DELETE") for row in obsolete]
+        return effect
+
+    def _closest(self, scope: Scope, piece: Sequence[Message]) -> list[Row]:
+        space = self._space
+        said = (each.content for each in piece if scopes.scope_of_message(self.addition.scope, each) == scope)
+        vectors = space.embedder.embed_all([passage for text in said for passage in words.passages(text)])
+        with space.index.matching(scopes.exactly(scope)) as matches:
+            partition, selected, _ = next(matches)
+            closeness = np.max([partition.cosines(vector) for vector in vectors], axis=0)
+            slots = ranking.best_slots(closeness, selected & partition.findable(space.now()), _SHOWN_OF_EACH_SCOPE)
+            stored = [self._stored.setdefault(row.memory.id, row) for row in map(partition.row, slots)]
+        planned = [row for _, row in self._changes.values() if row.memory.scope == scope][-_SHOWN_OF_EACH_SCOPE:]
+        rows = {row.memory.id: self._latest(row) for row in (*stored, *planned)}.values()
+        return [row for row in rows if not row.memory.superseded_by and row.memory.id not in self.addition.supersedes]
+
+    def _latest(self, row: Row) -> Row:
+        return self._changes.get(row.memory.id, (None, row))[1]
+
+    def _apply(self, fact: prompts.Fact, piece: Sequence[Message], target: Row | None) -> None:
+        target = target and self._latest(target)
+        if fact.event == "NOOP":
+            if target is not None:
+                self._changes.setdefault(target.memory.id, ("NOOP", target))
+            return
+        if target is not None and _is_locked(target.memory):
+            self._warnings.append(f"The memory {target.memory.id} is closed to extraction, and was left as it is.")
+            target = None
+        if fact.event == "DELETE":
+            if target is not None:
+                self._retire(target)
+            return
+        draft = self._draft(fact, piece)
+        if target is None or target.memory.scope != draft.scope or target.memory.superseded_by:
+            self._changes[draft.id] = ("ADD", self._space.row(draft))
+        elif target.position is None:
+            self._changes[target.memory.id] = ("ADD", self._space.row(replace(draft, id=target.memory.id)))
+        else:
+            rewritten = revisions.rewritten(target.memory, draft)
+            change: Change = "NOOP" if rewritten == self._stored[rewritten.id].memory else "UPDATE"
+            self._changes[rewritten.id] = (change, self._space.row(rewritten, target))
+
+    def _retire(self, row: Row) -> None:
+        if row.position is None:
+            self._changes.pop(row.memory.id, None)
+        elif row.memory.superseded_by is None:
+            memory = revisions.retired(row.memory, self._event.id, self._space.now())
+            self._changes[memory.id] = ("DELETE", replace(row, memory=memory))
+
+    def _draft(self, fact: prompts.Fact, piece: Sequence[Message]) -> Memory:
+        addition = self.addition
+        said = self._said_by(fact.speaker, piece)._replace(content=inputs.text(fact.text, "a fact").strip())
+        links = [each.model_dump() for each in fact.relations if addition.enable_graph]
+        memory = replace(
+            addition.draft(said, self._space.now()),
+            role=None,
+            created_at=addition.timestamp or self._event.created_at,
+            categories=addition.categories or tuple(name for name in self._categories if name in fact.categories),
+            relations=inputs.relations(links),
+        )
+        self._space.guard.check_memory(memory)
+        return memory
+
+    def _said_by(self, speaker: str | None, piece: Sequence[Message]) -> Message:
+        """A message that stands for the fact's speaker, and so gives its scope."""
+        for fold in (str, str.casefold):
+            for each in piece:
+                if speaker and each.name and fold(each.name) == fold(speaker):
+                    return each
+        call = self.addition.scope
+        owners = {scopes.scope_of_message(call, each): each for each in piece if each.role in (None, "user")}
+        if not owners or call in owners:
+            return Message("")
+        if len(owners) > 1 or speaker:
+            raise ExtractionError("The model gave a fact of a group chat to none of its speakers. Retry.")
+        return next(iter(owners.values()))
+
+    def _attach_callers_relations(self) -> None:
+        kept = [(change, row) for change, row in self._changes.values() if change in ("ADD", "UPDATE")]
+        if self.addition.relations and not kept:
+            self._warnings.append("No fact was stored, so the relations that were given have no memory to go with.")
+        related = with_relations([row.memory for _, row in kept], self.addition.relations)
+        for (change, row), memory in zip(kept, related, strict=True):
+            self._changes[memory.id] = (change, replace(row, memory=memory))
+
+
+def _is_locked(memory: Memory) -> bool:
+    """Preferences change by their own rules, and the model is shown only the start of a long text."""
+    return memory.immutable or is_preference(memory.metadata) or len(memory.memory) > _SHOWN_CHARACTERS
+
+
+@cache
+def _codec() -> TypeAdapter[Addition]:
+    return TypeAdapter(Addition)

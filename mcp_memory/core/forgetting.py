@@ -1,0 +1,74 @@
+"""Deleting memories, erasing entities, and opting out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Unpack, get_args
+
+from mcp_memory.backends.documents import Erasure
+from mcp_memory.core.part import Part, reads, writes
+from mcp_memory.core.workspace import Workspace
+from mcp_memory.errors import ForbiddenError
+from mcp_memory.records import Json, Retention, Scope, ScopeIds, ScopeMatch
+from mcp_memory.rules import inputs, jobs
+
+
+class Forgetting(Part):
+    async def delete(self, memory_id: str) -> None:
+        """Deletes a memory, its history and the memories that it retired. The next compaction clears the files."""
+        await self.delete_many([memory_id])
+
+    @writes
+    def delete_many(self, memory_ids: Sequence[str]) -> int:
+        """Deletes all of them in one commit or, if one is unknown, none."""
+        ids = inputs.names(memory_ids, "memory_ids")
+        with self._space.writing():
+            self._space.ledger.remove(self._rows(ids), self.access.fence)
+        return len(ids)
+
+    @writes
+    def delete_all(
+        self, *, filters: Json | None = None, scope_match: ScopeMatch | None = None, **ids: Unpack[ScopeIds]
+    ) -> int:
+        """Deletes what `get_all` lists for the same arguments, expired and retired matches too. Name a scope."""
+        selection = self._caller.select(ids, filters, scope_match, deleting=True)
+        with self._space.writing():
+            with self._space.index.matching(selection) as matches:
+                doomed = [memory.id for match in matches for memory in match.partition.memories(match.selected)]
+            return self._space.ledger.remove(doomed, self.access.fence)
+
+    @writes
+    def delete_entities(self, **ids: Unpack[ScopeIds]) -> int:
+        """Erases every memory, job and export that carries all the ids. Returns when no file holds them."""
+        scope = self._caller.named_scope(ids)
+        with self._space.writing():
+            return self._space.ledger.erase(Erasure(scope, self.access.fence))
+
+    @writes
+    def set_retention(self, user_id: str | None, data_retention: Retention) -> int:
+        """`paused` refuses writes for the user, `none` erases them too, `default` ends both.
+
+        Returns how many memories were erased.
+        """
+        retention = inputs.choice(data_retention, "data_retention", get_args(Retention))
+        if self.access.app_id is not None:
+            raise ForbiddenError("Retention holds for a user in every app, so a key bound to an app cannot set it.")
+        ids = {"user_id": user_id}
+        scope = self._caller.named_scope(ids) if retention == "none" else self._caller.scope(ids)
+        with self._space.writing():
+            if retention == "none":
+                return self._space.ledger.erase(Erasure(scope, opt_out=True))
+            keep_retention(self._space, scope.user_id, retention)
+        return 0
+
+    @reads
+    def get_retention(self, user_id: str | None = None) -> Retention:
+        return self._space.documents.user(self._caller.scope({"user_id": user_id}).user_id).retention
+
+
+def keep_retention(space: Workspace, user_id: str | None, retention: Retention, *, spare: str | None = None) -> None:
+    """The caller is writing. A pause stops the user's unfinished jobs, but for the one named in `spare`."""
+    space.documents.save_user(user_id, replace(space.documents.user(user_id), retention=retention))
+    for event in space.events.within(Scope(user_id)) if retention == "paused" else ():
+        if event.status in ("PENDING", "RUNNING") and event.kind != "EXPORT" and event.id != spare:
+            cause = "Nothing was stored: retention was paused for this user before the job ended."
+            space.events.replace(jobs.failed(event, cause, space.now()))

@@ -1,0 +1,97 @@
+"""`AsyncMemory`: the parts put together, and their life cycle."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from typing import Self
+
+import anyio
+from anyio.abc import TaskGroup
+
+from mcp_memory.core import upkeep
+from mcp_memory.core.adding import Adding
+from mcp_memory.core.editing import Editing
+from mcp_memory.core.exports import Exporting
+from mcp_memory.core.finding import Finding
+from mcp_memory.core.forgetting import Forgetting
+from mcp_memory.core.keys import KeyRing
+from mcp_memory.core.observing import Observing
+from mcp_memory.core.part import reads
+from mcp_memory.core.preferences import Preferring
+from mcp_memory.core.project import Project
+from mcp_memory.core.transfer import Transfer
+from mcp_memory.core.worker import Worker
+from mcp_memory.core.workspace import Workspace
+from mcp_memory.errors import ForbiddenError
+from mcp_memory.records import Access
+from mcp_memory.rules.scopes import Caller
+from mcp_memory.settings import Settings
+
+_NOW = partial(datetime.now, UTC)
+
+
+class AsyncMemory(Adding, Finding, Editing, Forgetting, Preferring, Observing, Exporting, Project, KeyRing, Transfer):
+    """A store of memories.
+
+        async with AsyncMemory() as memory:
+            await memory.add("I keep bees", user_id="ines")
+            found = await memory.search("hobbies", user_id="ines")
+
+    `async with` runs compaction and, with extraction on, the queued jobs. A short program that wants neither in the
+    background can skip it, and call `aclose` at its end. `clock` gives the time, with a zone.
+    """
+
+    def __init__(self, settings: Settings | None = None, *, clock: Callable[[], datetime] = _NOW) -> None:
+        settings = settings or Settings()
+        self._space = Workspace(settings, lambda: clock().astimezone(UTC))
+        self._caller = Caller(Access(read_only=settings.read_only), settings.user_id, settings.scope_match)
+        self._tasks: TaskGroup | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return self._space.settings
+
+    def restricted(self, access: Access) -> Self:
+        """The same store, for a caller who may do only what both `access` and this object allow."""
+        if not access.fence.covers(narrowed := access.fence._replace(**self.access.fence.named())):
+            raise ForbiddenError("This object is already bound to another user or app.")
+        view = copy.copy(self)
+        read_only = access.read_only or self.access.read_only
+        view._caller = replace(self._caller, access=Access(narrowed.user_id, narrowed.app_id, read_only))
+        return view
+
+    @reads
+    def check(self) -> None:
+        """Raises unless the store opens, and fits this release and the embedding model."""
+        self._space.index.refresh()
+
+    async def aclose(self) -> None:
+        """Compacts what this object has written, so that deleted text does not wait for the next program."""
+        if self._space.ledger.turns_since_compaction:
+            await upkeep.tidy(self._space)
+        await self._space.language_model.close()
+
+    async def __aenter__(self) -> Self:
+        self._tasks = await anyio.create_task_group().__aenter__()
+        self._tasks.start_soon(self._run_background, self._tasks)
+        self._space.is_running = True
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        tasks, self._tasks = self._tasks, None
+        self._space.is_running = False
+        if tasks is not None:
+            tasks.cancel_scope.cancel()
+            # The caller's exception is not passed on, or it would come back wrapped in a group.
+            await tasks.__aexit__(None, None, None)
+        with anyio.CancelScope(shield=True):
+            await self.aclose()
+
+    async def _run_background(self, tasks: TaskGroup) -> None:
+        await upkeep.warm_up(self._space)
+        if not self.settings.read_only:
+            tasks.start_soon(upkeep.keep_tidy, self._space)
+            if self.settings.extraction:
+                tasks.start_soon(Worker(self._space).run)

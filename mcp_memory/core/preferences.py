@@ -1,0 +1,215 @@
+"""Remembering how a user likes to be answered, and telling a model about it."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Unpack
+
+from mcp_memory.backends.rows import Row
+from mcp_memory.backends.table import digest
+from mcp_memory.core import prompts
+from mcp_memory.core.part import Part, reads, writes
+from mcp_memory.core.storing import Effect
+from mcp_memory.core.workspace import Workspace
+from mcp_memory.errors import ExtractionError, PrivacyError, StorageError
+from mcp_memory.records import (
+    Injection,
+    Memory,
+    Outcome,
+    PreferenceResult,
+    Preferences,
+    PreferenceType,
+    Scope,
+    ScopeIds,
+    ScopeMatch,
+)
+from mcp_memory.rules import briefing, contexts, inputs, preferences, scopes
+from mcp_memory.rules.preferences import GLOBAL, Statement
+from mcp_memory.rules.ranking import Floats
+from mcp_memory.rules.scopes import Selection
+
+
+class Preferring(Part):
+    @writes
+    def remember_preference(
+        self,
+        text: str,
+        *,
+        preference_type: PreferenceType,
+        context_tag: str = GLOBAL,
+        key: str | None = None,
+        value: str | None = None,
+        explicit: bool = True,
+        exclusive: bool = False,
+        **ids: Unpack[ScopeIds],
+    ) -> PreferenceResult:
+        """Records a preference that the user stated or, with `explicit=False`, that was inferred.
+
+        A stated value replaces the old one of the same `key` and context; `exclusive` replaces all of the type.
+        """
+        space = self._space
+        scope = self._caller.scope({**ids, "run_id": None})
+        statement = checked(space, Statement(text, preference_type, context_tag, key, value, explicit, exclusive))
+        space.embedder.load()
+        effect = Effect()
+        with space.writing():
+            (result,) = learn(space, scope, [statement], effect)
+            space.commit(list(effect.rows.values()))
+        return result
+
+    async def get_preferences(
+        self,
+        query: str | None = None,
+        *,
+        context_tag: str | None = None,
+        previous_context_tag: str | None = None,
+        limit: int = 8,
+        max_age_days: float | None = None,
+        scope_match: ScopeMatch | None = None,
+        log: bool = True,
+        **ids: Unpack[ScopeIds],
+    ) -> Preferences:
+        """The global preferences and those of the current context, with a block of text for a system prompt.
+
+        The context is `context_tag`, else the one that `query` shows, else `previous_context_tag`.
+        `log=False` keeps a preview out of the log of injections.
+        """
+        query = inputs.optional_text(query, "query")
+        given = _tag(context_tag, "context_tag")
+        previous = _tag(previous_context_tag, "previous_context_tag")
+        inputs.count(limit, "limit", inputs.MAX_PAGE_SIZE)
+        oldest = None if max_age_days is None else inputs.number(max_age_days, "max_age_days", 0)
+        scope = self._caller.scope({**ids, "run_id": None})
+        selection = self._caller.select(scope.named(), None, scope_match, any_run=True)
+        warnings: list[str] = []
+        if query and not given and self._space.settings.context_detection == "model":
+            try:
+                given = await self._context_by_model(query, previous)
+            except (ExtractionError, PrivacyError) as error:
+                warnings.append(f"The context was detected locally, not by the model. {error}")
+
+        def gather() -> Preferences:
+            space = self._space
+            vector = space.embedder.embed(query) if query else None
+            context = given or self._context_by_likeness(query, vector, previous) or GLOBAL
+            ageing = space.ageing()
+            rows = [row for row in in_force(space, selection) if oldest is None or ageing.age(row.memory) <= oldest]
+            relevance = {} if vector is None else {row.memory.id: float((row.vectors @ vector).max()) for row in rows}
+            chosen = briefing.choose((row.memory for row in rows), context, relevance, ageing, limit)
+            if chosen and log:
+                warnings.extend(self._log(scope, context, chosen))
+            changed = previous is not None and context != previous
+            prompt = briefing.prompt_block(chosen, context)
+            return Preferences(context, changed, tuple(chosen), prompt, interactions(space, scope), tuple(warnings))
+
+        return await self._space.read(gather)
+
+    @reads
+    def list_preferences(self, *, scope_match: ScopeMatch | None = None, **ids: Unpack[ScopeIds]) -> tuple[Memory, ...]:
+        """The profile: every preference that has not lapsed, by context and then newest first."""
+        selection = self._caller.select({**ids, "run_id": None}, None, scope_match, any_run=True)
+        found = sorted((row.memory for row in in_force(self._space, selection)), key=self._space.ageing().age)
+        return tuple(
+            sorted(found, key=lambda each: (preferences.context_of(each) != GLOBAL, preferences.context_of(each)))
+        )
+
+    @reads
+    def list_injections(self, user_id: str | None = None) -> tuple[Injection, ...]:
+        """Which preferences recent calls handed to a model, newest first."""
+        logged = self._space.documents.injections(self._caller.scope({"user_id": user_id}).user_id)
+        if self.access.app_id is not None:
+            logged = [each for each in logged if each.app == digest(self.access.app_id)]
+        return tuple(reversed(logged))
+
+    def _context_by_likeness(self, query: str, vector: Floats | None, previous: str | None) -> str | None:
+        if vector is None:
+            return previous
+        labels, texts = zip(*contexts.examples(self._space.project().custom_contexts), strict=True)
+        return contexts.detect(labels, self._space.embedder.embed_labels(texts) @ vector, previous, query)
+
+    async def _context_by_model(self, query: str, previous: str | None) -> str:
+        space = self._space
+        await space.read(partial(space.guard.check, query=query))
+        await space.read(space.language_model.load)
+        known = await space.read(partial(known_contexts, space))
+        data = prompts.as_data(contexts=known, previous_context=previous, message=query)
+        named = (await space.language_model.ask(prompts.DETECT_CONTEXT, data, prompts.DetectedContext)).context_tag
+        if named is not None and named not in known:
+            raise ExtractionError("The model named a context that does not exist.")
+        return named or previous or GLOBAL
+
+    def _log(self, scope: Scope, context: str, chosen: Sequence[Memory]) -> list[str]:
+        injection = Injection(self._space.now(), context, digest(scope.app_id), tuple(each.id for each in chosen))
+        try:
+            self._space.documents.log_injection(scope.user_id, injection)
+        except StorageError as error:
+            return [f"This call is missing from the log of injections. {error}"]
+        return []
+
+
+def known_contexts(space: Workspace) -> dict[str, str]:
+    return {GLOBAL: "Every kind of task", **contexts.DEFAULT_CONTEXTS, **space.project().custom_contexts}
+
+
+def known_context(space: Workspace, context_tag: str | None) -> str:
+    advice = "To add one, give custom_contexts to update_project_settings."
+    return inputs.choice(_tag(context_tag, "context_tag") or GLOBAL, "context_tag", [*known_contexts(space)], advice)
+
+
+def checked(space: Workspace, given: Statement) -> Statement:
+    statement = replace(
+        given,
+        text=inputs.text(given.text, "text"),
+        preference_type=inputs.choice(given.preference_type, "preference_type", preferences.TYPES),
+        context_tag=known_context(space, given.context_tag),
+        key=_tag(given.key, "key"),
+        value=inputs.optional_name(given.value, "value"),
+    )
+    profile = {"key": statement.key, "value": statement.value}
+    space.guard.check(text=statement.text, value={statement.key or "value": statement.value or ""})
+    space.guard.check_preference(statement.text, profile)
+    return statement
+
+
+def learn(space: Workspace, scope: Scope, statements: Sequence[Statement], effect: Effect) -> list[PreferenceResult]:
+    """Puts what the statements change into `effect`. The caller is writing."""
+    ageing = space.ageing()
+    custom = space.project().custom_categories
+    rows = {row.memory.id: row for row in _findable(space, scopes.exactly(scope, any_run=True))}
+    results = []
+    for statement in statements:
+        blank = Memory(str(uuid.uuid4()), statement.text, scope, ageing.now, ageing.now)
+        standing = [row.memory for row in rows.values() if row.memory.superseded_by is None]
+        result, changed = preferences.learn(statement, blank, standing, ageing)
+        for memory in changed:
+            rows[memory.id] = space.categorised(space.row(memory, rows.get(memory.id)), custom)
+            effect.write(rows[memory.id])
+        effect.results.append(Outcome(result.preference.id, result.event))
+        effect.results += [Outcome(each.id, "DELETE") for each in changed[1:]]
+        results.append(replace(result, preference=rows[result.preference.id].memory))
+    return results
+
+
+def in_force(space: Workspace, selection: Selection) -> list[Row]:
+    ageing = space.ageing()
+    return [row for row in _findable(space, selection) if not ageing.has_lapsed(row.memory)]
+
+
+def interactions(space: Workspace, scope: Scope) -> int:
+    counts = space.documents.user(scope.user_id).interactions
+    return sum(counts.values()) if scope.app_id is None else counts.get(digest(scope.app_id), 0)
+
+
+def _findable(space: Workspace, selection: Selection) -> list[Row]:
+    with space.index.matching(selection) as matches:
+        return [
+            row
+            for partition, selected, _ in matches
+            for row in partition.rows(selected & partition.flags("is_preference") & partition.findable(space.now()))
+        ]
+
+
+def _tag(name: str | None, place: str) -> str | None:
+    given = inputs.optional_name(name, place)
+    return given and preferences.tag(given)

@@ -1,0 +1,150 @@
+"""What every use case works with: the backends, the clock, the write lock and the worker threads."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import TypeVar
+
+import anyio
+import anyio.to_thread
+
+from mcp_memory.backends.documents import Documents
+from mcp_memory.backends.embeddings import Embedder, Reranker
+from mcp_memory.backends.events import EventLog
+from mcp_memory.backends.home import Folder, Home
+from mcp_memory.backends.index import Index
+from mcp_memory.backends.llm import LanguageModel
+from mcp_memory.backends.rows import Row
+from mcp_memory.backends.store import Store
+from mcp_memory.backends.table import CACHE_BYTES, Database
+from mcp_memory.core.ledger import Ledger
+from mcp_memory.errors import RetentionError
+from mcp_memory.records import Memory, ProjectSettings
+from mcp_memory.rules import categories, words
+from mcp_memory.rules.guard import Guard
+from mcp_memory.rules.preferences import Ageing
+from mcp_memory.rules.ranking import Floats
+from mcp_memory.settings import Settings
+
+T = TypeVar("T")
+
+COMPACT_AT_A_LULL = 32
+COMPACT_AT_ONCE = 64
+# For a program that runs no background tasks.
+_COMPACT_BEFORE_WRITING = 128
+
+_REFUSALS = {
+    "paused": (
+        "Nothing was stored: retention is paused for this user, who asked not to be remembered. Offer to erase what "
+        'is held, with set_retention "none". If they want to be remembered again, use set_retention "default".'
+    ),
+    "none": (
+        'Nothing was stored: this user has opted out (data_retention is "none"). '
+        'If they want to be remembered again, use set_retention "default".'
+    ),
+}
+# A model takes tens of megabytes, so the stores of one process share it.
+_embedders: dict[tuple[str, Path], Embedder] = {}
+
+
+class Signal:
+    """Wakes the tasks that wait for something to happen. Take `next` before looking, so that no pulse is missed."""
+
+    def __init__(self) -> None:
+        self.next = anyio.Event()
+
+    def pulse(self) -> None:
+        self.next.set()
+        self.next = anyio.Event()
+
+
+class Workspace:
+    def __init__(self, settings: Settings, clock: Callable[[], datetime]) -> None:
+        self.settings = settings
+        self.now = clock
+        self.guard = Guard(
+            settings.refuse_credentials, settings.refuse_personal_details, settings.refused_preference_keys
+        )
+        self.embedder = _embedders.setdefault((settings.embedding_model, settings.model_cache), Embedder(settings))
+        self.reranker = Reranker(settings)
+        self.language_model = LanguageModel(settings)
+        self.home = _home(settings)
+        self.documents = Documents(self.home)
+        self.database = Database(self.home)
+        self.store = Store(self.database, lambda: self.embedder.name)
+        self.index = Index(self.store, max(0, settings.memory_budget_mb * 2**20 - CACHE_BYTES))
+        self.events = EventLog(self.database)
+        self.ledger = Ledger(self.home, self.documents, self.store, self.index, self.events, clock)
+        self.compaction_due = Signal()
+        self.jobs_changed = Signal()
+        self.is_running = False
+        # Apart, so that writers waiting for the lock never hold up a reader.
+        self._readers = anyio.CapacityLimiter(4)
+        self._writers = anyio.CapacityLimiter(2)
+
+    async def read(self, work: Callable[[], T]) -> T:
+        return await anyio.to_thread.run_sync(self._in_a_known_format, work, limiter=self._readers)
+
+    async def write(self, work: Callable[[], T]) -> T:
+        """Runs work that takes the lock. Once begun it is never abandoned, even if the caller is cancelled."""
+        result = await anyio.to_thread.run_sync(self._in_a_known_format, work, limiter=self._writers)
+        if self.ledger.turns_since_compaction >= COMPACT_AT_A_LULL:
+            self.compaction_due.pulse()
+        return result
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Makes the caller the one writer, of a store in which nothing is left half done."""
+        self.database.load()  # Others should not wait for our import.
+        with self.home.lock():
+            self.documents.mark_format()
+            self.ledger.finish_intent()
+            if self.ledger.turns_since_compaction >= _COMPACT_BEFORE_WRITING:
+                self.ledger.compact()
+            self.ledger.turns_since_compaction += 1
+            yield
+
+    def commit(self, rows: Sequence[Row]) -> None:
+        """Stores new and changed rows, all or none. The caller is writing."""
+        if rows:
+            self.check_retention(row.memory.user_id for row in rows)
+            self.index.write(rows)
+
+    def check_retention(self, users: Iterable[str | None]) -> None:
+        for user_id in set(users) - {None}:
+            if refusal := _REFUSALS.get(self.documents.user(user_id).retention):
+                raise RetentionError(refusal)
+
+    def project(self) -> ProjectSettings:
+        stored = self.documents.project().settings
+        return replace(stored, custom_instructions=stored.custom_instructions or self.settings.custom_instructions)
+
+    def ageing(self) -> Ageing:
+        return Ageing(self.now(), self.settings.half_life_days, self.settings.lifetimes)
+
+    def row(self, memory: Memory, former: Row | None = None) -> Row:
+        """The memory with its vectors, which are those of its `former` state if the text is the same."""
+        if former is not None and former.memory.memory == memory.memory:
+            return replace(former, memory=memory)
+        vectors = self.embedder.embed_all(words.texts_to_embed(memory.memory, memory.speaker))
+        return Row(memory, vectors, None if former is None else former.position)
+
+    def categorised(self, row: Row, custom: Mapping[str, str]) -> Row:
+        """The row with the categories that its text is clearly near, unless it has some."""
+        if row.memory.categories:
+            return row
+        return replace(row, memory=replace(row.memory, categories=self.categories_near(row.vectors, custom)))
+
+    def categories_near(self, vectors: Floats, custom: Mapping[str, str]) -> tuple[str, ...]:
+        labels, texts = zip(*categories.examples(custom), strict=True)
+        return categories.assign(labels, (self.embedder.embed_labels(texts) @ vectors.T).max(axis=1))
+
+    def _in_a_known_format(self, work: Callable[[], T]) -> T:
+        self.documents.project()  # A newer release may have taken the store over since the last call.
+        return work()
+
+
+def _home(settings: Settings) -> Home:
+    return Folder(settings.dir, settings.lock_timeout_seconds)

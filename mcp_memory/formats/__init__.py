@@ -1,0 +1,1 @@
+"""The files that memories come from and go to. Readers and writers only: nothing here touches a store."""

@@ -1,0 +1,89 @@
+"""What a caller asks to add, once it has been checked."""
+
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime
+from typing import TypeVar
+
+from mcp_memory.records import Json, Memory, Relation, Scope
+from mcp_memory.rules import words
+from mcp_memory.rules.inputs import Message
+from mcp_memory.rules.scopes import scope_of_message
+
+T = TypeVar("T")
+
+PIECE_CHARACTERS = 16_000
+
+
+@dataclass(frozen=True, slots=True)
+class Addition:
+    """Also the input of a queued job, so its fields are part of the stored format."""
+
+    messages: tuple[Message, ...]
+    scope: Scope
+    metadata: Json = field(default_factory=dict)
+    categories: tuple[str, ...] = ()
+    timestamp: datetime | None = None
+    expiration_date: date | None = None
+    immutable: bool = False
+    supersedes: tuple[str, ...] = ()
+    relations: tuple[Relation, ...] = ()
+    enable_graph: bool = False
+    includes: str = ""
+    excludes: str = ""
+    custom_instructions: str = ""
+    custom_categories: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def users(self) -> set[str | None]:
+        return {scope_of_message(self.scope, each).user_id for each in self.messages} or {self.scope.user_id}
+
+    def draft(self, message: Message, now: datetime) -> Memory:
+        """A new memory of the message, word for word."""
+        return Memory(
+            id=str(uuid.uuid4()),
+            memory=message.content,
+            scope=scope_of_message(self.scope, message),
+            created_at=self.timestamp or now,
+            updated_at=now,
+            speaker=message.name,
+            role=message.role,
+            metadata=self.metadata,
+            categories=self.categories,
+            expiration_date=self.expiration_date,
+            immutable=self.immutable,
+        )
+
+
+def with_relations(memories: Sequence[Memory], relations: Sequence[Relation]) -> list[Memory]:
+    """Gives each relation to the memory that mentions most of its names, since it dies with that memory."""
+    related = list(memories)
+    texts = [each.memory.casefold() for each in memories] if relations else []
+    for relation in relations if memories else ():
+        mentions = [(relation.source.casefold() in text) + (relation.target.casefold() in text) for text in texts]
+        at = mentions.index(max(mentions))
+        related[at] = replace(related[at], relations=tuple(dict.fromkeys((*related[at].relations, relation))))
+    return related
+
+
+def in_pieces(messages: Sequence[Message]) -> list[list[Message]]:
+    """The whole conversation, in parts small enough for one call of a model."""
+    parts = (each._replace(content=text) for each in messages for text in split_text(each.content))
+    return batches(parts, lambda each: len(each.content))
+
+
+def split_text(text: str) -> list[str]:
+    return ["".join(batch) for batch in batches(words.passages(text), len)]
+
+
+def batches(items: Iterable[T], size_of: Callable[[T], int]) -> list[list[T]]:
+    found: list[list[T]] = []
+    room = 0
+    for item in items:
+        if not found or size_of(item) > room:
+            found.append([])
+            room = PIECE_CHARACTERS
+        found[-1].append(item)
+        room -= size_of(item)
+    return found

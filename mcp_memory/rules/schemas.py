@@ -1,0 +1,47 @@
+"""The JSON Schemas that callers give for exports."""
+
+from collections.abc import Iterator
+
+from mcp_memory.errors import InvalidInputError
+from mcp_memory.records import Json
+from mcp_memory.rules import inputs
+
+
+def checked(given: object) -> Json:
+    from jsonschema import Draft202012Validator, SchemaError, validators
+
+    schema = inputs.json_object(given, "schema")
+    if not isinstance(schema.get("$schema", ""), str):
+        raise InvalidInputError("schema: $schema must be the address of a JSON Schema draft. Mend or remove it.")
+    try:
+        validators.validator_for(schema, default=Draft202012Validator).check_schema(schema)
+    except SchemaError as error:
+        raise InvalidInputError(f"schema is not a JSON Schema at {error.json_path}: {error.message:.200}.") from error
+    if schema.get("type", "object") != "object":
+        raise InvalidInputError('schema must describe an object. Wrap it in {"type": "object", "properties": {...}}.')
+    if any(not each.startswith("#") for each in _references(schema)):
+        raise InvalidInputError("schema refers to another document, and those are never fetched. Put it under $defs.")
+    return schema
+
+
+def problem_with(instance: Json, schema: Json) -> str | None:
+    """Where the instance first breaks the schema. It does not quote the instance, which holds memories."""
+    from jsonschema import Draft202012Validator, validators
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    validator = validators.validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
+    try:
+        error = next(validator.iter_errors(instance), None)
+    except (Unresolvable, RecursionError):
+        return "a $ref in the schema leads nowhere, or in a circle."
+    return None if error is None else f"it breaks the rule at /{'/'.join(map(str, error.absolute_schema_path))}."
+
+
+def _references(node: object) -> Iterator[str]:
+    if isinstance(node, dict):
+        for key, child in node.items():
+            yield from [child] if key in ("$ref", "$dynamicRef") and isinstance(child, str) else _references(child)
+    elif isinstance(node, list):
+        for child in node:
+            yield from _references(child)
