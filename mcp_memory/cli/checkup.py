@@ -77,8 +77,7 @@ def _load_model(settings: Settings) -> str:
 
 
 async def _read_store(settings: Settings) -> str:
-    async with AsyncMemory(settings) as memory:
-        await memory.get_memories(page_size=1)
+    await AsyncMemory(settings).check()
     return f"{settings.uri or 'the local store'} opens and reads"
 
 

@@ -81,7 +81,8 @@ FILL_SCHEMA = f"""You fill in a form from stored memories. {_DATA}
 
 The reply must be valid against the JSON Schema in `schema`. Use only what `memories` say, and where they disagree, \
 the newest. Invent nothing: leave out an optional field that they do not answer. `so_far`, if given, is the form as \
-filled from earlier memories; keep and extend it. `export_instructions`, if given, come from the form's owner: follow them."""
+filled from earlier memories; keep and extend it. `export_instructions`, if given, come from the form's owner: \
+follow them."""
 
 
 class Link(BaseModel):

@@ -107,7 +107,7 @@ class FilterParser:
                 raise InvalidInputError(f"{place}: {operator!r:.60} is not an operator here. Use {', '.join(allowed)}.")
             if operator == "in" and not isinstance(operand, list | tuple):
                 raise InvalidInputError(f"{place}.in must be a list.")
-            self._spend(max(1, len(operand)) if operator == "in" else 1)
+            self._spend(max(1, len(operand)) if isinstance(operand, list | tuple) else 1)
             here = f"{place}.{operator}"
             parts.append(Not(test("eq", operand, here)) if operator == "ne" else test(operator, operand, here))
         return AllOf(tuple(parts))

@@ -7,7 +7,7 @@ from typing import Any
 from mcp_memory.records import Memory, Revision
 
 
-def revised(memory: Memory, now: datetime, **changes: Any) -> Memory:
+def revised(memory: Memory, now: datetime, /, **changes: Any) -> Memory:
     """The memory with the changes made and its former state in history; itself if nothing differs."""
     changed = replace(memory, **changes)
     if changed == memory and same_json(changed.metadata, memory.metadata):
