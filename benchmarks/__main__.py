@@ -9,7 +9,7 @@ import click
 
 from benchmarks import plot, report, results
 from benchmarks.plan import CACHE, QUICK, ROOT, BenchmarkError, Plan, Sizes
-from benchmarks.sections import background, growth, load, preferences, recall, scale, speed, startup
+from benchmarks.sections import background, growth, importing, load, preferences, recall, scale, speed, startup
 from benchmarks.stores import discard_stores, scratch
 from benchmarks.systems import OURS, SYSTEMS
 
@@ -20,6 +20,7 @@ OURS_ONLY = {
     "load": load.measure,
     "scale": scale.measure,
     "growth": growth.measure,
+    "importing": importing.measure,
 }
 SECTIONS = WITH_PEERS | OURS_ONLY
 

@@ -30,6 +30,7 @@ class Sizes:
     users: int = 1_000
     memories_per_user: int = 100
     long_run_adds: int = 20_000
+    imported: int = 10_000
     clients: int = 32
     load_seconds: int = 60
     recall_users: int | None = None
@@ -44,6 +45,7 @@ QUICK = Sizes(
     users=15,
     memories_per_user=20,
     long_run_adds=100,
+    imported=100,
     clients=4,
     load_seconds=3,
     recall_users=1,

@@ -82,6 +82,14 @@ TARGETS: dict[str, list[Target]] = {
         Target("Resident memory after the long run, MB", cell("last_quarter", "resident_mb"), "<", 600),
         Target("Resident memory: end ÷ halfway", rows("last_quarter", "second_quarter", "resident_mb"), "≤", SAME),
     ],
+    "importing": [
+        Target(
+            "Import ÷ bare embedding", ratio(cell("import", "import_s"), cell("import", "bare_embedding_s")), "≤", 1.3
+        ),
+        Target(
+            "Peak memory: four times the import ÷ once", rows("longer_import", "import", "peak_resident_mb"), "≤", SAME
+        ),
+    ],
     "load": [
         Target("Errors with many HTTP clients", cell("many_clients", "errors"), "=", 0),
         Target("Acknowledged adds lost", cell("many_clients", "lost"), "=", 0),

@@ -91,6 +91,17 @@ class Documents:
         else:
             self._save(_user_file(user_id), state)
 
+    def users(self) -> dict[str, UserState]:
+        """Everybody who has a state, by the digest of their id, which is all that an opt-out leaves of it."""
+        states = {name: self._load(name, UserState) for name in self._home.names("users")}
+        return {name.removeprefix("users/").removesuffix(".json"): state for name, state in states.items() if state}
+
+    def user_by_digest(self, user_digest: str) -> UserState:
+        return self._load(f"users/{user_digest}.json", UserState) or UserState()
+
+    def restore_user(self, user_digest: str, state: UserState) -> None:
+        self._save(f"users/{user_digest}.json", state)
+
     def keys(self) -> Keys | None:
         """None if no key was ever made."""
         return self._load(_KEYS, Keys)

@@ -73,13 +73,6 @@ class Store:
     def wrote_after(self, version: int) -> bool:
         return self.table.read(lambda snapshot: snapshot.count(f"seq > {version:d}")) > 0
 
-    def scan(self, size: int = 2048) -> Iterator[list[Row]]:
-        """Every row, oldest first, whatever model made it. It is read in pieces, so it outlives a compaction."""
-        positions = sorted(self.table.read(lambda each: each.select(None, ["position"]))["position"].to_pylist())
-        for start in range(0, len(positions), size):
-            piece = positions[start : start + size]
-            yield list(rows.from_arrow(self.table.read(_between(piece[0], piece[-1]))))
-
     def write(self, changed: Sequence[Row], version: int) -> tuple[list[Row], int]:
         """Commits the rows on top of `version`. Returns them with their positions, and the new version."""
         if version == 0:
@@ -137,7 +130,3 @@ def scopes_in(snapshot: Snapshot) -> list[ScopeSummary]:
 
 def _owned_by(users: Collection[str | None]) -> str:
     return one_of("owner", map(digest, users))
-
-
-def _between(first: int, last: int) -> Callable[[Snapshot], object]:
-    return lambda snapshot: snapshot.select(f"position >= {first:d} AND position <= {last:d}")

@@ -1,7 +1,120 @@
-"""Moving memories in and out."""
+"""Moving memories in, out, and to another embedding model.
 
+The file formats are imported on use, since a server that starts should not wait for their parsers.
+"""
+
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import partial
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypeAlias, Unpack, get_args
+
+from mcp_memory.backends import bulk
+from mcp_memory.backends.documents import UserState
+from mcp_memory.backends.table import digest
 from mcp_memory.core.part import Part
+from mcp_memory.core.reembedding import Reembedding
+from mcp_memory.errors import InvalidInputError
+from mcp_memory.records import Memory, Scope, ScopeIds
+from mcp_memory.rules import inputs
+
+if TYPE_CHECKING:
+    from mcp_memory.formats.dates import DateOrder
+    from mcp_memory.formats.entries import ImportReport
+
+ExportFormat: TypeAlias = Literal["jsonl", "markdown"]
+Progress: TypeAlias = Callable[[int, int], object]
+"""Is told how many records are done, and of how many. It may be called from a worker thread."""
+
+_LINES_A_TURN = 256
+
+
+def _unwatched(done: int, total: int) -> None:
+    pass
 
 
 class Transfer(Part):
-    pass
+    async def import_file(
+        self,
+        path: str | PathLike[str],
+        *,
+        user_id: str | None = None,
+        reassign: bool = False,
+        dry_run: bool = False,
+        encoding: str = "utf-8",
+        date_order: "DateOrder | None" = None,
+        on_progress: Progress = _unwatched,
+    ) -> "ImportReport":
+        """Adds the memories of an export, a CSV file, a Markdown note or a folder of notes.
+
+        Records that name no user become `user_id`'s, and with `reassign` all do. Bad records are reported and the
+        rest are stored. Nothing is added twice, so to finish an interrupted import, run it again.
+        """
+        from mcp_memory.core.importing import Importer
+        from mcp_memory.formats.source import open_source
+
+        self._check_unbound("import files")
+        if not dry_run:
+            self._check_writable()
+        if user_id is not None:
+            user_id = self._caller.scope({"user_id": inputs.name(user_id, "user_id")}).user_id
+        elif reassign:
+            raise InvalidInputError("Name the user to reassign the memories to, with --user-id.")
+        source = await self._space.read(partial(open_source, Path(path).expanduser(), encoding, date_order))
+        importer = Importer(self._space, source, user_id, reassign=reassign, dry_run=dry_run)
+        while done := await self._space.write(importer.take_batch):
+            on_progress(done, source.size)
+        return importer.report()
+
+    def export(
+        self, format: ExportFormat = "jsonl", *, on_progress: Progress = _unwatched, **ids: Unpack[ScopeIds]
+    ) -> AsyncIterator[str]:
+        """A stream of lines: a backup that `import_file` restores, or Markdown to read.
+
+        It holds every memory that carries the ids and that this object may see, retired and expired ones too.
+        Wrong arguments raise at the call, so a server can still answer with an error.
+        """
+        chosen = inputs.choice(format, "format", get_args(ExportFormat))
+        return self._streamed(self._lines(chosen, self._caller.carrying(ids, everyone=True), on_progress))
+
+    async def reembed(self, *, on_progress: Progress = _unwatched) -> int | None:
+        """Moves the store to this object's embedding model, in one commit at the end.
+
+        Returns the number of memories, or None if the store has no vectors of another model.
+        """
+        self._check_writable()
+        self._check_unbound("change the embedding model")
+        with Reembedding(self._space) as move:
+            if not await self._space.read(move.is_needed):
+                return None
+            while progress := await self._space.read(move.prepare_piece):
+                on_progress(*progress)
+            return await self._space.write(move.commit)
+
+    async def _streamed(self, lines: Iterator[str]) -> AsyncIterator[str]:
+        while some := await self._space.read(lambda: list(islice(lines, _LINES_A_TURN))):
+            for line in some:
+                yield line
+
+    def _lines(self, format: ExportFormat, within: Scope, on_progress: Progress) -> Iterator[str]:
+        from mcp_memory.formats import backup, readable
+
+        def memories() -> Iterator[Memory]:
+            for piece in bulk.scan(self._space.store, within, by_scope=format == "markdown"):
+                yield from (row.memory for row in piece.rows)
+                on_progress(piece.done, piece.total)
+
+        if format == "markdown":
+            yield from readable.lines(memories(), self._space.now())
+        else:
+            settings = None if any(within) else self._space.documents.project().settings
+            yield from backup.lines(settings, self._users(within), memories())
+
+    def _users(self, within: Scope) -> dict[str, UserState]:
+        """A user's state spans their agents, apps and runs, so an export of one of those has none."""
+        documents = self._space.documents
+        if not any(within):
+            return documents.users()
+        state = documents.user(within.user_id)
+        return {digest(within.user_id): state} if within == Scope(within.user_id) and state != UserState() else {}

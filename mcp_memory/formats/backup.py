@@ -1,11 +1,12 @@
 """Our own export: JSON Lines that hold all that a restore needs. docs/import-export.md describes the lines."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from datetime import datetime
 
 from mcp_memory import views
+from mcp_memory.backends.documents import UserState
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.formats.entries import Entry, Problem, Record
 from mcp_memory.records import Json, Memory, ProjectSettings
@@ -15,12 +16,14 @@ HEADER = "mcp-memory"
 TYPES = (HEADER, "settings", "user", "memory", "end")
 
 
-def lines(settings: ProjectSettings | None, users: Iterable[Json], memories: Iterable[Memory]) -> Iterator[str]:
+def lines(
+    settings: ProjectSettings | None, users: Mapping[str, UserState], memories: Iterable[Memory]
+) -> Iterator[str]:
     """Opt-outs come before the memories, so that they hold for the import that restores them."""
     yield _line(HEADER, {"format_version": FORMAT_VERSION})
     if settings is not None:
         yield _line("settings", asdict(settings))
-    yield from (_line("user", each) for each in users)
+    yield from (_line("user", {"digest": digest, **asdict(state)}) for digest, state in users.items())
     count = 0
     for memory in memories:
         count += 1

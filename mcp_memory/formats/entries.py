@@ -1,5 +1,6 @@
 """What a reader finds in a file, and what an import makes of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -40,3 +41,17 @@ class Remark:
 
 
 Entry: TypeAlias = Record | Problem | Skipped | Remark
+
+
+@dataclass(frozen=True, slots=True)
+class ImportReport:
+    """What an import did or, in a dry run, would do."""
+
+    format: str
+    added: Mapping[str | None, int]
+    """How many memories each user got."""
+    already_there: int
+    skipped: Mapping[str, int]
+    """How many records were left out on purpose, by their kind."""
+    problems: tuple[Problem, ...]
+    warnings: tuple[str, ...]

@@ -1,19 +1,22 @@
-"""A record's fields, checked against the same limits as any other write and made into a memory."""
+"""A record's fields, checked against the same limits as any other write."""
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any, Literal, TypeVar, get_args
 
+from mcp_memory.backends.documents import UserState
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.formats.dates import Dates
-from mcp_memory.records import ID_FIELDS, Candidate, Feedback, Json, Memory, Revision, Scope
+from mcp_memory.records import ID_FIELDS, Candidate, Feedback, Json, Memory, ProjectSettings, Retention, Revision, Scope
 from mcp_memory.rules import inputs
 
 T = TypeVar("T")
 
 DATE_FIELDS = ("created_at", "updated_at", "expiration_date")
 _ID = re.compile(r"[0-9A-Za-z-]{1,64}")
+_DIGEST = re.compile(r"[0-9a-f]{32}")
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _EVENTS: tuple[Literal["UPDATE", "DELETE"], ...] = ("UPDATE", "DELETE")
 
@@ -49,6 +52,34 @@ def to_memory(fields: Json, dates: Dates, now: datetime) -> Memory:
         candidates=tuple(_candidate(each, dates) for each in optional("candidates", _objects) or ()),
         seen_at=optional("seen_at", dates.moment),
     )
+
+
+def to_settings(fields: Json) -> ProjectSettings:
+    given = {**asdict(ProjectSettings()), **fields}
+    return ProjectSettings(
+        custom_instructions=inputs.optional_text(given["custom_instructions"], "custom_instructions"),
+        custom_categories=inputs.descriptions(given["custom_categories"], "custom_categories"),
+        custom_contexts=inputs.descriptions(given["custom_contexts"], "custom_contexts"),
+        retrieval_criteria=inputs.criteria(given["retrieval_criteria"]),
+        enable_graph=_flag(given["enable_graph"], "enable_graph"),
+        graph_threshold=inputs.number(given["graph_threshold"], "graph_threshold", 0, 1),
+        extras=inputs.json_object(given["extras"], "extras"),
+    )
+
+
+def to_user(fields: Json) -> tuple[str, UserState]:
+    """The digest of a user's id, and their state."""
+    counts = inputs.json_object(fields.get("interactions", {}), "interactions")
+    return _digest(fields.get("digest"), "digest"), UserState(
+        _one_of(get_args(Retention))(fields.get("retention"), "retention"),
+        {_digest(app, "A key of interactions"): inputs.count(count, "interactions") for app, count in counts.items()},
+    )
+
+
+def _digest(value: object, place: str) -> str:
+    if not isinstance(value, str) or not _DIGEST.fullmatch(value):
+        raise InvalidInputError(f"{place} must be 32 hexadecimal digits, as an export writes them.")
+    return value
 
 
 def _id(value: object, place: str) -> str:

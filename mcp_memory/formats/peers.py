@@ -73,9 +73,9 @@ def _mem0(place: str, fields: Json) -> Record:
 def _memory_service(place: str, fields: Json) -> Record:
     store = fields.get("store") if fields.get("store") != "default" else None
     common = _common(fields, memory_type=fields.get("memory_type"), store=store)
-    return Record(
-        place, {**common, "memory": fields["content"], "categories": fields.get("tags") or common["categories"]}
-    )
+    ours = {**common, "memory": fields["content"], "categories": fields.get("tags") or common["categories"]}
+    # That server knows a memory by its text, so one that was tagged between two exports is still the same.
+    return Record(place, ours, identity=str(fields["content"]))
 
 
 def _common(fields: Json, **more_metadata: object) -> Json:

@@ -21,7 +21,7 @@ from mcp_memory.records import Json
 _HEAD_CHARACTERS = 2**16
 _HEAD_LINES = 50
 _NOTE_SUFFIXES = (".md", ".markdown")
-_STARTS_JSON = re.compile(r'\s*(\{|\[\s*([{\]"\d]|null|$))(?![^\n{"]*\]\()')
+_STARTS_JSON = re.compile(r'\s*(\{|\[\s*([{\]"]|null|$))(?![^\n{"]*\]\()')
 _MARKDOWN = re.compile(r" {0,3}(#{1,6} |[-*+] |\d+[.)] |```|---+\s*$|===+\s*$)")
 _ONE_FENCE = re.compile(r"\s*```\w*\s*\n(?:(?!```).*\n)*```\s*")
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -104,6 +104,8 @@ def _identify(path: Path, opener: Callable[[Path], TextIO]) -> tuple[str, Reader
         raise InvalidInputError(f"All of {path} is inside a code fence. Remove its first and last lines, the ```.")
     lines = head.split("\n")[:_HEAD_LINES]
     filled = [line for line in lines if line.strip()]
+    if path.suffix.lower() in _NOTE_SUFFIXES and any(map(_MARKDOWN.match, lines)):
+        return "Markdown", partial(_note, path, opener)  # A note can quote JSON, or open with the word Memory.
     if _STARTS_JSON.match(head) or 2 * sum(line.startswith('{"') for line in filled) >= max(len(filled), 1):
         return _json(partial(opener, path), is_indented=bool(filled) and filled[0].strip() == "{")
     return _text(path, opener, lines)

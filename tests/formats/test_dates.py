@@ -37,7 +37,7 @@ def test_each_spelling_of_a_date_gives_its_moment_in_utc(spelled, meant):
     ["soon", "March 2024", "2024", "31 Jan", "12:30", "31/02/2024", "13/13/2024", "1 Feb 2024 9:00 IST", True, [1], -5],
 )
 def test_what_is_not_a_whole_date_is_refused_rather_than_completed(spelled):
-    with pytest.raises(InvalidInputError, match="created_at: .* is not a date"):
+    with pytest.raises(InvalidInputError, match=r"created_at: .* is not a date"):
         Dates().moment(spelled, "created_at")
 
 

@@ -1,0 +1,172 @@
+"""`mcp-memory import`, `export` and `reembed`."""
+
+import os
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import IO, TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from mcp_memory.core.memory import AsyncMemory
+    from mcp_memory.core.transfer import ExportFormat, Progress
+    from mcp_memory.formats.entries import ImportReport
+
+T = TypeVar("T")
+
+_USERS_NAMED = 5
+
+
+@click.command("import")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--user-id", help="The user of the records that name none.")
+@click.option("--reassign", is_flag=True, help="Give --user-id every record, even those that name another user.")
+@click.option("--dry-run", is_flag=True, help="Check every record and report, but store nothing.")
+@click.option("--encoding", default="utf-8", show_default=True, help="The file's encoding, such as cp1252 or utf-16.")
+@click.option("--date-order", type=click.Choice(["day-first", "month-first"]), help="How to read 01/02/2026.")
+def import_(file: Path, **options: Any) -> None:
+    """Bring in memories from a backup, another memory server, Markdown or CSV.
+
+    FILE is an export of mcp-memory, Mem0, OpenMemory, server-memory or mcp-memory-service, a CSV file with a text or
+    memory column, or a Markdown note or a folder of them. Nothing is added twice, so an import can be run again.
+    Bad records are named, the rest are stored, and the exit status is then 1.
+    """
+    report = _run("Importing", lambda memory, progress: memory.import_file(file, on_progress=progress, **options))
+    for problem in report.problems:
+        click.echo(f"{problem.place}: {problem.cause}", err=True)
+    for warning in report.warnings:
+        click.echo(f"Note: {warning}", err=True)
+    click.echo("\n".join(_summary(report, dry_run=options["dry_run"])))
+    if report.problems:
+        raise click.exceptions.Exit(1)
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path), default="-")
+@click.option(
+    "--format",
+    "chosen",
+    type=click.Choice(["jsonl", "markdown"]),
+    help="jsonl is a backup, markdown is for reading.  [default: markdown if FILE ends in .md, else jsonl]",
+)
+@click.option("--user-id", help="Only the memories that carry this user.")
+@click.option("--agent-id", help="Only those that carry this agent.")
+@click.option("--app-id", help="Only those that carry this app.")
+@click.option("--run-id", help="Only those that carry this run.")
+def export(file: Path, chosen: "ExportFormat | None", **ids: Any) -> None:
+    """Write a backup that import restores, or Markdown to read.
+
+    Without FILE it goes to standard output. An existing FILE is replaced only once the export is whole.
+    """
+    form: ExportFormat = chosen or ("markdown" if file.suffix.lower() in (".md", ".markdown") else "jsonl")
+
+    async def write(memory: "AsyncMemory", progress: "Progress") -> str:
+        count = 0
+
+        def counted(done: int, total: int) -> None:
+            nonlocal count
+            count = done
+            progress(done, total)
+
+        lines = memory.export(form, on_progress=counted, **ids)
+        with _destination(file) as output:
+            async for line in lines:
+                output.write(line.encode())
+        return f"Exported {_memories(count)} from {memory.settings.uri or memory.settings.dir}."
+
+    click.echo(_run("Exporting", write, shown=str(file) != "-"), err=True)
+
+
+@click.command()
+@click.option("--model", help="A fastembed model or a local folder.  [default: MCP_MEMORY_EMBEDDING_MODEL]")
+def reembed(model: str | None) -> None:
+    """Move the store to another embedding model.
+
+    The store stays in use, on its old model, until one commit at the end. An interruption before that changes nothing.
+    """
+
+    async def move(memory: "AsyncMemory", progress: "Progress") -> str:
+        count, name = await memory.reembed(on_progress=progress), memory.settings.embedding_model
+        if count is None:
+            return f"Nothing to do: the store has no vectors of a model other than {name}."
+        return (
+            f"Moved {_memories(count)} to {name}. "
+            f"Restart every server and client on this store with MCP_MEMORY_EMBEDDING_MODEL={name}"
+        )
+
+    click.echo(_run("Embedding", move, model=model))
+
+
+def _run(
+    label: str, work: "Callable[[AsyncMemory, Progress], Awaitable[T]]", *, shown: bool = True, model: str | None = None
+) -> T:
+    """Does the work on the store, under a progress bar if there is a terminal."""
+    import anyio
+    from rich import progress
+    from rich.console import Console
+
+    from mcp_memory.core.memory import AsyncMemory
+    from mcp_memory.settings import Settings
+
+    console = Console(stderr=True)
+    columns = (label, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
+
+    async def opened(bar: progress.Progress) -> T:
+        task = bar.add_task(label, total=None)
+        # Without `async with`, which would start on the queued jobs.
+        memory = AsyncMemory(Settings(embedding_model=model) if model else Settings())
+        try:
+            return await work(memory, lambda done, total: bar.update(task, completed=done, total=total))
+        finally:
+            await memory.aclose()
+
+    hidden = not (shown and console.is_terminal)
+    with progress.Progress(*columns, console=console, transient=True, disable=hidden, refresh_per_second=4) as bar:
+        return anyio.run(opened, bar)
+
+
+@contextmanager
+def _destination(file: Path) -> Iterator[IO[bytes]]:
+    """A file is private to the user, and takes the place of the last backup only when it is on the disk."""
+    try:
+        if str(file) == "-" or (file.exists() and not file.is_file()):
+            with click.open_file(file, "wb") as stream:
+                yield stream
+                stream.flush()
+            return
+        target = file.resolve()
+        staged = NamedTemporaryFile(dir=target.parent, prefix=f".{target.name}.", delete=False)  # noqa: SIM115
+        try:
+            with staged:
+                yield staged
+                staged.flush()
+                os.fsync(staged.fileno())
+            Path(staged.name).replace(target)
+        finally:
+            Path(staged.name).unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise  # click ends quietly when the reader, such as head, has had enough.
+    except OSError as error:
+        raise click.ClickException(f"Cannot write {file}: {error.strerror}. Check the folder and its space.") from error
+
+
+def _summary(report: "ImportReport", *, dry_run: bool) -> Iterator[str]:
+    users = [f"{count:,} for {f'user {user}' if user else 'no user'}" for user, count in report.added.items()]
+    if len(users) > _USERS_NAMED:
+        users = [f"for {len(users):,} users"]
+    added = f"{'Would add' if dry_run else 'Added'} {_memories(sum(report.added.values()))}"
+    yield f"Read as {report.format}. {added}{': ' if users else ''}{', '.join(users)}."
+    if report.already_there:
+        yield f"Already there: {report.already_there:,}."
+    for kind, count in report.skipped.items():
+        yield f"Left out ({kind}): {count:,}."
+    if report.problems:
+        yield f"Problems, named above: {len(report.problems):,}."
+    if dry_run:
+        yield "This was a dry run, so nothing was stored."
+
+
+def _memories(count: int) -> str:
+    return f"{count:,} {'memory' if count == 1 else 'memories'}"
