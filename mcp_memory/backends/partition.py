@@ -1,32 +1,35 @@
-"""One user's memories in RAM: a matrix of vectors, BM25 postings, and columns for filters and ranking."""
+"""One user's memories in RAM: their vectors, BM25 postings, and columns for filters and ranking."""
 
 from array import array
+from collections import Counter
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mcp_memory.backends.conversations import Conversations, Links
 from mcp_memory.backends.rows import Row
+from mcp_memory.backends.vectors import Vectors, with_room
 from mcp_memory.records import ID_FIELDS, Memory
-from mcp_memory.rules import times, words
+from mcp_memory.rules import dates, times, words
 from mcp_memory.rules.filters import NO_TIME, Mask
 from mcp_memory.rules.preferences import is_preference
 from mcp_memory.rules.ranking import FEEDBACK_LIFT, Floats, Slots
 
 _NEVER = np.iinfo(np.int64).min
 _COLUMNS: dict[str, type] = {
-    "used": np.bool_,
-    "is_preference": np.bool_,
-    "has_relations": np.bool_,
-    **dict.fromkeys(ID_FIELDS, np.int32),
+    **dict.fromkeys(("used", "is_preference", "has_relations", "is_turn", "is_question", "names_a_day"), np.bool_),
+    **dict.fromkeys((*ID_FIELDS, "speaker"), np.int32),
     **dict.fromkeys(("position", "created_at", "updated_at", "expiration_date"), np.int64),
     **dict.fromkeys(("listed_until", "findable_until", "text_hash"), np.int64),
-    **dict.fromkeys(("length", "lift"), np.float32),
+    **dict.fromkeys(("length", "lift", "day", "first_day_named", "last_day_named"), np.float32),
 }
-# Measured sizes of the Python objects behind a row, and behind a term that no other row has.
+# Measured sizes of the Python objects behind a row, a conversation, and a term that no other row has.
 _ROW_BYTES = 900
+_CONVERSATION_BYTES = 250
 _TERM_BYTES = 330
 
 
@@ -35,9 +38,11 @@ class Partition:
 
     def __init__(self, rows: Iterable[Row] = ()) -> None:
         self._columns: dict[str, NDArray[Any]] = {name: np.zeros(0, kind) for name, kind in _COLUMNS.items()}
-        self._matrix: Floats = np.zeros((0, 0), np.float32)
-        self._more_vectors: dict[int, Floats] = {}
+        self._vectors = Vectors()
+        self._neighbours: Slots = np.zeros((0, 4), np.intp)
         self._memories: dict[int, Memory] = {}
+        self._conversations = Conversations(self._memories.__getitem__, partial(_order, self._columns))
+        self._speakers: Counter[str] = Counter()
         self._slots: dict[str, int] = {}
         self._free: list[int] = []
         self._size = 0
@@ -57,18 +62,16 @@ class Partition:
 
     @property
     def nbytes(self) -> int:
-        return self._row_bytes + _TERM_BYTES * len(self._postings)
+        return self._row_bytes + _TERM_BYTES * len(self._postings) + _CONVERSATION_BYTES * len(self._conversations)
 
     def put(self, row: Row) -> None:
         """Adds the row, or replaces the one with its id."""
         memory = row.memory
         self.remove([memory.id])
-        slot = self._free.pop() if self._free else self._new_slot(row.vectors.shape[1])
+        slot = self._free.pop() if self._free else self._new_slot()
         self._slots[memory.id] = slot
         self._memories[slot] = memory
-        self._matrix[slot] = row.vectors[0]
-        if len(row.vectors) > 1:
-            self._more_vectors[slot] = row.vectors[1:].copy()
+        self._vectors.put(slot, row.vectors)
         counts, length = words.term_counts(memory.memory)
         for term, count in counts.items():
             if (postings := self._postings.get(term)) is None:
@@ -77,6 +80,10 @@ class Partition:
             postings[1].append(count)
         for name, value in self._cells(row, length).items():
             self._columns[name][slot] = value
+        self._neighbours[slot] = slot
+        self._link(self._conversations.add(slot))
+        if memory.speaker:
+            self._speakers[memory.speaker] += 1
         self._total_length += length
         self._row_bytes += _size_of(row)
 
@@ -88,8 +95,14 @@ class Partition:
         for slot in slots:
             self._row_bytes -= _size_of(self.row(slot))
             self._total_length -= float(self._columns["length"][slot])
-            self._columns["used"][slot] = False
-            self._more_vectors.pop(slot, None)
+            self._columns["used"][slot] = self._columns["is_turn"][slot] = False
+            self._neighbours[slot] = slot
+            self._link(self._conversations.remove(slot))
+            self._vectors.remove(slot)
+            if speaker := self._memories[slot].speaker:
+                self._speakers[speaker] -= 1
+                if not self._speakers[speaker]:
+                    del self._speakers[speaker]
             terms.update(words.term_counts(self._memories.pop(slot).memory)[0])
         self._free += slots
         for term in terms:
@@ -97,7 +110,7 @@ class Partition:
             kept = self._columns["used"][holders]
             if kept.any():
                 self._postings[term] = (
-                    array("i", np.int32(holders[kept]).tobytes()),
+                    array("i", holders[kept].astype(np.intc).tobytes()),
                     array("f", counts[kept].tobytes()),
                 )
             else:
@@ -147,16 +160,24 @@ class Partition:
 
     def cosines(self, vector: Floats) -> Floats:
         """For each memory, that of its closest passage."""
-        if not self._size:
-            return np.zeros(0, np.float32)
-        cosines: Floats = self._matrix[: self._size] @ vector
-        for slot, more in self._more_vectors.items():
-            cosines[slot] = max(cosines[slot], (more @ vector).max())
-        return cosines
+        return self._vectors.cosines(vector, self._size)
 
     def vectors(self, slot: int) -> Floats:
-        first = self._matrix[slot : slot + 1]
-        return np.vstack([first, self._more_vectors[slot]]) if slot in self._more_vectors else first.copy()
+        return self._vectors.of(slot)
+
+    def first_vectors(self, slots: Slots) -> Floats:
+        return self._vectors.first(slots)
+
+    def said_by(self, speaker: str) -> Mask:
+        return self.id_in("speaker", frozenset([speaker]))
+
+    @property
+    def speakers(self) -> Iterable[str]:
+        return self._speakers.keys()
+
+    @property
+    def neighbours(self) -> Slots:
+        return self._neighbours[: self._size]
 
     def postings(self, term: str) -> tuple[Slots, Floats]:
         slots, counts = self._postings.get(term, ((), ()))
@@ -173,12 +194,17 @@ class Partition:
         memory = row.memory
         expiry = NO_TIME if memory.expiration_date is None else times.micros(memory.expiration_date)
         listed_until = expiry if memory.superseded_by is None else _NEVER
-        codes = (self._codes.setdefault(value, len(self._codes)) for value in memory.scope)
+        codes = (self._codes.setdefault(value, len(self._codes)) for value in (*memory.scope, memory.speaker))
+        day = memory.created_at.date()
+        named = dates.periods(memory.memory, day)
+        first_named, last_named, _ = named[0] if named else dates.Period(day, day)
         return {
             "used": True,
             "is_preference": is_preference(memory.metadata),
             "has_relations": bool(memory.relations),
-            **dict(zip(ID_FIELDS, codes, strict=True)),
+            "is_question": words.is_question(memory.memory),
+            "names_a_day": bool(named),
+            **dict(zip((*ID_FIELDS, "speaker"), codes, strict=True)),
             "position": row.position,
             "created_at": times.micros(memory.created_at),
             "updated_at": times.micros(memory.updated_at),
@@ -188,21 +214,26 @@ class Partition:
             "text_hash": hash(memory.memory),
             "length": length,
             "lift": FEEDBACK_LIFT.get(memory.feedback, 0.0),
+            "day": day.toordinal(),
+            "first_day_named": first_named.toordinal(),
+            "last_day_named": last_named.toordinal(),
         }
 
-    def _new_slot(self, width: int) -> int:
-        if self._size == len(self._matrix):
-            capacity = max(16, self._size * 3 // 2)
-            self._matrix = _grown(self._matrix.reshape(self._size, width), capacity)
-            self._columns = {name: _grown(column, capacity) for name, column in self._columns.items()}
+    def _link(self, links: Links) -> None:
+        for slot, neighbours in links:
+            self._neighbours[slot] = neighbours
+            self._columns["is_turn"][slot] = neighbours[1] != neighbours[2]
+
+    def _new_slot(self) -> int:
         self._size += 1
+        if self._size > len(self._neighbours):
+            self._neighbours = with_room(self._neighbours, self._size)
+            self._columns.update({name: with_room(column, self._size) for name, column in self._columns.items()})
         return self._size - 1
 
 
-def _grown(values: NDArray[Any], capacity: int) -> NDArray[Any]:
-    larger = np.zeros((capacity, *values.shape[1:]), values.dtype)
-    larger[: len(values)] = values
-    return larger
+def _order(columns: dict[str, NDArray[Any]], slot: int) -> tuple[int, int]:
+    return columns["created_at"].item(slot), columns["position"].item(slot)
 
 
 def _size_of(row: Row) -> int:

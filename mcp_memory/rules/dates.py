@@ -1,14 +1,18 @@
 """The days that a text speaks of: "on 8 May 2023", "in July", "last week". English and ISO forms, in UTC days."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import date, timedelta
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
+import numpy as np
 from dateutil.relativedelta import relativedelta
+from numpy.typing import NDArray
 
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+Days: TypeAlias = NDArray[np.float32]
+
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
 _NUMBERS = "one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 _COUNTS = {"a": 1, "an": 1, "couple of": 2, "few": 3} | {word: at + 1 for at, word in enumerate(_NUMBERS)}
@@ -21,7 +25,7 @@ _NEAR_DAYS = {
     "day after tomorrow": 2,
 }
 
-_MONTH = rf"(?P<month>{'|'.join(_MONTHS)}|(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\b\.?)"
+_MONTH = rf"(?P<month>{'|'.join(MONTHS)}|(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\b\.?)"
 _DAY = r"(?P<day>[0-3]?[0-9])(?:st|nd|rd|th)?"
 _YEAR = r"(?P<year>(?:19|20)[0-9][0-9])"
 _COUNT = rf"(?P<count>[0-9]{{1,3}}|{'|'.join(_COUNTS)})"
@@ -29,12 +33,15 @@ _STEP = rf"(?P<step>{'|'.join(_STEPS)})"
 _UNIT = r"(?P<unit>day|weekend|week|month|year)"
 # Alone, "may", "march" and "2048" are more often something else than a date.
 _LEAD = r"(?:in|during|since|of|early|late|mid|until|before|after|spring|summer|autumn|fall|winter)[ -]"
-# Every form has one of these, and looking for them is far quicker than trying each form.
-_CUES = frozenset(
-    {*_MONTHS, *(month[:3] for month in _MONTHS), "sept", *_WEEKDAYS, *_STEPS, "ago"}
-    | {phrase.split()[-1] for phrase in _NEAR_DAYS}
-)
 _WORD = re.compile(r"[a-z]+|[0-9]{4}")
+_ASKS_WHEN = re.compile(r"^\W*when\b|\bhow long\b|\b(?:what|which) (?:year|month|day|date)\b", re.IGNORECASE)
+
+# Each form needs one of a few words, and looking for those is far quicker than trying the form.
+_MONTH_CUES = frozenset({*MONTHS, *(month[:3] for month in MONTHS), "sept"})
+_YEAR_CUES = frozenset(map(str, range(1900, 2100)))
+_NEAR_CUES = frozenset(phrase.split()[-1] for phrase in _NEAR_DAYS)
+_UNIT_CUES = frozenset(unit + ending for unit in ("day", "weekend", "week", "month", "year") for ending in ("", "s"))
+_CUES = _MONTH_CUES | _YEAR_CUES | _NEAR_CUES | _UNIT_CUES | frozenset(_WEEKDAYS)
 
 
 class Period(NamedTuple):
@@ -47,21 +54,50 @@ class Period(NamedTuple):
 def periods(text: str, today: date) -> list[Period]:
     """What the text names, as said on `today`. Beside a calendar date, "last week" is not counted from today."""
     text = text.lower()
-    if not any(word in _CUES or word.isdigit() for word in _WORD.findall(text)):
+    cues = _CUES.intersection(_WORD.findall(text))
+    if not cues:
         return []
-    return list(_found(_CALENDAR_FORMS, text, today)) or list(_found(_RELATIVE_FORMS, text, today))
+    return list(_found(_CALENDAR_FORMS, text, cues, today)) or list(_found(_RELATIVE_FORMS, text, cues, today))
+
+
+def asks_when(query: str) -> bool:
+    return bool(_ASKS_WHEN.search(query))
+
+
+def days_apart(period: Period, first: Days, last: Days) -> Days:
+    """From each span of days to the period, or 0 where they overlap. Days are ordinals."""
+    start: Days | int = period.first.toordinal()
+    if period.any_year:
+        start = _in_nearest_year(period.first, first - (period.last - period.first).days / 2)
+    apart: Days = np.maximum(np.maximum(start - last, first - (start + (period.last - period.first).days)), 0)
+    return apart
+
+
+def _in_nearest_year(day: date, near: Days) -> Days:
+    years = np.rint((near - day.toordinal()) / 365.2425).astype(np.intp)
+    months = np.datetime64(day, "M") + 12 * np.arange(years.min(), years.max() + 1)
+    ordinals = (months.astype("datetime64[D]") - np.datetime64(date.min)).astype(np.float32) + day.day
+    nearest: Days = ordinals[years - years.min()]
+    return nearest
 
 
 _Reader = Callable[[dict[str, str], date], Period]
 
 
-def _found(forms: list[tuple[re.Pattern[str], _Reader]], text: str, today: date) -> Iterator[Period]:
+class _Form(NamedTuple):
+    pattern: re.Pattern[str]
+    cues: frozenset[str]
+    read: _Reader
+
+
+def _found(forms: list[_Form], text: str, cues: frozenset[str], today: date) -> Iterator[Period]:
     """Each form takes its words out, so that "8 May 2023" is not also "May 2023"."""
-    for pattern, read in forms:
-        for match in pattern.finditer(text):
-            with suppress(ValueError, OverflowError):  # Such as 31 February, which names no day.
-                yield read({name: part for name, part in match.groupdict().items() if part}, today)
-        text = pattern.sub("|", text)
+    for form in forms:
+        if not cues.isdisjoint(form.cues) and (matches := list(form.pattern.finditer(text))):
+            for match in matches:
+                with suppress(ValueError, OverflowError):  # Such as 31 February, which names no day.
+                    yield form.read({name: part for name, part in match.groupdict().items() if part}, today)
+            text = form.pattern.sub("|", text)
 
 
 def _calendar_date(parts: dict[str, str], today: date) -> Period:
@@ -131,27 +167,27 @@ def _count(word: str) -> int:
 
 
 def _month_number(word: str) -> int:
-    return int(word) if word.isdigit() else [month[:3] for month in _MONTHS].index(word[:3]) + 1
+    return int(word) if word.isdigit() else [month[:3] for month in MONTHS].index(word[:3]) + 1
 
 
-def _form(pattern: str, read: _Reader) -> tuple[re.Pattern[str], _Reader]:
-    return re.compile(rf"(?<![a-z0-9]){pattern}(?![a-z0-9'’])"), read
+def _form(pattern: str, cues: Iterable[str], read: _Reader) -> _Form:
+    return _Form(re.compile(rf"(?<![a-z0-9]){pattern}(?![a-z0-9'’])"), frozenset(cues), read)
 
 
 _CALENDAR_FORMS = [
-    _form(rf"{_YEAR}[-/年](?P<month>[01]?[0-9])(?:[-/月](?P<day>[0-3]?[0-9])t?[0-9]*)?", _calendar_date),
-    _form(rf"{_DAY} (?:of )?{_MONTH}(?:,? ?{_YEAR})?", _calendar_date),
-    _form(rf"{_MONTH} (?:the )?{_DAY}(?:, ?| )?{_YEAR}?", _calendar_date),
-    _form(rf"{_MONTH}(?:,| of)? {_YEAR}", _calendar_date),
-    _form(rf"{_LEAD}{_MONTH}", _calendar_date),
-    _form(rf"{_LEAD}{_YEAR}", _calendar_date),
+    _form(rf"{_YEAR}[-/年](?P<month>[01]?[0-9])(?:[-/月](?P<day>[0-3]?[0-9])t?[0-9]*)?", _YEAR_CUES, _calendar_date),
+    _form(rf"{_DAY} (?:of )?{_MONTH}(?:,? ?{_YEAR})?", _MONTH_CUES, _calendar_date),
+    _form(rf"{_MONTH} (?:the )?{_DAY}(?:, ?| )?{_YEAR}?", _MONTH_CUES, _calendar_date),
+    _form(rf"{_MONTH}(?:,| of)? {_YEAR}", _MONTH_CUES, _calendar_date),
+    _form(rf"{_LEAD}{_MONTH}", _MONTH_CUES, _calendar_date),
+    _form(rf"{_LEAD}{_YEAR}", _YEAR_CUES, _calendar_date),
 ]
 _RELATIVE_FORMS = [
-    _form(rf"(?P<phrase>{'|'.join(_NEAR_DAYS)})(?:['’]s)?", _near_day),
-    _form(rf"{_COUNT} {_UNIT}s? ago", _ago),
-    _form(rf"(?:the last|past) (?:{_COUNT} )?{_UNIT}s?(?! of)", _up_to_today),
-    _form(rf"last {_COUNT} {_UNIT}s", _up_to_today),
-    _form(rf"{_STEP} {_UNIT}(?! of)(?:['’]s)?", _stepped_unit),
-    _form(rf"{_STEP} (?P<weekday>{'|'.join(_WEEKDAYS)})(?:['’]s)?", _stepped_weekday),
-    _form(rf"(?!this ma[yr]){_STEP} {_MONTH}", _stepped_month),
+    _form(rf"(?P<phrase>{'|'.join(_NEAR_DAYS)})(?:['’]s)?", _NEAR_CUES, _near_day),
+    _form(rf"{_COUNT} {_UNIT}s? ago", _UNIT_CUES, _ago),
+    _form(rf"(?:the last|past) (?:{_COUNT} )?{_UNIT}s?(?! of)", _UNIT_CUES, _up_to_today),
+    _form(rf"last {_COUNT} {_UNIT}s", _UNIT_CUES, _up_to_today),
+    _form(rf"{_STEP} {_UNIT}(?! of)(?:['’]s)?", _UNIT_CUES, _stepped_unit),
+    _form(rf"{_STEP} (?P<weekday>{'|'.join(_WEEKDAYS)})(?:['’]s)?", _WEEKDAYS, _stepped_weekday),
+    _form(rf"(?!this ma[yr]){_STEP} {_MONTH}", _MONTH_CUES, _stepped_month),
 ]
