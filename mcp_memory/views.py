@@ -12,6 +12,7 @@ from mcp_memory.records import (
     Hit,
     Memory,
     MemoryPage,
+    Observation,
     Outcome,
     Page,
     PreferenceResult,
@@ -45,6 +46,10 @@ def memory(item: Memory) -> View:
         feedback_reason=item.feedback_reason,
         superseded_by=item.superseded_by,
     )
+
+
+def whole(item: Memory) -> View:
+    return memory(item) | _filled(relations=relations(item.relations))
 
 
 def history(item: Memory) -> list[View]:
@@ -136,6 +141,22 @@ def preferences(result: Preferences) -> View:
         "interaction_count": result.interaction_count,
         **_filled(warnings=list(result.warnings)),
     }
+
+
+def profile(items: Iterable[Memory]) -> View:
+    """Preferences, with the value of each key by context."""
+    listed = [memory(each) for each in items]
+    values: dict[str, View] = {}
+    for each in listed:
+        if key := each["metadata"].get("key"):
+            context = values.setdefault(str(each["metadata"].get("context_tag")), {})
+            context.setdefault(str(key), each["metadata"].get("value") or each["memory"])
+    return {"profile": values, "preferences": listed}
+
+
+def observation(item: Observation) -> View:
+    counted = {"event_id": item.event_id, "status": item.status, "interaction_count": item.interaction_count}
+    return counted | _filled(message=item.message)
 
 
 def project_settings(settings: ProjectSettings) -> View:

@@ -1,0 +1,3 @@
+from mcp_memory.cli import main
+
+main(prog_name="mcp-memory")

@@ -1,0 +1,41 @@
+"""The `mcp-memory` command. A command's module imports only click at its top, so that `--help` appears at once."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from mcp_memory import __version__
+from mcp_memory.errors import McpMemoryError
+
+# Each command, in the order of --help, as module.function.
+_COMMANDS = {
+    "install": "install.install",
+    "uninstall": "install.uninstall",
+    "doctor": "doctor.doctor",
+    "serve": "serve.serve",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, function = _COMMANDS[cmd_name].split(".")
+        command: click.Command = getattr(import_module(f"{__name__}.{module}"), function)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except McpMemoryError as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group("mcp-memory", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="mcp-memory")
+def main() -> None:
+    """One private, local memory that all your MCP clients share."""

@@ -1,0 +1,99 @@
+"""How a tool's arguments are declared, and how what clients really send becomes the declared type.
+
+Each argument has one plain JSON type, since several clients reject unions. Core checks the values.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import cache
+from typing import Any, Literal
+
+from pydantic import TypeAdapter, ValidationError
+
+from mcp_memory.errors import InvalidInputError
+from mcp_memory.records import Json
+
+_SCALARS = {"integer": (int, "a whole number"), "number": (float, "a number"), "boolean": (bool, "true or false")}
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    kind: Literal["string", "time", "integer", "number", "boolean", "object", "array"]
+    description: str = ""
+    required: bool = False
+    options: Sequence[str] = ()
+    items: Json = field(default_factory=lambda: {"type": "string"})
+
+    def schema(self) -> Json:
+        schema = {
+            "type": "string" if self.kind == "time" else self.kind,
+            "description": self.description,
+            "enum": list(self.options),
+            "items": self.items if self.kind == "array" else None,
+        }
+        return {keyword: value for keyword, value in schema.items() if value}
+
+
+def object_of(*required: str, **optional: str) -> Json:
+    """The schema of an array's items: text fields, and optional ones with their types."""
+    properties = {name: {"type": kind} for name, kind in (dict.fromkeys(required, "string") | optional).items()}
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+def input_schema(arguments: Mapping[str, Argument]) -> dict[str, Any]:
+    required = [name for name, each in arguments.items() if each.required]
+    properties = {name: each.schema() for name, each in arguments.items()}
+    return {"type": "object", "properties": properties} | ({"required": required} if required else {})
+
+
+def parsed(given: Json, arguments: Mapping[str, Argument]) -> dict[str, Any]:
+    """Models fill optional arguments with null, so that counts as left out."""
+    for name in given:
+        if name not in arguments:
+            guess = "".join(f" Did you mean {each}?" for each in get_close_matches(name[:60], arguments, 1))
+            raise InvalidInputError(
+                f"Unknown argument {name!r:.60}.{guess} This tool takes: {', '.join(arguments) or 'no arguments'}."
+            )
+    if missing := [name for name, each in arguments.items() if each.required and name not in given]:
+        raise InvalidInputError(f"Missing argument: {', '.join(missing)}.")
+    values = {name: _coerced(value, name, arguments[name]) for name, value in given.items()}
+    return {name: value for name, value in values.items() if value is not None or arguments[name].required}
+
+
+def _coerced(value: object, name: str, argument: Argument) -> object:
+    if value is None or argument.kind == "time":
+        return value
+    if argument.kind == "string":
+        return json.dumps(value) if isinstance(value, int | float) else value
+    if argument.kind in _SCALARS:
+        return None if value == "" else _scalar(value, name, *_SCALARS[argument.kind])
+    if isinstance(value, str) and value:
+        is_one_item = argument.kind == "array" and argument.items["type"] == "string" and value.lstrip()[:1] not in "[{"
+        value = [value] if is_one_item else _decoded(value, name, argument.kind)
+    return [value] if argument.kind == "array" and isinstance(value, dict) and value else value
+
+
+def _scalar(value: object, name: str, kind: type, wanted: str) -> object:
+    if isinstance(value, bool) and kind is not bool:
+        raise InvalidInputError(f"{name} must be {wanted}.")
+    try:
+        return _adapter(kind).validate_python(value)
+    except ValidationError:
+        raise InvalidInputError(f"{name} must be {wanted}, not {value!r:.60}.") from None
+
+
+def _decoded(text: str, name: str, kind: str) -> object:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInputError(f"{name} must be an {kind}, but is text that is not valid JSON: {error}.") from None
+    if not isinstance(value, list | dict | None):
+        raise InvalidInputError(f"{name} must be an {kind}, not {type(value).__name__}.")
+    return value
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[object]:
+    return TypeAdapter(kind)
