@@ -18,17 +18,17 @@ Floats: TypeAlias = NDArray[np.float32]
 Slots: TypeAlias = NDArray[np.intp]
 
 KEYWORD_WEIGHT = 0.6
-KEYWORD_NEARBY = 0.6
-NEIGHBOUR_WEIGHTS = np.array([0.25, 0.25, 0.2, 0.1], np.float32)
+KEYWORD_NEARBY = 0.7
+NEIGHBOUR_WEIGHTS = np.array([0.25, 0.35, 0.25, 0.1], np.float32)
 """For the second turn before, the turn before, the turn after and the second turn after."""
-CHAT_DISCOUNT = 0.25
+CHAT_DISCOUNT = 0.3
 QUESTION_PENALTY = 0.06
 SPEAKER_WEIGHT = 0.15
-DATE_WEIGHT = 0.1
+DATE_WEIGHT = 0.15
 DATE_GAIN = 0.35
 DATE_FADE_DAYS = 7
 WHEN_GAIN = 0.25
-RELATED_WEIGHT = 0.6
+RELATED_WEIGHT = 0.7
 RELATED_LEADERS = 5
 RELATED_DEPTH = 100
 RERANK_WEIGHT = 0.03
