@@ -58,7 +58,7 @@ def read(found: Iterable[tuple[str, Json] | Problem]) -> Iterator[Entry]:
 
 
 def _check_version(version: object) -> None:
-    if str(version) != str(FORMAT_VERSION):
+    if version not in (FORMAT_VERSION, str(FORMAT_VERSION)):
         raise InvalidInputError(
             f"This export has format {version!r:.10}, and this mcp-memory reads format {FORMAT_VERSION}. "
             "Nothing was imported. Upgrade mcp-memory."

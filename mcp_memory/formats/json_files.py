@@ -63,7 +63,7 @@ def in_document(file: TextIO, path: str | None, noun: str = "record") -> Iterato
         yield Problem(
             f"{noun} {number + 1}",
             f"The JSON is damaged here ({cause}), so the rest was not read. "
-            "Mend it (`python -m json.tool FILE` names the line) or pass --encoding, and import again.",
+            "Look for a missing end, a stray comma, NaN or Infinity, or pass --encoding, and import again.",
         )
 
 

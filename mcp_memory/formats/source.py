@@ -22,6 +22,7 @@ _HEAD_CHARACTERS = 2**16
 _HEAD_LINES = 50
 _NOTE_SUFFIXES = (".md", ".markdown")
 _STARTS_JSON = re.compile(r'\s*(\{|\[\s*([{\]"]|null|$))(?![^\n{"]*\]\()')
+_COMMENTED_JSON = re.compile(r'(?:(?:#|//).*\n+)+[\[\s]*\{\s*"')
 _MARKDOWN = re.compile(r" {0,3}(#{1,6} |[-*+] |\d+[.)] |```|---+\s*$|===+\s*$)")
 _ONE_FENCE = re.compile(r"\s*```\w*\s*\n(?:(?!```).*\n)*```\s*")
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -106,7 +107,8 @@ def _identify(path: Path, opener: Callable[[Path], TextIO]) -> tuple[str, Reader
     filled = [line for line in lines if line.strip()]
     if path.suffix.lower() in _NOTE_SUFFIXES and any(map(_MARKDOWN.match, lines)):
         return "Markdown", partial(_note, path, opener)  # A note can quote JSON, or open with the word Memory.
-    if _STARTS_JSON.match(head) or 2 * sum(line.startswith('{"') for line in filled) >= max(len(filled), 1):
+    mostly_objects = 2 * sum(line.startswith('{"') for line in filled) >= max(len(filled), 1)
+    if _STARTS_JSON.match(head) or _COMMENTED_JSON.match(head) or mostly_objects:
         return _json(partial(opener, path), is_indented=bool(filled) and filled[0].strip() == "{")
     return _text(path, opener, lines)
 

@@ -88,6 +88,11 @@ def test_damaged_json_gives_what_came_before_and_quotes_nothing(parse, ending):
     assert "hunter" not in result.problems[0].cause
 
 
+def test_json_under_a_comment_is_not_taken_for_a_note(parse):
+    result = parse("# Exported on Monday\n" + MEM0["hosted, indented"])
+    assert (result.texts, result.places[0]) == ([], "line 1")
+
+
 def test_server_memory_gives_each_observation_its_entity_and_each_relation_a_memory(parse):
     result = parse(
         as_lines(
