@@ -14,6 +14,9 @@ _COMMANDS = {
     "uninstall": "install.uninstall",
     "doctor": "doctor.doctor",
     "serve": "serve.serve",
+    "import": "transfer.import_",
+    "export": "transfer.export",
+    "reembed": "transfer.reembed",
 }
 
 
