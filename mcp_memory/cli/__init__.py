@@ -17,6 +17,9 @@ _COMMANDS = {
     "import": "transfer.import_",
     "export": "transfer.export",
     "reembed": "transfer.reembed",
+    "import": "transfer.import_",
+    "export": "transfer.export",
+    "reembed": "transfer.reembed",
 }
 
 

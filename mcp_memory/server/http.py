@@ -11,15 +11,17 @@ from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
-from starlette.responses import JSONResponse
-from starlette.routing import BaseRoute, Route
+from starlette.responses import JSONResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
 
 from mcp_memory import __version__
 from mcp_memory.core.memory import AsyncMemory
 from mcp_memory.errors import ConfigurationError
 from mcp_memory.rules.inputs import MAX_REQUEST_BYTES
+from mcp_memory.server.dashboard import dashboard_routes
 from mcp_memory.server.guard import KeyCheck, OriginCheck, is_loopback
 from mcp_memory.server.protocol import mcp_server
+from mcp_memory.server.rest import rest_app
 
 
 def http_app(memory: AsyncMemory) -> Starlette:
@@ -36,6 +38,9 @@ def http_app(memory: AsyncMemory) -> Starlette:
     routes: list[BaseRoute] = [
         Route("/health", _health),
         Route("/mcp", StreamableHTTPASGIApp(sessions), methods=["POST"]),
+        Route("/mcp", Response(status_code=405, headers={"Allow": "POST"})),  # There is no stream to listen to.
+        *dashboard_routes(),
+        Mount("", rest_app()),
     ]
     origins = [each.rstrip("/").lower() for each in settings.allowed_origins]
     guards = [

@@ -1,0 +1,7 @@
+"""The dashboard."""
+
+from starlette.routing import BaseRoute
+
+
+def dashboard_routes() -> list[BaseRoute]:
+    return []
