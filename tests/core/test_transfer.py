@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -363,6 +364,14 @@ async def test_reembed_first_finishes_the_erasure_that_a_crash_left_even_if_no_m
     assert await moved.reembed() == 0
     await moved.add("Sails")
     assert await texts(moved) == ["Sails"]
+
+
+async def test_reembed_needs_neither_the_old_model_nor_its_width(memory):
+    await memory.add("Keeps bees")
+    with memory._space.writing():
+        bulk.rewrite(memory._space.store, lambda row: replace(row, vectors=row.vectors[:, :8]), 8, "a lost model")
+    assert await memory.reembed() == 1
+    assert (await memory.search("Keeps bees", threshold=0.5)).results
 
 
 async def test_a_model_that_does_not_load_leaves_the_store_as_it_was(memory, folder):
