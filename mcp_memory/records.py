@@ -226,6 +226,30 @@ class Entity:
 
 
 @dataclass(frozen=True, slots=True)
+class Stats:
+    memories: int
+    """Those that are neither expired nor retired. `preferences`, `by_category` and `by_day` count among them."""
+    expired: int
+    retired: int
+    preferences: int
+    by_category: Mapping[str, int]
+    """Largest first. A memory can be in several categories, or in none."""
+    by_day: Mapping[date, int]
+    """By the UTC day of `created_at`, oldest first."""
+    disk_bytes: int | None
+    """Of the whole data folder. None for a bound key, and for a store in a bucket."""
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """A relation, and the memory that holds it."""
+
+    relation: Relation
+    memory_id: str
+    scope: Scope
+
+
+@dataclass(frozen=True, slots=True)
 class Event:
     id: str
     kind: EventKind

@@ -10,6 +10,7 @@ from mcp_memory.records import (
     Entity,
     Event,
     Hit,
+    Link,
     Memory,
     MemoryPage,
     Observation,
@@ -20,6 +21,7 @@ from mcp_memory.records import (
     ProjectSettings,
     Relation,
     SearchResult,
+    Stats,
 )
 
 View = dict[str, Any]
@@ -104,6 +106,22 @@ def page(result: Page[Any], results: Iterable[View]) -> View:
 
 def relations(items: Iterable[Relation]) -> list[View]:
     return [asdict(each) for each in items]
+
+
+def link(item: Link) -> View:
+    return {**asdict(item.relation), "memory_id": item.memory_id, **item.scope.named()}
+
+
+def stats(item: Stats) -> View:
+    return {
+        "memories": item.memories,
+        "expired": item.expired,
+        "retired": item.retired,
+        "preferences": item.preferences,
+        "by_category": dict(item.by_category),
+        "by_day": {day.isoformat(): count for day, count in item.by_day.items()},
+        **({} if item.disk_bytes is None else {"disk_bytes": item.disk_bytes}),
+    }
 
 
 def entity(item: Entity) -> View:

@@ -16,6 +16,7 @@ from mcp_memory.core.editing import Editing
 from mcp_memory.core.exports import Exporting
 from mcp_memory.core.finding import Finding
 from mcp_memory.core.forgetting import Forgetting
+from mcp_memory.core.insights import Insights
 from mcp_memory.core.keys import KeyRing
 from mcp_memory.core.observing import Observing
 from mcp_memory.core.part import reads
@@ -32,7 +33,9 @@ from mcp_memory.settings import Settings
 _NOW = partial(datetime.now, UTC)
 
 
-class AsyncMemory(Adding, Finding, Editing, Forgetting, Preferring, Observing, Exporting, Project, KeyRing, Transfer):
+class AsyncMemory(
+    Adding, Finding, Editing, Forgetting, Preferring, Observing, Exporting, Insights, Project, KeyRing, Transfer
+):
     """A store of memories.
 
         async with AsyncMemory() as memory:
