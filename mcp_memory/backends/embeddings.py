@@ -76,6 +76,8 @@ class Embedder:
             return TextEmbedding(self.name, str(self._cache), specific_model_path=str(folder))
         if self._choice == DEFAULT_EMBEDDING_MODEL:
             _register(self._choice, 384, "onnx/model_quantized.onnx")
+            # For this model and one short text, more threads gain nothing, and they spin while they wait.
+            return TextEmbedding(self._choice, str(self._cache), threads=1)
         return TextEmbedding(self._choice, str(self._cache))
 
     def _translated(self) -> Any:

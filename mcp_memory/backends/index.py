@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
@@ -36,6 +36,7 @@ class Index:
         self._stamp: Hashable | None = None
         self._written_bytes = 0
         self._lock = threading.RLock()
+        self._loading = threading.Lock()
 
     @property
     def nbytes(self) -> int:
@@ -44,13 +45,24 @@ class Index:
 
     @contextmanager
     def matching(self, selection: Selection) -> Iterator[Iterator[Match]]:
-        """The selection in each partition that it can touch. Use each match before taking the next."""
+        """The selection in each partition that it can touch. Use each match before taking the next. Do not nest."""
+        named = selection.users()
+        if named is not None and len(named) == 1 and not self._partitions.keys() >= named:
+            # Before taking the lock, so that a large partition does not hold up the users who are loaded.
+            with self._loading:
+                self._partition(*named)
         with self._lock:
             self.refresh()
-            users: Iterable[str | None] | None = selection.users()
+            users: Iterable[str | None] | None = named
             if users is None:
                 users = selection.among([each.scope for each in self.scopes()])
             yield (_match(self._partition(user), selection) for user in users)
+
+    def known_speakers(self, selection: Selection) -> list[str]:
+        """Those of the users that the selection names, as far as they are loaded."""
+        with self._lock:
+            loaded = (self._partitions[user] for user in selection.users() or () if user in self._partitions)
+            return [speaker for partition in loaded for speaker in partition.speakers]
 
     def scopes(self) -> list[ScopeSummary]:
         """Every combination of ids in use. This reads the whole table's id columns, once for each version."""
@@ -97,11 +109,7 @@ class Index:
             self._partitions.clear()  # The folder was emptied, or restored from a backup.
         count = snapshot.count()
         if self._partitions:
-            changes = changes_since(snapshot, self._version, self._count, self._partitions)
-            if changes.remaining is not None:
-                for partition in self._partitions.values():
-                    partition.remove([each for each in partition.ids if each not in changes.remaining])
-            self._put(changes.written)
+            self._put(_drop_deleted(self._partitions, snapshot, self._version, self._count))
         self._advance(snapshot.version, count)
 
     def _advance(self, version: int, count: int) -> None:
@@ -118,15 +126,29 @@ class Index:
             self._evict()
 
     def _partition(self, user_id: str | None) -> Partition:
-        if user_id not in self._partitions:
-            self._partitions[user_id] = self._store.read(partial(self._load, user_id))
+        with self._lock:
+            if user_id in self._partitions:
+                self._partitions.move_to_end(user_id)
+                return self._partitions[user_id]
+        version, count, rows = self._store.read(
+            lambda snapshot: (snapshot.version, snapshot.count(), rows_of(self._store, snapshot, user_id))
+        )
+        partition = Partition(rows)
+        with self._lock:
+            if self.refresh() != version:
+                self._store.read(partial(self._catch_up_with, user_id, partition, version, count))
+            self._partitions[user_id] = partition
             self._evict()
-        self._partitions.move_to_end(user_id)
-        return self._partitions[user_id]
+        return partition
 
-    def _load(self, user_id: str | None, snapshot: Snapshot) -> Partition:
-        self._catch_up(snapshot)
-        return Partition(rows_of(snapshot, user_id))
+    def _catch_up_with(self, user_id: str | None, loaded: Partition, version: int, count: int, now: Snapshot) -> None:
+        """Brings a partition that began to load at `version` level with the others."""
+        self._catch_up(now)
+        if now.version < version:
+            loaded.remove(list(loaded.ids))
+            version = count = 0
+        for row in _drop_deleted({user_id: loaded}, now, version, count):
+            loaded.put(row)
 
     def _evict(self) -> None:
         """Drops the least recently used. The last one stays even if it alone is over the budget."""
@@ -134,6 +156,15 @@ class Index:
         excess = self.nbytes - self._budget
         while excess > 0 and len(self._partitions) > 1:
             excess -= _PARTITION_BYTES + self._partitions.popitem(last=False)[1].nbytes
+
+
+def _drop_deleted(partitions: Mapping[str | None, Partition], now: Snapshot, version: int, count: int) -> list[Row]:
+    """Removes what was deleted after `version`, and returns what was written."""
+    changes = changes_since(now, version, count, partitions)
+    if changes.remaining is not None:
+        for partition in partitions.values():
+            partition.remove([each for each in partition.ids if each not in changes.remaining])
+    return changes.written
 
 
 def _match(partition: Partition, selection: Selection) -> Match:

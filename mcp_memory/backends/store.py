@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from operator import methodcaller
 from typing import NamedTuple, TypeVar
 
 from mcp_memory.backends import rows
@@ -15,6 +16,7 @@ T = TypeVar("T")
 
 # A position is the version that first stored the row, then the row's place in that commit.
 _POSITION_BITS = 24
+_PIECE_ROWS = 4096
 
 
 class ScopeSummary(NamedTuple):
@@ -98,8 +100,18 @@ class Store:
             )
 
 
-def rows_of(snapshot: Snapshot, user_id: str | None) -> Iterator[Row]:
-    return rows.from_arrow(snapshot.select(_owned_by([user_id])))
+def rows_of(store: Store, snapshot: Snapshot, user_id: str | None) -> Iterator[Row]:
+    """The rows that the user has in the snapshot, as they are now or were then.
+
+    Many rows are read lazily, in pieces: at once they would take twice the memory, and keep it.
+    """
+    owned = _owned_by([user_id])
+    if (first := snapshot.select(owned, limit=_PIECE_ROWS)).num_rows < _PIECE_ROWS:
+        return rows.from_arrow(first)
+    positions = sorted(snapshot.select(owned, ["position"])["position"].to_pylist())
+    pieces = (positions[start : start + _PIECE_ROWS] for start in range(0, len(positions), _PIECE_ROWS))
+    spans = (f"position >= {piece[0]:d} AND position <= {piece[-1]:d} AND {owned}" for piece in pieces)
+    return (row for span in spans for row in rows.from_arrow(store.read(methodcaller("select", span))))
 
 
 def changes_since(snapshot: Snapshot, version: int, count: int, users: Collection[str | None]) -> Changes:

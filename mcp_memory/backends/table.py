@@ -80,7 +80,7 @@ class Snapshot:
         value = None if self._handle is None else (self._handle.schema.metadata or {}).get(name.encode())
         return None if value is None else str(value.decode())
 
-    def select(self, where: str | None = None, columns: Sequence[str] | None = None) -> Arrow:
+    def select(self, where: str | None = None, columns: Sequence[str] | None = None, limit: int | None = None) -> Arrow:
         if self._handle is None:
             import pyarrow as pa
 
@@ -90,7 +90,7 @@ class Snapshot:
             query = query.where(where)
         if columns is not None:
             query = query.select(list(columns))
-        return query.limit(None).to_arrow()
+        return query.limit(limit).to_arrow()
 
 
 class Table:
