@@ -56,6 +56,17 @@ class Embedder:
             (vector,) = self._model.query_embed([text])
         return _unit(vector)
 
+    def legibility(self, text: str) -> float:
+        """The share of the text that the model has tokens for. An English model has none for most of Chinese."""
+        if text.isascii():
+            return 1.0
+        self.load()
+        with self._translated():
+            encoded = self._model.model.tokenizer.encode(text, add_special_tokens=False)
+        sizes = [end - start for start, end in encoded.offsets]
+        unknown = sum(size for size, token in zip(sizes, encoded.tokens, strict=True) if token in ("[UNK]", "<unk>"))
+        return float(1 - unknown / (sum(sizes) or 1))
+
     def embed_all(self, texts: Sequence[str]) -> Floats:
         return np.stack([self.embed(text) for text in texts])
 

@@ -22,7 +22,7 @@ from mcp_memory.records import (
     ScopeMatch,
     SearchResult,
 )
-from mcp_memory.rules import graph, inputs, ranking, words
+from mcp_memory.rules import graph, inputs, ranking, speakers, words
 from mcp_memory.rules.filters import Mask
 from mcp_memory.rules.ranking import Ranked
 from mcp_memory.rules.scopes import Selection
@@ -86,10 +86,12 @@ class Finding(Part):
         project = space.project()
         criteria = project.retrieval_criteria if use_criteria else ()
         depth = max(top_k, ranking.RERANK_DEPTH if rerank else 0, ranking.CRITERIA_DEPTH if criteria else 0)
-        asked = ranking.Query(query, space.now(), cache(space.embedder.embed_query), keyword_search)
+        embed, legibility = cache(space.embedder.embed_query), space.embedder.legibility(query)
+        asked = ranking.Query(query, space.now(), embed, keyword_search, legibility)
         notes = self._notes(selection, project, enable_graph)
 
-        space.embedder.load()  # Not while holding the index, which calls that need no model use too.
+        # The text that the ranker will most likely ask for, embedded while other calls can still use the index.
+        embed(speakers.named_in(query, space.index.known_speakers(selection), lambda _: False).rest)
         ranked: list[Ranked] = []
         with space.index.matching(selection) as matches:
             for match in matches:

@@ -27,7 +27,7 @@ _NEAR_DAYS = {
 
 _MONTH = rf"(?P<month>{'|'.join(MONTHS)}|(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\b\.?)"
 _DAY = r"(?P<day>[0-3]?[0-9])(?:st|nd|rd|th)?"
-_YEAR = r"(?P<year>(?:19|20)[0-9][0-9])"
+_YEAR = r"(?P<year>(?:19|20)[0-9][0-9])(?:['’]s)?"
 _COUNT = rf"(?P<count>[0-9]{{1,3}}|{'|'.join(_COUNTS)})"
 _STEP = rf"(?P<step>{'|'.join(_STEPS)})"
 _UNIT = r"(?P<unit>day|weekend|week|month|year)"
@@ -57,6 +57,7 @@ def periods(text: str, today: date) -> list[Period]:
     cues = _CUES.intersection(_WORD.findall(text))
     if not cues:
         return []
+    text = " ".join(text.split())
     return list(_found(_CALENDAR_FORMS, text, cues, today)) or list(_found(_RELATIVE_FORMS, text, cues, today))
 
 
@@ -128,7 +129,7 @@ def _stepped_unit(parts: dict[str, str], today: date) -> Period:
 
 def _stepped_weekday(parts: dict[str, str], today: date) -> Period:
     ahead = _WEEKDAYS.index(parts["weekday"]) - today.weekday()
-    return _whole("day", today + timedelta(days=_steps_to(ahead, 7, parts["step"])))
+    return _whole("day", today + timedelta(days=_steps_to(ahead, 7, parts.get("step", "this"))))
 
 
 def _stepped_month(parts: dict[str, str], today: date) -> Period:
@@ -188,6 +189,6 @@ _RELATIVE_FORMS = [
     _form(rf"(?:the last|past) (?:{_COUNT} )?{_UNIT}s?(?! of)", _UNIT_CUES, _up_to_today),
     _form(rf"last {_COUNT} {_UNIT}s", _UNIT_CUES, _up_to_today),
     _form(rf"{_STEP} {_UNIT}(?! of)(?:['’]s)?", _UNIT_CUES, _stepped_unit),
-    _form(rf"{_STEP} (?P<weekday>{'|'.join(_WEEKDAYS)})(?:['’]s)?", _WEEKDAYS, _stepped_weekday),
+    _form(rf"(?:{_STEP}|on) (?P<weekday>{'|'.join(_WEEKDAYS)})(?:['’]s)?", _WEEKDAYS, _stepped_weekday),
     _form(rf"(?!this ma[yr]){_STEP} {_MONTH}", _MONTH_CUES, _stepped_month),
 ]

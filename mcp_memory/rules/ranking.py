@@ -28,7 +28,7 @@ DATE_WEIGHT = 0.15
 DATE_GAIN = 0.35
 DATE_FADE_DAYS = 7
 WHEN_GAIN = 0.25
-RELATED_WEIGHT = 0.7
+RELATED_WEIGHT = 0.8
 RELATED_LEADERS = 5
 RELATED_DEPTH = 100
 RERANK_WEIGHT = 0.03
@@ -67,6 +67,8 @@ class Query:
     now: datetime
     embed: Callable[[str], Floats]
     use_keywords: bool = True
+    legibility: float = 1.0
+    """The share of the text that the embedding model can read. For the rest, keywords take over its weight."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +101,9 @@ def rank(corpus: Corpus, visible: Mask, query: Query, depth: int) -> list[Ranked
     text = named.rest if about.any() else query.text
     signals = {"semantic": corpus.cosines(query.embed(text))}
     if query.use_keywords:
-        signals["keywords"] = KEYWORD_WEIGHT * keyword_match(corpus, visible, words.terms(text))
+        signals["semantic"] *= query.legibility
+        weight = KEYWORD_WEIGHT + 1 - query.legibility
+        signals["keywords"] = weight * keyword_match(corpus, visible, words.terms(text))
     if corpus.flags("is_turn").any():
         signals["neighbours"] = neighbour_lift(corpus, visible, _total(signals))
         signals["chat"] = chat_discount(corpus, _total(signals))
@@ -110,7 +114,7 @@ def rank(corpus: Corpus, visible: Mask, query: Query, depth: int) -> list[Ranked
         signals["date"] = date_match(corpus, periods, query.now.date()) * (DATE_WEIGHT + DATE_GAIN * relevance)
     elif dates.asks_when(text):
         signals["date"] = WHEN_GAIN * relevance * corpus.flags("names_a_day").astype(np.float32)
-    signals["related"] = related_facts(corpus, visible, _total(signals))
+    signals["related"] = related_facts(corpus, visible, _total(signals), signals["semantic"])
     signals["feedback"] = corpus.floats("lift")
     best = best_slots(_total(signals), visible, depth)
     amounts = zip(*(each[best].tolist() for each in signals.values()), strict=True)
@@ -186,14 +190,18 @@ def date_match(corpus: Corpus, periods: Sequence[dates.Period], today: date) -> 
     return closeness
 
 
-def related_facts(corpus: Corpus, visible: Mask, scores: Floats) -> Floats:
-    """A second hop: moves a fact up towards one of the best facts, never past it, as far as the two are alike."""
+def related_facts(corpus: Corpus, visible: Mask, scores: Floats, semantic: Floats) -> Floats:
+    """A second hop: moves a fact up towards one of the best facts, never past it, as far as the two are alike.
+
+    It makes up only for a gap in meaning, or look-alikes would share in a match on a code, a name or a date.
+    """
     lift = np.zeros_like(scores)
     facts = np.array(best_slots(scores, visible & ~corpus.flags("is_turn"), RELATED_DEPTH), np.intp)
     if len(facts):
-        vectors, own = corpus.first_vectors(facts), scores[facts]
+        leaders, vectors = facts[:RELATED_LEADERS, None], corpus.first_vectors(facts)
         alike = np.vecdot(vectors[:RELATED_LEADERS, None], vectors)
-        lift[facts] = RELATED_WEIGHT * (alike * np.maximum(own[:RELATED_LEADERS, None] - own, 0)).max(0, initial=0)
+        gaps = np.minimum(scores[leaders] - scores[facts], semantic[leaders] - semantic[facts])
+        lift[facts] = RELATED_WEIGHT * (alike * np.maximum(gaps, 0)).max(axis=0, initial=0)
     return lift
 
 

@@ -40,7 +40,8 @@ _IRREGULAR = {
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 # To `re`, the vowel signs of India's scripts are no letters.
 _LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"
-_TOKEN = re.compile(rf"([{_UNSPACED}]+)|({_LETTER}+)")
+_EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
+_TOKEN = re.compile(rf"([{_UNSPACED}]+|[{_EMOJI}])|({_LETTER}+)")
 _SPACED_LETTER = re.compile(_LETTER)
 _ASCII_WORD = re.compile("[a-z0-9]+")
 # Accents, and the vowel points of Hebrew and Arabic: people leave them out as they type.
