@@ -1,11 +1,14 @@
 """The `mcp-memory` command. A command's module imports only click at its top, so that `--help` appears at once."""
 
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
 import click
 
 from mcp_memory import __version__
+from mcp_memory.cli.terminal import harmless
 from mcp_memory.errors import McpMemoryError
 
 # Each command, in the order of --help, as module.function.
@@ -14,12 +17,22 @@ _COMMANDS = {
     "uninstall": "install.uninstall",
     "doctor": "doctor.doctor",
     "serve": "serve.serve",
+    "ui": "ui.ui",
+    "add": "adding.add",
+    "search": "finding.search",
+    "list": "finding.list_",
+    "show": "finding.show",
+    "delete": "forgetting.delete",
+    "forget": "forgetting.forget",
+    "preferences": "preferences.preferences",
+    "context": "context.context",
+    "events": "events.events",
+    "stats": "stats.stats",
     "import": "transfer.import_",
     "export": "transfer.export",
     "reembed": "transfer.reembed",
-    "import": "transfer.import_",
-    "export": "transfer.export",
-    "reembed": "transfer.reembed",
+    "keys": "keys.keys",
+    "completion": "completion.completion",
 }
 
 
@@ -38,10 +51,13 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except McpMemoryError as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(harmless(str(error))) from error
 
 
 @click.group("mcp-memory", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="mcp-memory")
 def main() -> None:
     """One private, local memory that all your MCP clients share."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # On Windows a pipe has a legacy code page, in which most alphabets cannot be written.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

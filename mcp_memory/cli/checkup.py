@@ -33,10 +33,11 @@ async def findings() -> AsyncIterator[Finding]:
     except McpMemoryError as error:
         yield Finding("FAIL", "Settings", str(error))
         return
-    yield await _check("Folder", anyio.to_thread.run_sync(_write_to_folder, settings))
+    if not settings.uri:
+        yield await _check("Folder", anyio.to_thread.run_sync(_write_to_folder, settings))
     yield await _check("Model", anyio.to_thread.run_sync(_load_model, settings))
     yield await _check("Store", _read_store(settings))
-    yield Finding("ok", "Keys", _describe_keys(settings))
+    yield await _check_keys(settings)
     for client in CLIENTS.values():
         try:
             for finding in await _check_client(client, settings):
@@ -81,10 +82,18 @@ async def _read_store(settings: Settings) -> str:
     return f"{settings.uri or 'the local store'} opens and reads"
 
 
-def _describe_keys(settings: Settings) -> str:
-    http = f"HTTP asks for {KEY_VARIABLE}" if settings.api_key else f"{KEY_VARIABLE} is not set"
+async def _check_keys(settings: Settings) -> Finding:
+    try:
+        memory = AsyncMemory(settings)
+        required, stored = await memory.requires_key(), await memory.list_keys()
+    except McpMemoryError as error:
+        return Finding("FAIL", "Keys", str(error))
+    accepted = [*([KEY_VARIABLE] if settings.api_key else []), *([f"{len(stored)} stored"] if stored else [])]
+    if required and not accepted:
+        return Finding("note", "Keys", "HTTP asks for a key, but all are revoked. Run: mcp-memory keys create NAME")
+    http = f"HTTP asks for a key ({', '.join(accepted)})" if required else "HTTP asks for no key"
     extraction = "extraction is on and has a key" if settings.extraction else "extraction is off and needs no key"
-    return f"{http}; {extraction}"
+    return Finding("ok", "Keys", f"{http}; {extraction}")
 
 
 async def _check_client(client: ClientApp, settings: Settings) -> list[Finding]:
@@ -104,11 +113,15 @@ async def _check_client(client: ClientApp, settings: Settings) -> list[Finding]:
 def _remarks(entry: Entry, settings: Settings) -> list[str]:
     """Why a server that works may still seem to have forgotten everything."""
     remarks = ["It is switched off in the client."] if entry.get("disabled") else []
-    folder = strings_in(entry, "env").get("MCP_MEMORY_DIR")
-    if folder:
-        differs = Settings(dir=folder).dir != settings.dir
+    env = strings_in(entry, "env")
+    theirs = env.get("MCP_MEMORY_URI") or env.get("MCP_MEMORY_DIR")
+    if url_of(entry):
+        differs = False
+    elif settings.uri or env.get("MCP_MEMORY_URI"):
+        differs = theirs != settings.uri
     else:
-        differs = "dir" in settings.model_fields_set and not url_of(entry)
+        differs = Settings(dir=theirs).dir != settings.dir if theirs else "dir" in settings.model_fields_set
     if differs:
-        remarks.append(f"It keeps its memories in {folder or 'the default folder'}, and this shell in {settings.dir}.")
+        ours = settings.uri or settings.dir
+        remarks.append(f"It keeps its memories in {theirs or 'the default folder'}, and this shell in {ours}.")
     return remarks

@@ -2,12 +2,14 @@
 
 import click
 
+from mcp_memory.cli.terminal import harmless
+
 _STYLES = {"ok": "green", "note": "yellow", "FAIL": "bold red"}
 
 
 @click.command()
 def doctor() -> None:
-    """Check the folder, model, store, keys and each client's registration."""
+    """Check the store, model, keys and each client's set-up."""
     import anyio
 
     if failures := anyio.run(_report):
@@ -26,6 +28,6 @@ async def _report() -> int:
     failures = 0
     async for finding in findings():
         verdict = (f"{finding.verdict:<6}", _STYLES[finding.verdict])
-        console.print(Text.assemble(verdict, (f"{finding.subject}: ", "bold"), finding.detail))
+        console.print(Text.assemble(verdict, (harmless(f"{finding.subject}: "), "bold"), harmless(finding.detail)))
         failures += finding.verdict == "FAIL"
     return failures

@@ -136,6 +136,8 @@ def _add_hook(name: str, registration: Registration, config: ConfigFile) -> None
     client = CLIENTS["claude-code"]
     server = our_servers(ConfigFile(client.config_path()), client).get(name, {})
     env = ONE_PERSON | strings_in(server, "env") | registration.env
+    if "MCP_MEMORY_URI" in env:
+        env.pop("MCP_MEMORY_DIR", None)  # As a flag it would win over the bucket.
     hook.add_hook(config, registration.program, env)
     if inherited := sorted(env.keys() - hook.FLAGS.keys()):
         click.echo(f"A hook cannot set variables. Export these wherever you start Claude Code: {', '.join(inherited)}")

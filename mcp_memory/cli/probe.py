@@ -31,7 +31,7 @@ async def probe_server(entry: Entry) -> str:
 
 
 async def probe_hook(entry: Entry) -> str:
-    command = command_of(entry)
+    command = [*command_of(entry), "--no-log"]  # No model reads this run.
     try:
         with anyio.fail_after(_TIMEOUT_SECONDS):
             result = await anyio.run_process(command, stdin=subprocess.DEVNULL, check=False)

@@ -1,0 +1,82 @@
+"""`mcp-memory delete` and `forget`. They ask between two runs, as Ctrl+C cannot end a question in an event loop."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mcp_memory.cli import options, terminal
+
+if TYPE_CHECKING:
+    from mcp_memory.records import MemoryPage
+
+_EXAMPLES = 5
+_NAME_A_SCOPE = "Name whose: give --user-id, --agent-id, --app-id or --run-id. Desktop clients use --user-id default."
+
+
+@click.command()
+@click.argument("memory_ids", metavar="[ID]...", nargs=-1)
+@click.option("--all", "all_matches", is_flag=True, help="Delete what `list --include-expired` shows for the options.")
+@options.selection_options
+@options.yes_option
+@options.json_option
+@options.folder_option
+def delete(
+    memory_ids: tuple[str, ...], all_matches: bool, yes: bool, as_json: bool, folder: str | None, **asked: Any
+) -> None:
+    """Delete memories by id, or all that match.
+
+    A memory takes its history with it, and the memories that it retired.
+    """
+    if bool(memory_ids) == all_matches or (memory_ids and any(asked.values())):
+        raise click.UsageError("Give either the ids of memories, or --all with the options that select them.")
+    if memory_ids:
+        return _report(options.run(lambda memory: memory.delete_many(memory_ids), folder), as_json)
+    if not terminal.owners(asked):
+        raise click.UsageError(_NAME_A_SCOPE)
+    asked["filters"] = options.filters_of(asked["filters"], asked.pop("categories"))
+    if not yes:
+        doomed = _preview(folder, **asked)
+        if not doomed.count:
+            return _report(0, as_json)
+        _confirm(f"Delete {terminal.memories(doomed.count)} of {terminal.owners(asked)}?")
+    return _report(options.run(lambda memory: memory.delete_all(**asked), folder), as_json)
+
+
+@click.command()
+@options.scope_options
+@options.yes_option
+@options.json_option
+@options.folder_option
+def forget(yes: bool, as_json: bool, folder: str | None, **ids: Any) -> None:
+    """Erase a user, agent, app or run from the store.
+
+    Every memory, preference, job and export that carries all the ids given goes, whatever its other ids.
+    """
+    if not terminal.owners(ids):
+        raise click.UsageError(_NAME_A_SCOPE)
+    if not yes:
+        doomed = _preview(folder, scope_match="broad", **ids)
+        _confirm(f"Erase {terminal.owners(ids)}, with {terminal.memories(doomed.count)} and any jobs and exports?")
+    _report(options.run(lambda memory: memory.delete_entities(**ids), folder), as_json)
+
+
+def _preview(folder: str | None, **asked: Any) -> "MemoryPage":
+    doomed = options.run(lambda memory: memory.get_all(include_expired=True, page_size=_EXAMPLES, **asked), folder)
+    terminal.note(*doomed.warnings, *(f"  {terminal.excerpt(each.memory, 76)}" for each in doomed.results))
+    if doomed.count > _EXAMPLES:
+        terminal.note(f"  and {doomed.count - _EXAMPLES:,} more")
+    return doomed
+
+
+def _confirm(question: str) -> None:
+    try:
+        click.confirm(f"{terminal.harmless(question)} This cannot be undone.", abort=True, err=True)
+    except click.Abort as error:
+        raise click.ClickException("Nothing was deleted. Answer y, or pass --yes.") from error
+
+
+def _report(deleted: int, as_json: bool) -> None:
+    if as_json:
+        terminal.print_json({"deleted": deleted})
+    else:
+        terminal.say(f"Deleted {terminal.memories(deleted)}.")

@@ -1,0 +1,93 @@
+"""`mcp-memory keys`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mcp_memory.cli import options, terminal
+
+if TYPE_CHECKING:
+    from mcp_memory.core.memory import AsyncMemory
+    from mcp_memory.records import ApiKey
+    from mcp_memory.views import View
+
+
+@click.group()
+def keys() -> None:
+    """Create, list and revoke the keys of the HTTP server."""
+
+
+@keys.command()
+@click.argument("name")
+@options.id_option("user", "Let the key reach only this user's memories.")
+@options.id_option("app", "Let it reach only this app's.")
+@click.option("--read-only", is_flag=True, help="Let it change nothing.")
+@click.option("--rate-limit", type=int, metavar="N", help="The most requests a minute, in each server process.")
+@options.json_option
+@options.with_memory
+async def create(memory: "AsyncMemory", as_json: bool, **fields: Any) -> None:
+    """Make a key, and print its secret this once.
+
+    NAME says what the key is for. The secret is alone on standard output, for a script to capture.
+    """
+    was_open = not await memory.requires_key()
+    key, secret = await memory.create_key(**fields)
+    if as_json:
+        terminal.print_json(_view(key) | {"secret": secret})
+    else:
+        terminal.say(secret)
+    terminal.note(f"Made the key {key.id}: {_reach(key)}. Keep its secret, which cannot be shown again.")
+    if was_open:
+        terminal.note("From now on the HTTP server and its dashboard ask for a key. Clients on stdio need none.")
+
+
+@keys.command("list")
+@options.json_option
+@options.with_memory
+async def list_(memory: "AsyncMemory", as_json: bool) -> None:
+    """List the keys, without their secrets."""
+    stored = await memory.list_keys()
+    if as_json:
+        terminal.print_json({"results": [_view(each) for each in stored]})
+    else:
+        terminal.print_table(
+            [
+                {"ID": each.id, "Made": each.created_at.date(), "Name": each.name, "Access": _reach(each)}
+                for each in stored
+            ]
+        )
+    await _note_the_rest(memory)
+
+
+@keys.command()
+@click.argument("key_id", metavar="ID")
+@options.with_memory
+async def revoke(memory: "AsyncMemory", key_id: str) -> None:
+    """End a key, from its next request on."""
+    await memory.revoke_key(key_id)
+    terminal.say(f"Revoked the key {key_id}.")
+    await _note_the_rest(memory)
+
+
+async def _note_the_rest(memory: "AsyncMemory") -> None:
+    if memory.settings.api_key:
+        terminal.note("A server that has this shell's MCP_MEMORY_API_KEY also takes that as a key.")
+    elif not await memory.requires_key():
+        terminal.note("There are no keys, so the HTTP server asks for none and listens on this machine only.")
+    elif not await memory.list_keys():
+        terminal.note("No key is left, and the HTTP server still asks for one. Run: mcp-memory keys create NAME")
+
+
+def _reach(key: "ApiKey") -> str:
+    parts = [
+        terminal.owners(asdict(key.access)) or "all memories",
+        "read-only" if key.access.read_only else "read and write",
+        *([f"{key.rate_limit:,} requests a minute"] if key.rate_limit else []),
+    ]
+    return ", ".join(parts)
+
+
+def _view(key: "ApiKey") -> "View":
+    made = key.created_at.isoformat()
+    return {"id": key.id, "name": key.name, **asdict(key.access), "rate_limit": key.rate_limit, "created_at": made}

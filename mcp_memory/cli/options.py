@@ -1,0 +1,100 @@
+"""The options that several commands share, and how a short command gets at the store."""
+
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from functools import reduce, wraps
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from mcp_memory.core.memory import AsyncMemory
+
+T = TypeVar("T")
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def run(work: "Callable[[AsyncMemory], Awaitable[T]]", folder: str | None) -> T:
+    """Matching is broad unless a setting says otherwise, so that a person sees what their desktop clients see."""
+    import anyio
+
+    from mcp_memory import AsyncMemory, Settings
+
+    settings = Settings(dir=folder, uri=None) if folder else Settings()
+    if "scope_match" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"scope_match": "broad"})
+
+    async def opened() -> T:
+        memory = AsyncMemory(settings)  # Without `async with`, which would load the model and start on queued jobs.
+        try:
+            return await work(memory)
+        finally:
+            await memory.aclose()
+
+    return anyio.run(opened)
+
+
+def with_memory(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
+    """Runs an async command with the store as its first argument, and gives it --dir."""
+
+    @wraps(command)
+    def call(folder: str | None, **options: Any) -> None:
+        run(lambda memory: command(memory, **options), folder)
+
+    return folder_option(call)
+
+
+def filters_of(filters: dict[str, Any] | None, categories: Sequence[str]) -> dict[str, Any] | None:
+    parts = [*([filters] if filters else []), *([{"categories": {"in": list(categories)}}] if categories else [])]
+    return {"AND": parts} if len(parts) > 1 else next(iter(parts), None)
+
+
+def json_object(_context: click.Context, _option: click.Parameter, text: str | None) -> dict[str, Any] | None:
+    if text is None:
+        return None
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"""not JSON ({error}). Quote it, as in '{{"room": "attic"}}'.""") from error
+    if not isinstance(value, dict):
+        raise click.BadParameter("""give a JSON object, such as '{"room": "attic"}'.""")
+    return value
+
+
+def _not_blank(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    """An unset shell variable must not widen a delete, or a key's binding."""
+    if text is not None and not text.strip():
+        raise click.BadParameter("it is empty. Give a value, or leave the option out.")
+    return text
+
+
+def id_option(kind: str, help_text: str) -> Decorator:
+    return click.option(f"--{kind}-id", metavar="ID", callback=_not_blank, help=help_text)
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    return lambda command: reduce(lambda inner, each: each(inner), reversed(decorators), command)
+
+
+folder_option = click.option(
+    "--dir", "folder", type=click.Path(file_okay=False), callback=_not_blank, help="The data folder."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+owner_options = _together(*(id_option(kind, f"The {kind}.") for kind in ("user", "agent", "app")))
+scope_options = _together(owner_options, id_option("run", "The run."))
+match_option = click.option(
+    "--scope-match",
+    type=click.Choice(["broad", "exact"]),
+    help="exact leaves out what carries an id that you did not name.  [default: broad]",
+)
+selection_options = _together(
+    scope_options,
+    match_option,
+    click.option("--category", "categories", metavar="NAME", multiple=True, help="Only this category; can repeat."),
+    click.option("--filters", metavar="JSON", callback=json_object, help="A filter, as the tools take it."),
+)
+paging_options = _together(
+    click.option("--page", type=int, default=1, help="The page to show, from 1."),
+    click.option("--page-size", type=int, default=20, show_default=True, help="Rows on a page."),
+)

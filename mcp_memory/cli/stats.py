@@ -1,0 +1,65 @@
+"""`mcp-memory stats`."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mcp_memory.cli import options, terminal
+
+if TYPE_CHECKING:
+    from mcp_memory.core.memory import AsyncMemory
+
+_ENTITIES = 20
+_BAR_CELLS = 30
+
+
+@click.command()
+@options.scope_options
+@options.json_option
+@options.with_memory
+async def stats(memory: "AsyncMemory", as_json: bool, **ids: Any) -> None:
+    """Count memories by owner, category and month.
+
+    The whole store is counted, unless an id narrows it.
+    """
+    from rich.filesize import decimal
+
+    from mcp_memory import views
+
+    counted = await memory.stats(everyone=True, **ids)
+    if as_json:
+        return terminal.print_json(views.stats(counted))
+    size = "" if counted.disk_bytes is None else f" ({decimal(counted.disk_bytes)})"
+    terminal.print_fields(
+        {
+            "Store": f"{memory.settings.uri or memory.settings.dir}{size}",
+            "Memories": f"{counted.memories:,}",
+            "Preferences": f"{counted.preferences:,} of them",
+            "Expired": f"{counted.expired:,} more",
+            "Retired": f"{counted.retired:,} more",
+        }
+    )
+    if not terminal.owners(ids):
+        entities = await memory.list_entities(page_size=_ENTITIES)
+        _print_counts("Owner", {f"{each.type} {each.name}": each.memories for each in entities.results})
+        if entities.next_page:
+            terminal.note(f"These are {_ENTITIES} of {entities.count:,} owners. `mcp-memory ui` shows all.")
+    _print_counts("Category", counted.by_category)
+    months: Counter[str] = Counter()
+    for day, count in counted.by_day.items():
+        months[day.isoformat()[:7]] += count
+    return _print_counts("Month", months)
+
+
+def _print_counts(heading: str, counts: Mapping[str, int]) -> None:
+    if counts:
+        scale = _BAR_CELLS / max(counts.values())
+        terminal.say("")
+        terminal.print_table(
+            [
+                {heading: name, "Memories": count, "": "▇" * max(1, round(count * scale))}
+                for name, count in counts.items()
+            ]
+        )
