@@ -1,12 +1,12 @@
 """Real MCP clients, connected to servers in this process or in one of their own."""
 
+import asyncio
 import json
 import os
 import subprocess
 import sys
 from contextlib import asynccontextmanager, contextmanager
 
-import anyio
 import httpx2
 import uvicorn
 from mcp import Client, StdioServerParameters
@@ -73,12 +73,12 @@ async def listening(memory):
     """Serves an open memory from this process on a free loopback port, and gives the URL."""
     server = uvicorn.Server(uvicorn.Config(http_app(memory), log_config=None, ws="none"))
     with _listen("127.0.0.1", 0) as listener:
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(server.serve, [listener])
-            try:
-                yield url_of(*listener.getsockname())
-            finally:
-                server.should_exit = True
+        serving = asyncio.create_task(server.serve([listener]))  # A task group would wrap a test's failure.
+        try:
+            yield url_of(*listener.getsockname())
+        finally:
+            server.should_exit = True
+            await serving
 
 
 @contextmanager

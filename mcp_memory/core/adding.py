@@ -13,7 +13,7 @@ from mcp_memory.rules import inputs, ranking, scopes, times
 from mcp_memory.rules.additions import Addition, with_relations
 
 _MOST_SIMILAR = 3
-_LEAST_SIMILARITY = 0.4
+_LEAST_SIMILARITY = 0.3  # "I live in Tartu" and "I now live in Ghent" have 0.38; unrelated facts stay under 0.25.
 _DRAFTS_COMPARED = 4
 
 

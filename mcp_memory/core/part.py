@@ -1,5 +1,6 @@
 """The base of `AsyncMemory`'s parts, and the decorators that run a use case in a worker thread."""
 
+import sys
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -64,11 +65,14 @@ def writes(method: Callable[Concatenate[S, P], R]) -> Callable[Concatenate[S, P]
     return call
 
 
-def page_bounds(page: int, page_size: int) -> tuple[int, int]:
+def page_bounds(page: int, page_size: int | None) -> tuple[int, int]:
+    """Without a size, there is one page that holds everything."""
+    if page_size is None:
+        return 0, sys.maxsize
     end = inputs.count(page, "page") * inputs.count(page_size, "page_size", inputs.MAX_PAGE_SIZE)
     return end - page_size, end
 
 
-def paged(items: Sequence[R], page: int, page_size: int) -> Page[R]:
+def paged(items: Sequence[R], page: int, page_size: int | None) -> Page[R]:
     start, end = page_bounds(page, page_size)
     return Page(tuple(items[start:end]), len(items), page + 1 if end < len(items) else None)

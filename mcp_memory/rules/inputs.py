@@ -21,6 +21,7 @@ MAX_ITEMS = 1_000
 MAX_DESCRIPTIONS = 100
 _MAX_MEANING = 2_000
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
+REQUEST_TOO_LARGE = "The request is over the limit of 4 MiB. Split it into several calls."
 
 _ROLES = {"user": "user", "human": "user", "assistant": "assistant", "ai": "assistant", "tool": "tool"}
 _INSTRUCTION_ROLES = ("system", "developer")

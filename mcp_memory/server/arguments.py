@@ -72,6 +72,8 @@ def _coerced(value: object, name: str, argument: Argument) -> object:
     if isinstance(value, str) and value:
         is_one_item = argument.kind == "array" and argument.items["type"] == "string" and value.lstrip()[:1] not in "[{"
         value = [value] if is_one_item else _decoded(value, name, argument.kind)
+    if not isinstance(value, str | list | dict | None):
+        raise InvalidInputError(f"{name} must be an {argument.kind}, not {type(value).__name__}.")
     return [value] if argument.kind == "array" and isinstance(value, dict) and value else value
 
 
@@ -86,12 +88,9 @@ def _scalar(value: object, name: str, kind: type, wanted: str) -> object:
 
 def _decoded(text: str, name: str, kind: str) -> object:
     try:
-        value = json.loads(text)
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InvalidInputError(f"{name} must be an {kind}, but is text that is not valid JSON: {error}.") from None
-    if not isinstance(value, list | dict | None):
-        raise InvalidInputError(f"{name} must be an {kind}, not {type(value).__name__}.")
-    return value
 
 
 @cache

@@ -20,7 +20,7 @@ from mcp_memory import __version__
 from mcp_memory.core.memory import AsyncMemory
 from mcp_memory.errors import InvalidInputError, McpMemoryError, NotFoundError, unexpected
 from mcp_memory.records import EventStatus, Json
-from mcp_memory.rules.inputs import MAX_REQUEST_BYTES
+from mcp_memory.rules.inputs import MAX_REQUEST_BYTES, REQUEST_TOO_LARGE
 from mcp_memory.server import arguments, guidance
 from mcp_memory.server.tools import CORE_TOOLS, TOOLS, Call, Tool
 from mcp_memory.views import View
@@ -120,7 +120,7 @@ class _Handlers:
         if name not in self._tools:
             raise NotFoundError(f"This server has no tool {name!r:.60}. Use: {', '.join(self._offered(context))}.")
         if len(json.dumps(given, ensure_ascii=False).encode(errors="surrogatepass")) > MAX_REQUEST_BYTES:
-            raise InvalidInputError("The request is over the limit of 4 MiB. Split it into several calls.")
+            raise InvalidInputError(REQUEST_TOO_LARGE)
         ticks = count(1)
 
         async def on_progress(status: EventStatus) -> None:

@@ -1,0 +1,65 @@
+import httpx2
+import pytest
+
+from mcp_memory import AsyncMemory, Settings
+from mcp_memory.errors import ConfigurationError
+from mcp_memory.server.http import http_app, serve_http
+from tests.serving import listening
+
+ROUTES = [("GET", "/health"), ("POST", "/mcp"), ("GET", "/v1/ping/"), ("GET", "/"), ("GET", "/nowhere")]
+
+
+def client(**settings):
+    transport = httpx2.ASGITransport(http_app(AsyncMemory(Settings(**settings))))
+    return httpx2.AsyncClient(transport=transport, base_url="http://127.0.0.1:8765")
+
+
+@pytest.mark.parametrize(("method", "path"), ROUTES)
+async def test_a_foreign_host_or_origin_is_refused_on_every_route(method, path):
+    for host in ("evil.example", "127.0.0.1.evil.example", "evil.example@localhost", "[::1", "192.0.2.1"):
+        assert (await client().request(method, path, headers={"Host": host})).status_code == 421
+    for origin in ("https://evil.example", "null", "http://localhost.evil.example"):
+        assert (await client().request(method, path, headers={"Origin": origin})).status_code == 403
+
+
+async def test_loopback_and_listed_hosts_and_origins_are_let_in():
+    http = client(allowed_hosts="memory.example:443", allowed_origins="https://App.example/")
+    for headers in (
+        {"Host": "localhost:8765", "Origin": "http://localhost:6274"},
+        {"Host": "[::1]:8765"},
+        {"Host": "memory.example", "Origin": "https://memory.example"},
+    ):
+        assert (await http.get("/health", headers=headers)).status_code == 200
+    listed = await http.get("/health", headers={"Origin": "https://app.example"})
+    assert listed.headers["Access-Control-Allow-Origin"] == "https://app.example"
+
+
+async def test_a_server_on_the_network_answers_to_addresses_but_not_to_unknown_names():
+    http = client(host="0.0.0.0")
+    assert (await http.get("/health", headers={"Host": "192.0.2.1:8765"})).status_code == 200
+    assert (await http.get("/health", headers={"Host": "evil.example"})).status_code == 421
+
+
+@pytest.mark.parametrize(("method", "path"), ROUTES)
+async def test_with_a_key_only_health_is_open(method, path):
+    for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "Basic open-sesame"}):
+        response = await client(api_key="open-sesame").request(method, path, headers=headers)
+        assert response.status_code == (200 if path == "/health" else 401)
+
+
+async def test_without_a_key_the_server_binds_only_loopback():
+    with pytest.raises(ConfigurationError, match="MCP_MEMORY_API_KEY"):
+        await serve_http(AsyncMemory(Settings(host="0.0.0.0", port=0)), pytest.fail)
+
+
+async def test_a_port_in_use_is_named(memory):
+    async with listening(memory) as url:
+        with pytest.raises(ConfigurationError, match="another --port"):
+            await serve_http(AsyncMemory(Settings(port=httpx2.URL(url).port)), pytest.fail)
+
+
+async def test_a_request_over_four_mebibytes_is_refused(memory):
+    async with listening(memory) as url, httpx2.AsyncClient(base_url=url, trust_env=False) as http:
+        for path in ("/mcp", "/v1/memories/"):
+            response = await http.post(path, json={"text": "x" * 4 * 2**20})
+            assert (response.status_code, "4 MiB" in response.text) == (413, True)
