@@ -1,7 +1,30 @@
-"""Mem0's REST API."""
+"""Mem0's REST API. Each route translates a request, calls core, and translates back."""
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
+from fastapi.security import HTTPBearer
+
+from mcp_memory import __version__
+from mcp_memory.server.rest import entities, failures, finding, jobs, memories, project, unoffered
+
+_KEY = HTTPBearer(auto_error=False, description="Needed once a key exists. `Authorization: Token KEY` works too.")
 
 
 def rest_app() -> FastAPI:
-    return FastAPI(docs_url=None, redoc_url=None)
+    """Expects the guard in front of it, which checks the key."""
+    app = FastAPI(
+        title="mcp-memory",
+        summary="The REST API that Mem0's clients speak.",
+        version=__version__,
+        docs_url=None,  # FastAPI's pages load their scripts from a CDN.
+        redoc_url=None,
+        redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        generate_unique_id_function=lambda route: route.name,
+        dependencies=[Depends(_KEY)],
+        responses={"4XX": {"model": failures.Failure, "description": "Refused. `detail` names the cause."}},
+    )
+    failures.answer_in(app)
+    # The first match wins: the project's path lies among those not offered, some of which look like a memory's.
+    for part in (project, unoffered, memories, finding, entities, jobs):
+        app.include_router(part.router)
+    return app

@@ -1,0 +1,128 @@
+"""Searching and listing. v2 matches scopes as the tools do; v3 matches broadly and has no graph."""
+
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request
+from pydantic import Field
+
+from mcp_memory import views
+from mcp_memory.errors import InvalidInputError
+from mcp_memory.records import MemoryPage, SearchResult
+from mcp_memory.rules import inputs
+from mcp_memory.server.rest import replies
+from mcp_memory.server.rest.replies import Memory, Page, Results
+from mcp_memory.server.rest.requests import Ids, Object, Store, Time, scoped_filters
+
+router = APIRouter(tags=["search and list"])
+
+_PAGE_SIZE = 100
+
+
+class Selection(Ids):
+    filters: Object | None = Field(None, examples=[{"user_id": "ines"}])
+    metadata: Object | None = None
+    categories: list[str] | None = None
+    keywords: str | None = None
+    start_date: Time = None
+    end_date: Time = None
+    show_expired: bool = False
+    fields: list[str] = Field([], max_length=inputs.MAX_ITEMS)
+    enable_graph: bool | None = None
+    output_format: Literal["v1.0", "v1.1"] = "v1.0"
+
+    def v2(self) -> dict[str, Any]:
+        wants_graph = True if self.enable_graph is None and self.output_format == "v1.1" else self.enable_graph
+        return {**self._conditions(), **self.ids, "enable_graph": wants_graph}
+
+    def v3(self) -> dict[str, Any]:
+        if self.ids:
+            raise InvalidInputError('On v3 routes the ids go in filters, as in {"filters": {"user_id": "ines"}}.')
+        return {**self._conditions(), "scope_match": "broad", "enable_graph": False}
+
+    def _conditions(self) -> dict[str, Any]:
+        span = {bound: day for bound, day in (("gte", self.start_date), ("lte", self.end_date)) if day is not None}
+        conditions = self.model_dump(include={"categories", "keywords"})
+        filters = scoped_filters(self.ids, self.filters, metadata=self.metadata, created_at=span, **conditions)
+        return {"filters": filters, "include_expired": self.show_expired}
+
+
+class Search(Selection):
+    query: str
+    top_k: int | None = Field(None, description="Default 10.")
+    limit: int = Field(10, description="Another name for top_k.")
+    threshold: float | None = None
+    rerank: bool = False
+    keyword_search: bool = Field(True, description="false matches by meaning only.")
+    use_criteria: bool = True
+
+    async def run(self, memory: Store, selection: dict[str, Any]) -> Results[Memory]:
+        options = self.model_dump(include={"threshold", "rerank", "keyword_search", "use_criteria"})
+        top_k = self.limit if self.top_k is None else self.top_k
+        found = await memory.search(self.query, top_k=top_k, **options, **selection)
+        fields = self.fields and [*self.fields, "score"]
+        return _with_notes({"results": [replies.memory(views.hit(each), fields) for each in found.results]}, found)
+
+
+class Listing(Selection):
+    page: int | None = None
+    page_size: int | None = None
+
+    def paging(self, page: int | None, page_size: int | None) -> dict[str, int]:
+        """Those of the two that are given. The query wins over the body."""
+        given = [("page", self.page), ("page_size", self.page_size), ("page", page), ("page_size", page_size)]
+        return {name: value for name, value in given if value is not None}
+
+    def shown(self, found: MemoryPage) -> list[Memory]:
+        return [replies.memory(views.memory(each), self.fields) for each in found.results]
+
+    async def one_page(
+        self, memory: Store, request: Request, selection: dict[str, Any], page: int = 1, page_size: int = _PAGE_SIZE
+    ) -> Page[Memory]:
+        found = await memory.get_all(page=page, page_size=page_size, **selection)
+        reply = replies.page(self.shown(found), found.count, request.url, page, page_size)
+        _with_notes(reply, found)
+        return reply
+
+
+@router.post("/v2/memories/search/")
+async def search_v2(memory: Store, body: Search) -> Results[Memory] | list[Memory]:
+    """The best matches first: a bare array, unless the graph is on or `output_format` is v1.1."""
+    return _bare_if_plain(await body.run(memory, body.v2()), body)
+
+
+@router.post("/v3/memories/search/")
+async def search_v3(memory: Store, body: Search) -> Results[Memory]:
+    """The best matches first."""
+    return await body.run(memory, body.v3())
+
+
+@router.post("/v2/memories/")
+async def list_v2(
+    memory: Store, request: Request, body: Listing, page: int | None = None, page_size: int | None = None
+) -> Page[Memory] | Results[Memory] | list[Memory]:
+    """Newest first. Without paging it is every match, shaped as a search's answer."""
+    if paging := body.paging(page, page_size):
+        return await body.one_page(memory, request, body.v2(), **paging)
+    found = await memory.get_all(page_size=None, **body.v2())
+    return _bare_if_plain(_with_notes({"results": body.shown(found)}, found), body)
+
+
+@router.post("/v3/memories/")
+async def list_v3(
+    memory: Store, request: Request, body: Listing, page: int | None = None, page_size: int | None = None
+) -> Page[Memory]:
+    """Newest first, 100 a page."""
+    return await body.one_page(memory, request, body.v3(), **body.paging(page, page_size))
+
+
+def _with_notes(reply: Results[Memory], found: SearchResult | MemoryPage) -> Results[Memory]:
+    if found.relations is not None:
+        hits = found.results if isinstance(found, SearchResult) else None
+        reply["relations"] = replies.relations(found.relations, hits)
+    return replies.noted(reply, found.warnings)
+
+
+def _bare_if_plain(reply: Results[Memory], body: Selection) -> Results[Memory] | list[Memory]:
+    if body.output_format == "v1.1":
+        reply.setdefault("relations", [])
+    return reply if "relations" in reply else reply["results"]

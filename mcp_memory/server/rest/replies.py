@@ -1,0 +1,164 @@
+"""Records in Mem0's shapes. Unlike the tools' replies, these keep their empty fields."""
+
+import uuid
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, Generic, NotRequired, TypeVar, cast
+
+from starlette.datastructures import URL
+from typing_extensions import TypedDict  # pydantic cannot read typing's before Python 3.12.
+
+from mcp_memory import records, views
+from mcp_memory.records import ID_FIELDS
+from mcp_memory.views import View
+
+T = TypeVar("T")
+
+
+class Ids(TypedDict, total=False):
+    user_id: str | None
+    agent_id: str | None
+    app_id: str | None
+    run_id: str | None
+    session_id: str | None
+
+
+class Memory(Ids, total=False):
+    """`session_id` is Mem0's other name for `run_id`. A request's `fields` can leave out all but `id`."""
+
+    id: str
+    memory: str
+    metadata: dict[str, Any]
+    categories: list[str]
+    created_at: str
+    updated_at: str
+    expiration_date: str | None
+    immutable: bool
+    score: float
+    speaker: str
+    role: str
+    feedback: str
+    feedback_reason: str
+    superseded_by: str
+
+
+class Change(Ids):
+    id: str
+    memory_id: str
+    event: str
+    old_memory: str | None
+    new_memory: str | None
+    input: list[Any]
+    metadata: dict[str, Any]
+    categories: list[str]
+    created_at: str
+    updated_at: str
+
+
+class Item(TypedDict):
+    id: str
+    event: str
+    memory: str | None
+    data: dict[str, str | None]
+
+
+class Relation(TypedDict):
+    source: str
+    source_type: str
+    relationship: str
+    target: str
+    target_type: str
+    score: NotRequired[float]
+
+
+class Results(TypedDict, Generic[T]):
+    results: list[T]
+    relations: NotRequired[list[Relation]]
+    warnings: NotRequired[list[str]]
+
+
+class Page(Results[T]):
+    count: int
+    next: str | None
+    previous: str | None
+
+
+class Done(TypedDict):
+    message: str
+    event_id: NotRequired[str]
+
+
+def memory(view: View, fields: Collection[str] = ()) -> Memory:
+    empty: View = {"metadata": {}, "categories": [], "expiration_date": None, "immutable": False}
+    whole = {"id": view["id"], "memory": view["memory"], **_ids(view), **empty, **view}
+    return cast(Memory, {name: value for name, value in whole.items() if not fields or name in ("id", *fields)})
+
+
+def history(item: records.Memory) -> list[Change]:
+    return [
+        Change(
+            id=str(uuid.uuid5(uuid.NAMESPACE_URL, f"{item.id}/{at}")),
+            memory_id=item.id,
+            event=change["event"],
+            old_memory=change.get("old_memory"),
+            new_memory=change.get("new_memory"),
+            input=[],  # Conversations are not kept.
+            metadata=change.get("metadata", {}),
+            categories=list(item.categories),
+            created_at=change["created_at"],
+            updated_at=change["created_at"],
+            **_ids(item.scope.named()),
+        )
+        for at, change in enumerate(views.history(item))
+    ]
+
+
+def items(outcomes: Iterable[records.Outcome]) -> list[Item]:
+    """Mem0 leaves out a repeat, and shows the text in either of two places."""
+    return [
+        Item(id=each.id, event=each.event, memory=each.memory, data={"memory": each.memory})
+        for each in outcomes
+        if each.event != "NOOP"
+    ]
+
+
+def relations(found: Iterable[records.Relation], hits: Sequence[records.Hit] | None = None) -> list[Relation]:
+    """In a search, a relation scores as the best result that has a relation with one of its names."""
+    scores = {name: hit.score for hit in reversed(hits or ()) for own in hit.memory.relations for name in _names(own)}
+    shown = []
+    for each in found:
+        source, target = _names(each)
+        relation = Relation(
+            source=source,
+            source_type="entity",
+            relationship=each.relationship.lower(),
+            target=target,
+            target_type="entity",
+        )
+        if hits is not None:
+            relation["score"] = round(max(scores.get(source, 0), scores.get(target, 0)), 4)
+        shown.append(relation)
+    return shown
+
+
+def noted(reply: Results[T], warnings: Sequence[str]) -> Results[T]:
+    return reply | {"warnings": list(warnings)} if warnings else reply
+
+
+def page(results: Iterable[T], count: int, url: URL, number: int, size: int) -> Page[T]:
+    def link(to: int) -> str:
+        return str(url.include_query_params(page=to, page_size=size))
+
+    return {
+        "count": count,
+        "next": link(number + 1) if number * size < count else None,
+        "previous": link(number - 1) if number > 1 else None,
+        "results": list(results),
+    }
+
+
+def _ids(named: records.Json) -> Ids:
+    return cast(Ids, {field: named.get(field) for field in ID_FIELDS} | {"session_id": named.get("run_id")})
+
+
+def _names(relation: records.Relation) -> tuple[str, str]:
+    return relation.source.lower(), relation.target.lower()

@@ -1,0 +1,104 @@
+"""What the routes' requests have in common. Only the shape is checked here; core checks the values."""
+
+import ast
+import json
+import uuid
+from collections.abc import Mapping
+from typing import Annotated, Any, cast
+
+from fastapi import Depends, Request
+from pydantic import AfterValidator, BaseModel, ConfigDict, WithJsonSchema, model_validator
+
+from mcp_memory.core.memory import AsyncMemory
+from mcp_memory.errors import InvalidInputError
+from mcp_memory.records import ID_FIELDS, Json, ScopeIds
+from mcp_memory.rules import inputs
+from mcp_memory.rules.filter_syntax import FilterParser
+from mcp_memory.rules.filters import named_ids
+
+_CAMEL_CASE_IDS = {field.replace("_id", "Id"): field for field in ID_FIELDS}
+
+
+async def _memory_of(request: Request) -> AsyncMemory:
+    return cast(AsyncMemory, request.state.memory)
+
+
+def _uuid(given: str) -> str:
+    try:
+        uuid.UUID(given)
+    except ValueError:
+        raise InvalidInputError(f"{given!r:.60} is no UUID. Search or list memories to find the id.") from None
+    return given
+
+
+Store = Annotated[AsyncMemory, Depends(_memory_of)]
+"""Restricted by the guard to what the request's key allows."""
+MemoryId = Annotated[str, AfterValidator(_uuid), WithJsonSchema({"type": "string", "format": "uuid"})]
+Object = dict[str, Any]
+Time = Annotated[Any, WithJsonSchema({"type": ["string", "number"], "description": "ISO 8601 or Unix seconds."})]
+
+
+class Body(BaseModel):
+    """Unknown fields are ignored, as Mem0's clients send some of their own. Null means left out."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        return {name: value for name, value in given.items() if value is not None} if type(given) is dict else given
+
+
+class Ids(Body):
+    user_id: str | None = None
+    agent_id: str | None = None
+    app_id: str | None = None
+    run_id: str | None = None
+
+    @property
+    def ids(self) -> ScopeIds:
+        return cast(ScopeIds, {field: value for field in ID_FIELDS if (value := getattr(self, field))})
+
+
+def require_an_id(ids: Json, filters: Json | None = None) -> None:
+    """Unlike a tool, a route assumes no user."""
+    if not ids and not (filters and any(named_ids(FilterParser(allow_bare_keys=True).parse(filters)))):
+        raise InvalidInputError("Say whose memories these are: name a user_id, agent_id, app_id or run_id.")
+
+
+def scoped_filters(ids: Json, filters: Json | None, **conditions: Any) -> Json | None:
+    """`filters` and the conditions that are filled in, as one filter."""
+    parts = [translated(filters)] if filters else []
+    require_an_id(ids, *parts)
+    parts += [{field: value} for field, value in conditions.items() if value]
+    return {"AND": parts} if len(parts) > 1 else next(iter(parts), None)
+
+
+def translated(node: Any, room: int = 2 * inputs.MAX_DEPTH) -> Any:
+    """A filter of Mem0's in core's terms. Core refuses what is malformed or nests deeper than `room`."""
+    if room and isinstance(node, list):
+        return [translated(each, room - 1) for each in node]
+    if not room or not isinstance(node, dict):
+        return node
+    parts = _renamed(node, _CAMEL_CASE_IDS)  # The JavaScript client sends a filter's keys as they are written.
+    if isinstance(parts.get("categories"), dict):
+        parts["categories"] = _renamed(parts["categories"], {"contains": "icontains"})
+    return parts | {key: translated(parts[key], room - 1) for key in ("AND", "OR", "NOT") if key in parts}
+
+
+def written_object(text: str, place: str) -> Object:
+    """An object sent as text: JSON or, as Mem0's Python clients write it into a query, a Python literal."""
+    problem = None
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            return inputs.json_object(parse(text), place)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
+            problem = error
+    raise InvalidInputError(f'{place} cannot be read from {text!r:.60}. Send JSON, such as {{"a": "b"}}.') from problem
+
+
+def _renamed(node: Object, synonyms: Mapping[str, str]) -> Object:
+    for theirs, ours in synonyms.items():
+        if theirs in node and ours in node:
+            raise InvalidInputError(f"filters have both {theirs} and {ours}, two spellings of one thing. Keep one.")
+    return {synonyms.get(key, key): value for key, value in node.items()}
