@@ -6,7 +6,7 @@ import threading
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from filelock import FileLock, Timeout
 
@@ -36,6 +36,20 @@ class Home(Protocol):
 
     def sweep(self) -> None:
         """Removes the half-written files of killed writers. The caller holds the lock."""
+
+
+@runtime_checkable
+class SharedHome(Home, Protocol):
+    """A home that machines share: a writer can lose its lock, and another clock dates the files."""
+
+    def confirm_lock(self) -> None:
+        """Raises if the caller has lost the lock."""
+
+    def create(self, name: str, content: bytes) -> None:
+        """Writes a table's file, unless it exists."""
+
+    def outwait(self, table: str) -> None:
+        """Returns once this machine's clock has passed the dates of the table's files."""
 
 
 class Folder:
@@ -78,8 +92,7 @@ class Folder:
                 file.write(line)
                 is_full = file.tell() > most_bytes
             if is_full:
-                lines = target.read_bytes().splitlines(keepends=True)
-                target.write_bytes(b"".join(lines[len(lines) // 2 :]))
+                target.write_bytes(newer_half(target.read_bytes()))
 
     def remove(self, name: str) -> None:
         target = self._path / name
@@ -132,6 +145,11 @@ class Folder:
                 f"Cannot use the data folder {self._path}: {error.strerror or error}. "
                 "Check that it is a writable folder on a disk with free space, or set MCP_MEMORY_DIR to another."
             ) from error
+
+
+def newer_half(log: bytes) -> bytes:
+    lines = log.splitlines(keepends=True)
+    return b"".join(lines[len(lines) // 2 :])
 
 
 def _flush_folder(path: Path) -> None:

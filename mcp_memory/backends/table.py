@@ -8,9 +8,11 @@ import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias, TypeVar
 
-from mcp_memory.backends.home import Home
+from mcp_memory.backends.home import Home, SharedHome
 from mcp_memory.errors import StorageError
 
 Arrow: TypeAlias = Any
@@ -93,6 +95,42 @@ class Snapshot:
         return query.limit(limit).to_arrow()
 
 
+class _Turnstile:
+    """Stops a writer that has lost the lock, in the middle of a commit or a clean-up.
+
+    Lance would rebase its commit onto the successor's. But it asks a table's namespace for new keys before each
+    request if the ones it has are expired, so this poses as a namespace whose keys always are.
+    """
+
+    def __init__(self, home: SharedHome) -> None:
+        self._home = home
+        self._options = {**home.storage_options, "expires_at_millis": "0"}
+
+    def open(self, connection: Any, name: str) -> Any:
+        from lancedb.table import LanceTable
+
+        return LanceTable(
+            connection, name, storage_options=self._options, namespace_client=self, managed_versioning=False
+        )
+
+    def namespace_id(self) -> str:
+        return "turnstile"
+
+    def describe_table(self, _: object) -> dict[str, object]:
+        self._home.confirm_lock()
+        return {"storage_options": self._options}
+
+
+def _first_manifest(schema: Arrow) -> tuple[str, bytes]:
+    """The one file that an empty table needs, and its name."""
+    import lancedb
+
+    with TemporaryDirectory() as folder:
+        lancedb.connect(folder).create_table("empty", schema=schema)
+        (manifest,) = Path(folder).rglob("*.manifest")
+        return manifest.name, manifest.read_bytes()
+
+
 class Table:
     """Anyone may read. Every other method needs the home's lock, and makes at most one commit."""
 
@@ -101,6 +139,8 @@ class Table:
         self._name = name
         # A handle is pinned to a version, so threads that shared one would move each other's snapshots.
         self._thread = threading.local()
+        self._shared = database.home if isinstance(database.home, SharedHome) else None
+        self._guarded: Any = None
 
     def stamp(self) -> Hashable | None:
         return self._database.home.stamp(self._name)
@@ -117,6 +157,11 @@ class Table:
 
     def create(self, schema: Arrow) -> None:
         with self._translated("create"):
+            if self._shared:
+                # To Lance a creation is an overwrite, and it passes no turnstile. A late one could empty the table.
+                name, manifest = _first_manifest(schema)
+                self._shared.create(f"{self._name}.lance/_versions/{name}", manifest)
+                return
             # The options count only here and in open_table: on the connection, local_fsync is ignored.
             self._thread.handle = self._database.connection().create_table(
                 self._name, schema=schema, exist_ok=True, storage_options=dict(self._database.home.storage_options)
@@ -140,7 +185,13 @@ class Table:
         self._commit(lambda handle: handle.delete(where))
 
     def touch(self) -> None:
-        """Makes a new version that changes nothing."""
+        """Makes a new version that changes nothing, and is dated after every file."""
+        if self._shared:
+            self._shared.outwait(self._name)
+        self.fence()
+
+    def fence(self) -> None:
+        """Takes the next version's number, so that no commit already on its way can."""
         self.delete("false")
 
     def old_versions(self) -> int:
@@ -157,9 +208,23 @@ class Table:
         )
 
     def _commit(self, change: Callable[[Any], object]) -> None:
-        with self._translated("write to"):
-            if (handle := self._latest()) is not None:
-                change(handle)
+        try:
+            with self._translated("write to"):
+                if (handle := self._latest_for_writing()) is not None:
+                    change(handle)
+        finally:
+            if self._shared:
+                # A late commit seems to succeed if the successor has cleaned away the version that had its number.
+                self._shared.confirm_lock()
+
+    def _latest_for_writing(self) -> Any:
+        if self._shared is None:
+            return self._latest()
+        if self._guarded is not None:
+            self._guarded.checkout_latest()
+        elif self._latest() is not None:
+            self._guarded = _Turnstile(self._shared).open(self._database.connection(), self._name)
+        return self._guarded
 
     def _latest(self) -> Any:
         handle = getattr(self._thread, "handle", None)
@@ -172,10 +237,14 @@ class Table:
         try:
             self._thread.handle = self._database.connection().open_table(self._name, storage_options=options)
         except ValueError as error:
-            if f"Table '{self._name}' was not found" not in str(error):
+            # Lance says the same of a table whose version was cleaned away while it was being opened.
+            if f"Table '{self._name}' was not found" not in str(error) or self._exists():
                 raise
             return None
         return self._thread.handle
+
+    def _exists(self) -> bool:
+        return any(each.endswith(".manifest") for each in self._database.home.names(f"{self._name}.lance/_versions"))
 
     @contextmanager
     def _translated(self, action: str) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """What every use case works with: the backends, the clock, the write lock and the worker threads."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +14,7 @@ import anyio.to_thread
 from mcp_memory.backends.documents import Documents
 from mcp_memory.backends.embeddings import Embedder, Reranker
 from mcp_memory.backends.events import EventLog
-from mcp_memory.backends.home import Folder, Home
+from mcp_memory.backends.home import Folder, Home, SharedHome
 from mcp_memory.backends.index import Index
 from mcp_memory.backends.llm import LanguageModel
 from mcp_memory.backends.rows import Row
@@ -34,6 +35,8 @@ COMPACT_AT_A_LULL = 32
 COMPACT_AT_ONCE = 64
 # For a program that runs no background tasks.
 _COMPACT_BEFORE_WRITING = 128
+# On a bucket a look at the format costs a round trip, so calls share one. A writer looks again under the lock.
+_BUCKET_FORMAT_SECONDS = 1.0
 
 _REFUSALS = {
     "paused": (
@@ -70,7 +73,7 @@ class Workspace:
         self.embedder = _embedders.setdefault((settings.embedding_model, settings.model_cache), Embedder(settings))
         self.reranker = Reranker(settings)
         self.language_model = LanguageModel(settings)
-        self.home = _home(settings)
+        self.home = self._home()
         self.documents = Documents(self.home)
         self.database = Database(self.home)
         self.store = Store(self.database, lambda: self.embedder.name)
@@ -80,6 +83,7 @@ class Workspace:
         self.compaction_due = Signal()
         self.jobs_changed = Signal()
         self.is_running = False
+        self._format_checked = -_BUCKET_FORMAT_SECONDS
         # Apart, so that writers waiting for the lock never hold up a reader.
         self._readers = anyio.CapacityLimiter(4)
         self._writers = anyio.CapacityLimiter(2)
@@ -142,9 +146,19 @@ class Workspace:
         return categories.assign(labels, (self.embedder.embed_labels(texts) @ vectors.T).max(axis=1))
 
     def _in_a_known_format(self, work: Callable[[], T]) -> T:
-        self.documents.project()  # A newer release may have taken the store over since the last call.
+        if self.settings.uri is None or time.monotonic() - self._format_checked > _BUCKET_FORMAT_SECONDS:
+            self.documents.project()  # A newer release may have taken the store over since the last call.
+            self._format_checked = time.monotonic()
         return work()
 
+    def _home(self) -> Home:
+        if self.settings.uri is None:
+            return Folder(self.settings.dir, self.settings.lock_timeout_seconds)
+        from mcp_memory.backends.bucket import Bucket  # A local store should not wait for obstore's import.
 
-def _home(settings: Settings) -> Home:
-    return Folder(settings.dir, settings.lock_timeout_seconds)
+        shared: SharedHome = Bucket(self.settings.uri, self.settings, self._fence_tables)
+        return shared
+
+    def _fence_tables(self) -> None:
+        self.store.table.fence()
+        self.events.table.fence()

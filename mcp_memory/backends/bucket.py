@@ -1,0 +1,91 @@
+"""A home on an S3-compatible store, which any number of replicas share. docs/replicas.md gives the reasoning."""
+
+import random
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+
+from mcp_memory.backends.home import newer_half
+from mcp_memory.backends.lease import Lease
+from mcp_memory.backends.objects import Objects
+from mcp_memory.errors import StorageError
+from mcp_memory.settings import Settings
+
+_ATTEMPTS = 12
+_MOST_SECONDS_BEHIND = 10
+
+
+class Bucket:
+    """`fence_tables` makes an empty commit to each table."""
+
+    def __init__(self, uri: str, settings: Settings, fence_tables: Callable[[], None]) -> None:
+        self.uri = uri.rstrip("/")
+        self._objects = Objects(self.uri)
+        self._lease = Lease(self._objects, settings.lease_seconds, settings.lock_timeout_seconds)
+        self._fence_tables = fence_tables
+        self._is_checked = settings.read_only  # Its key may be one that cannot write.
+        self.storage_options: Mapping[str, str] = self._objects.lance_options
+
+    def read(self, name: str) -> bytes | None:
+        if not self._is_checked:  # Every use of a store begins with a read.
+            self._objects.check_conditions()
+            self._is_checked = True
+        return self._objects.get(name).content
+
+    def write(self, name: str, content: bytes) -> None:
+        self._replace(name, lambda _: content)
+
+    def append(self, name: str, line: bytes, most_bytes: int) -> None:
+        def extended(log: bytes | None) -> bytes:
+            log = (log or b"") + line
+            return newer_half(log) if len(log) > most_bytes else log
+
+        self._replace(name, extended, locked=False)
+
+    def remove(self, name: str) -> None:
+        if self.read(name) is not None:
+            self._replace(name, lambda _: None)
+
+    def names(self, folder: str) -> list[str]:
+        return sorted(self._objects.listing(folder))
+
+    def lock(self) -> AbstractContextManager[None]:
+        return self._lease.held(self._fence)
+
+    def confirm_lock(self) -> None:
+        self._lease.confirm()
+
+    def create(self, name: str, content: bytes) -> None:
+        self._objects.put(name, content, None)
+
+    def stamp(self, table: str) -> None:
+        """Asking LanceDB for the version is one request, as any stamp would be."""
+
+    def outwait(self, table: str) -> None:
+        newest = max((each.timestamp() for each in self._objects.listing(f"{table}.lance").values()), default=0)
+        behind = newest - time.time()
+        if behind > _MOST_SECONDS_BEHIND:
+            raise StorageError(
+                f"This machine's clock is {behind:.0f} seconds behind that of {self.uri}, so deleted text cannot be "
+                "cleared from its files. Set the clock right; the next write then finishes the erasure."
+            )
+        time.sleep(max(0, behind))
+
+    def sweep(self) -> None:
+        """An object appears whole or not at all."""
+
+    def _fence(self, document: str | None) -> None:
+        """Takes the places that the interrupted holder's last request could be aimed at, so that it fails."""
+        if document is not None:
+            self._replace(document, lambda same: same)
+        self._fence_tables()
+
+    def _replace(self, name: str, change: Callable[[bytes | None], bytes | None], *, locked: bool = True) -> None:
+        for attempt in range(_ATTEMPTS):
+            content, tag = self._objects.get(name)
+            if locked:  # Shows that the tag is from before any successor, and tells a successor what to fence.
+                self._lease.renew(document=name)
+            if self._objects.swap(name, change(content), tag):
+                return
+            time.sleep(random.uniform(0, 0.01 * attempt))
+        raise StorageError(f"{name} in {self.uri} kept changing while it was being written. Try again.")

@@ -1,0 +1,57 @@
+"""Stands between one replica and the store, to count its requests and to act at a chosen one."""
+
+import threading
+from contextlib import contextmanager, suppress
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+
+class Relay(ThreadingHTTPServer):
+    def __init__(self, endpoint):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.store = urlsplit(endpoint).netloc
+        self.requests = []
+        self.before = lambda request: None
+        """Gets `METHOD /path?query` before the store does."""
+        self.status = lambda request, status: status
+        """Gives the status that the replica gets instead of the store's."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def forward(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = f"{self.command} {unquote(self.path)}"
+        self.server.requests.append(request)
+        self.server.before(request)
+        store = HTTPConnection(self.server.store)
+        store.request(self.command, self.path, body, dict(self.headers))  # Host stays, since it is signed.
+        reply = store.getresponse()
+        content = reply.read()
+        store.close()
+        self.send_response_only(self.server.status(request, reply.status))
+        headers = {name.lower(): value for name, value in reply.getheaders() if name.lower() != "transfer-encoding"}
+        for name, value in ({"content-length": len(content), "etag": '"none"'} | headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(content)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = forward
+
+    def handle(self):
+        with suppress(ConnectionError):  # The replica was killed, or gave up waiting.
+            super().handle()
+
+
+@contextmanager
+def relay_to(endpoint):
+    with Relay(endpoint) as relay:
+        threading.Thread(target=relay.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield relay
+        finally:
+            relay.shutdown()
