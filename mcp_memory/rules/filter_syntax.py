@@ -61,7 +61,7 @@ class FilterParser:
         if key in _TIME_FIELDS:
             return self._operators(value, place, _TIME_OPERATORS, _time_test(_TIME_FIELDS[key]))
         if key == "categories":
-            return self._operators(value, place, _TEXT_OPERATORS, _text_test(lambda memory: memory.categories))
+            return self._operators(value, place, _TEXT_OPERATORS, _category_test)
         if key == "keywords":
             test = _text_test(lambda memory: (memory.memory,))
             return self._operators(value, place, _TEXT_OPERATORS, test, bare="icontains")
@@ -156,6 +156,12 @@ def _text_test(texts_of: Callable[[Memory], Iterable[str]]) -> Test:
         return Where(lambda memory: not options.isdisjoint(texts_of(memory)))
 
     return test
+
+
+def _category_test(operator: str, operand: Any, place: str) -> Filter:
+    """As on Mem0's platform, `contains` ignores the case of a category."""
+    test = _text_test(lambda memory: memory.categories)
+    return test("icontains" if operator == "contains" else operator, operand, place)
 
 
 def _metadata_test(key: str) -> Test:

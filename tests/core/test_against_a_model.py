@@ -87,7 +87,9 @@ def passes(row, node):
     if key == "metadata":
         ((name, test),) = value.items()
         return holds([row["metadata"].get(name)], test)
-    return holds(row["categories"] if key == "categories" else [row["text"]], value)
+    if key == "categories":
+        return holds(row["categories"], {"icontains": value["contains"]} if "contains" in value else value)
+    return holds([row["text"]], value)
 
 
 def ids_named(node):
