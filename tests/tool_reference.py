@@ -24,7 +24,7 @@ An unknown argument is an error that names it. An argument also takes the obviou
 JSON text, a number as text, a time as Unix seconds. Null counts as left out. Required arguments are in bold.
 """
 RESULTS = {
-    "add_memory": "`results` (`id`, `memory`, `event`), `similar`, `status`, `mode`, and `event_id` if a job was queued",
+    "add_memory": "`results` (`id`, `memory`, `event`), `similar`, `status`, `mode`, and `event_id` for a job",
     "search_memories": "`results`, each with a `score` from 0 to 1; `hidden_by_scope`; `relations` if asked for",
     "get_memories": "`results`, `count`, `next_page`, `hidden_by_scope`, and `relations` if asked for",
     "get_memory": "the memory, and its `history` if asked for",
