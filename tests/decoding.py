@@ -6,6 +6,8 @@ rows, old versions and the files that no version names.
 
 from dataclasses import dataclass
 from pathlib import Path
+from shutil import copyfile
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from lance.file import LanceFileReader
@@ -42,10 +44,16 @@ def decoded(folder):
     for path in (each for each in Path(folder).rglob("*") if each.is_file()):
         name = path.relative_to(folder).as_posix()
         is_data = path.parent.name == "data" or path.suffix == ".lance"
-        rows = LanceFileReader(str(path)).read_all().to_table().to_pylist() if is_data else []
+        rows = _rows(path) if is_data else []
         contents[name] = b"\n".join([name.encode(), path.read_bytes(), *_texts(rows)]).lower()
         vectors[name] = [vector for row in rows if "vector" in row for vector in _vectors(row)]
     return Remains(contents, vectors)
+
+
+def _rows(path):
+    # From a copy, because Lance refuses to open a name such as "x.lance#1", which a killed writer leaves.
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        return LanceFileReader(str(copyfile(path, Path(scratch, "copy.lance")))).read_all().to_table().to_pylist()
 
 
 def _texts(value):

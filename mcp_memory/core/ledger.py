@@ -63,6 +63,12 @@ class Ledger:
         self._documents.save_intent(Intent(erasure=erasure))
         deleted = self._erase(erasure)
         self._documents.clear_intent()
+        # After the intent is cleared, so that this blocks no writer. Every later compaction tries again.
+        if self._store.table.old_versions() or self._events.table.old_versions():
+            raise StorageError(
+                f"The memories are deleted, but old versions that hold them remain in {self._home.uri}. "
+                "Check that the clock is right and that no other program has the files open, then try again."
+            )
         return deleted
 
     def remove(self, ids: Iterable[str], fence: Scope) -> int:
@@ -84,6 +90,7 @@ class Ledger:
         for table in (self._store.table, self._events.table):
             if table.old_versions():
                 table.compact()
+        self._home.sweep()
         self.turns_since_compaction = 0
 
     def all_exist(self, ids: Collection[str]) -> bool:
@@ -121,14 +128,7 @@ class Ledger:
             self._documents.clear_injections(user_id)
 
     def _purge(self) -> None:
-        tables = (self._store.table, self._events.table)
-        for table in tables:
+        for table in (self._store.table, self._events.table):
             # Lance spares files that are newer than its latest version, such as those of a killed writer.
             table.touch()
         self.compact()
-        self._home.sweep()
-        if any(table.old_versions() for table in tables):
-            raise StorageError(
-                f"The memories are deleted, but old versions that hold them remain in {self._home.uri}. "
-                "Check that the clock is right and that no other program has the files open, then try again."
-            )

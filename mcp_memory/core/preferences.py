@@ -97,7 +97,10 @@ class Preferring(Part):
             rows = [row for row in in_force(space, selection) if oldest is None or ageing.age(row.memory) <= oldest]
             relevance = {} if vector is None else {row.memory.id: float((row.vectors @ vector).max()) for row in rows}
             chosen = briefing.choose((row.memory for row in rows), context, relevance, ageing, limit)
-            if chosen and log:
+            if given and given not in {*known_contexts(space), *(preferences.context_of(row.memory) for row in rows)}:
+                known = ", ".join(known_contexts(space))
+                warnings.append(f"There is no such context, so only global preferences apply. Use one of: {known}.")
+            if chosen and log and space.documents.user(scope.user_id).retention == "default":
                 warnings.extend(self._log(scope, context, chosen))
             changed = previous is not None and context != previous
             prompt = briefing.prompt_block(chosen, context)
@@ -166,9 +169,9 @@ def checked(space: Workspace, given: Statement) -> Statement:
         key=_tag(given.key, "key"),
         value=inputs.optional_name(given.value, "value"),
     )
-    profile = {"key": statement.key, "value": statement.value}
-    space.guard.check(text=statement.text, value={statement.key or "value": statement.value or ""})
-    space.guard.check_preference(statement.text, profile)
+    # The key as it was given, since its tidied spelling hides a credential's shape.
+    space.guard.check(text=statement.text, key=given.key, value={statement.key or "value": statement.value or ""})
+    space.guard.check_preference(statement.text, {"key": given.key, "value": statement.value})
     return statement
 
 

@@ -53,7 +53,7 @@ class Guard:
 
     def check_preference(self, text: str, metadata: Json) -> None:
         """Preferences go into every prompt, so more is kept out of them than out of other memories."""
-        advice = "A preference goes into every prompt; store this with add_memory instead."
+        advice = "A preference goes into every prompt. Store this with add_memory instead, without a preference_type."
         key = tag(str(metadata.get("key") or ""))
         for refused in self.refused_preference_keys:
             if tag(refused) in (key, key.partition(".")[0]):

@@ -16,7 +16,16 @@ STATED = {"confidence": 1.0, "confidence_level": "high", "source": "explicit"}
 _INFERRED = ((0.6, "low"), (0.75, "medium"), (0.9, "high"))
 _ACCUMULATING = ("topic_context", "decision_history")
 _MOST_CANDIDATES = 8
-_NEGATION = re.compile(r"\b(?:do(?:es)? not|do(?:es)?n['’]?t|no longer|never|always|not|no|do|does)\b|n['’]t\b")
+# One observation, and less than half of another.
+_STRAY_WEIGHT = 1.5
+_NEGATION = re.compile(r"\b(?:no longer|never|not|no|dont|doesnt|cannot)\b|n['’]t\b")
+# In this order, these turn a sentence into its plain affirmative: "doesn't like" becomes "likes".
+_AFFIRMING = (
+    (r"\bdoes(?: not|n['’]?t) (\w+)", r"\1s"),
+    (r"\bcan(?:not|['’]t)\b", "can"),
+    (_NEGATION.pattern, " "),
+    (r"\b(?:always|do)\b", " "),
+)
 # Symbols count as words, because C, C++ and C# are different things.
 _WORD = re.compile(r"[\w+#]+")
 
@@ -58,7 +67,7 @@ def is_preference(metadata: Json) -> bool:
 
 
 def type_of(preference: Memory) -> str:
-    return str(preference.metadata["preference_type"])
+    return tag(preference.metadata["preference_type"])
 
 
 def context_of(preference: Memory) -> str:
@@ -102,11 +111,12 @@ def learn(
         losers += [each for each in peers if type_of(each) == statement.preference_type and each not in rivals]
     losers = [each for each in losers if statement.explicit or not is_stated(each)]
     gone = {new.id, *(each.id for each in losers)}
+    kept = (each for each in peers if each.id not in gone and not ageing.has_lapsed(each))
     result = PreferenceResult(
         preference=new,
         event="ADD" if old is None else "UPDATE" if overturned or new.metadata != old.metadata else "NOOP",
         replaced=(*([old] if old and overturned else []), *losers),
-        similar=tuple(each for each in peers if each.id not in gone and _may_conflict(statement, each)),
+        similar=tuple(each for each in kept if _may_conflict(statement, each)),
     )
     return result, [new, *(retired(each, new.id, ageing.now) for each in losers)]
 
@@ -139,7 +149,7 @@ def _observed(statement: Statement, row: Memory, ageing: Ageing, *, is_new: bool
     others = [each for each in standing if each.value != seen.value]
     confirms = bool(standing) and standing[0].value == seen.value
     in_force = not is_new and not ageing.has_lapsed(row)
-    if in_force and not (confirms or statement.explicit or _overtakes(seen, standing[0], row, ageing)):
+    if in_force and not (confirms or statement.explicit or (not is_stated(row) and _overtakes(seen, standing, ageing))):
         return replace(row, candidates=(others[0], seen, *others[1:])[:_MOST_CANDIDATES]), False
 
     stated = statement.explicit or (confirms and is_stated(row))
@@ -163,15 +173,19 @@ def _counted(statement: Statement, standing: Sequence[Candidate], ageing: Ageing
     for each in standing:
         # The same sentence is the same observation, unless both times it came with a value and those differ.
         same_text = _spelling(each.text) == spelled and (not statement.value or each.value == spelled)
-        if each.value == value or same_text:
+        if same_text or (each.value == value and not _contradicts(statement.text, each.text)):
             return Candidate(each.value, statement.text, each.count + 1, ageing.weight(each) + 1, ageing.now)
-    return Candidate(value, statement.text, 1, 1.0, ageing.now)
+    # "Never use tables" may come with the same value as "always use tables", and is then known by its words.
+    is_taken = any(each.value == value for each in standing)
+    return Candidate(spelled if is_taken else value, statement.text, 1, 1.0, ageing.now)
 
 
-def _overtakes(challenger: Candidate, winner: Candidate, row: Memory, ageing: Ageing) -> bool:
+def _overtakes(challenger: Candidate, standing: Sequence[Candidate], ageing: Ageing) -> bool:
     """An old habit decays below one observation, so weight alone would let a single stray one win."""
-    is_stray = challenger.count == 1 and winner.count > 1
-    return not is_stated(row) and not is_stray and challenger.weight >= ageing.weight(winner)
+    winner = standing[0]
+    seen_since = any(each.value == challenger.value and each.seen_at > winner.seen_at for each in standing)
+    is_stray = winner.count > 1 and challenger.weight < _STRAY_WEIGHT and not seen_since
+    return not is_stray and challenger.weight >= ageing.weight(winner)
 
 
 def _described(statement: Statement, row: Memory, winner: Candidate, *, stated: bool, confirms: bool) -> Json:
@@ -201,6 +215,12 @@ def _spelling(text: str) -> str:
 
 
 def _without_negation(text: str) -> str:
-    # "Doesn't like tables" and "likes tables" differ in an s too.
-    spelled = _spelling(_NEGATION.sub(" ", text.casefold()))
-    return re.sub(r"(?<=\w{3})s\b", "", spelled) or text
+    affirmed = text.casefold()
+    for pattern, replacement in _AFFIRMING:
+        affirmed = re.sub(pattern, replacement, affirmed)
+    return _spelling(affirmed) or text
+
+
+def _contradicts(text: str, other: str) -> bool:
+    negations = sum(bool(_NEGATION.search(each.casefold())) for each in (text, other))
+    return negations == 1 and _without_negation(text) == _without_negation(other)
