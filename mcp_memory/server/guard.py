@@ -71,10 +71,14 @@ class KeyCheck:
         await (self._app if is_open else await self._admit(scope))(scope, receive, send)
 
     async def _admit(self, scope: Scope) -> ASGIApp:
-        scheme, _, secret = Headers(scope=scope).get("authorization", "").partition(" ")
+        scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
+        secret = given.strip() if scheme.lower() in ("bearer", "token") else None  # Mem0's clients say Token.
         try:
-            # Mem0's clients say Token.
-            key = await self._memory.authenticate(secret.strip() if scheme.lower() in ("bearer", "token") else None)
+            key = await self._memory.authenticate(secret)
+        except errors.AuthenticationError as error:
+            # The dashboard's page is what asks for the key. Given no memory, its route answers 401 too.
+            wants_the_page = not secret and (scope["method"], scope["path"]) == ("GET", "/")
+            return self._app if wants_the_page else error_response(error)
         except errors.McpMemoryError as error:
             return error_response(error)
         if key is not None and (seconds := self._seconds_to_wait(key)):
@@ -97,7 +101,8 @@ class KeyCheck:
 
 
 def _refusal(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
-    return JSONResponse({"detail": detail.encode(errors="replace").decode()}, status, headers)
+    text = detail.encode(errors="replace").decode()
+    return JSONResponse({"detail": text, "error": text}, status, headers)  # Mem0's clients read one or the other.
 
 
 def _host_name(url: str) -> str:

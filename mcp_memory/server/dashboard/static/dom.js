@@ -1,0 +1,61 @@
+// Building elements, and writing numbers and dates. A string always becomes a text node, never markup.
+
+const byId = (id) => document.getElementById(id);
+const present = (children) => children.flat(Infinity).filter((each) => each || each === 0);
+
+/** h("a.chip", {href, onclick}, "text", child). Attributes are optional; false and missing children are skipped. */
+const h = (selector, ...rest) => element("http://www.w3.org/1999/xhtml", selector, rest);
+const svg = (selector, ...rest) => element("http://www.w3.org/2000/svg", selector, rest);
+
+function element(namespace, selector, rest) {
+  const [tag, ...classes] = selector.split(".");
+  const node = document.createElementNS(namespace, tag);
+  node.classList.add(...classes);
+  const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else if (name.startsWith("--")) node.style.setProperty(name, value); // The policy forbids style attributes.
+    else if (value !== false && value != null) node.setAttribute(name, value === true ? "" : value);
+  }
+  node.append(...present(rest));
+  return node;
+}
+
+const fill = (node, ...children) => node.replaceChildren(...present(children));
+
+const ICONS = {
+  logo: "M7 4h10v16l-5-4-5 4z",
+  memories: "M12 3 3 8l9 5 9-5zM3 12l9 5 9-5M3 16l9 5 9-5",
+  preferences: "M4 5h16v11H10l-4 4v-4H4zM8 9h8M8 12h5",
+  insights: "M4 20h16M7 16v-5M12 16V5M17 16V8",
+  entities: "M9 11a3.5 3.5 0 1 0 0-7 3.5 3.5 0 0 0 0 7M3 20a6 6 0 0 1 12 0M16 4.5a3.5 3.5 0 0 1 0 6M18 15a6 6 0 0 1 3 5",
+  events: "M3 12h4l3-7 4 14 3-7h4",
+  settings: "M4 7h9M17 7h3M4 17h3M11 17h9M13 7a2 2 0 1 0 4 0 2 2 0 0 0-4 0M7 17a2 2 0 1 0 4 0 2 2 0 0 0-4 0",
+  search: "M4 11a7 7 0 1 0 14 0 7 7 0 0 0-14 0M16 16l4 4",
+  graph: "M4 6a2 2 0 1 0 4 0 2 2 0 0 0-4 0M16 9a2 2 0 1 0 4 0 2 2 0 0 0-4 0M8 18a2 2 0 1 0 4 0 2 2 0 0 0-4 0M8 6.5l8 2M16.5 10.5l-5 6",
+  add: "M12 5v14M5 12h14",
+  close: "M6 6l12 12M18 6 6 18",
+  download: "M12 4v11M7 10l5 5 5-5M5 20h14",
+  lock: "M5 11h14v9H5zM8 11V8a4 4 0 0 1 8 0v3",
+  done: "M5 13l4 4L19 7",
+  warning: "M12 4 3 20h18zM12 10v4M12 17v.1",
+};
+const icon = (name) => svg("svg.icon", { viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: ICONS[name] }));
+
+const number = (value) => value.toLocaleString("en");
+const counted = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
+const memoriesCounted = (count) => counted(count, "memory", "memories");
+const spaced = (name) => String(name).replaceAll("_", " ");
+const shortened = (text, most) => ([...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text);
+
+/** Expiry dates and the days that memories are counted by are UTC days. Moments are shown in local time. */
+const utcDay = (date) => date.toISOString().slice(0, 10);
+const dayText = (day, parts = { dateStyle: "medium" }) =>
+  new Date(day).toLocaleDateString(undefined, { ...parts, timeZone: "UTC" });
+const time = (moment, timeStyle) =>
+  h("time", { datetime: moment, title: moment }, new Date(moment).toLocaleString(undefined, { dateStyle: "medium", timeStyle }));
+
+function bytes(size) {
+  const power = Math.min(3, Math.floor(Math.log10(size || 1) / 3));
+  return `${number(Number((size / 1000 ** power).toPrecision(3)))} ${["B", "kB", "MB", "GB"][power]}`;
+}

@@ -1,0 +1,67 @@
+// Users, agents, apps and runs: looking one up, pausing a user, and forgetting.
+
+const RETENTION = {
+  default: "New memories are stored.",
+  paused: "Paused: nothing new is stored.",
+  none: "Opted out: nothing is held, and nothing new is stored.",
+};
+
+async function entitiesView({ page, entity }) {
+  const [found, chosen] = await Promise.all([pageOf("list_entities", {}, page, 25), entity && chosenEntity(entity)]);
+  const lookUp = ({ type, name }) => go(narrowedTo({ type: type.value, name: name.value.trim() }));
+  return [
+    heading("Entities", "The users, agents, apps and runs that memories belong to"),
+    h("div.columns",
+      h("div.stack",
+        found.count ? h("ul.card.rows", found.results.map(entityRow))
+          : h("div.card", empty("entities", "Nobody yet", h("p", "A user shows here with their first memory."))),
+        pager(found)),
+      h("div.stack.leading", chosen, card("Look one up", "By its exact id, even if it has no memories.", form(lookUp,
+        h("div.pair.narrow",
+          field("Kind", h("select", { name: "type" }, KINDS.map((kind) => option(kind, kind)))),
+          field("Id", h("input", { id: "look-up", name: "name", required: true, autocomplete: "off" }))),
+        submit("", "Look up"))))),
+  ];
+}
+
+function entityRow(entity) {
+  return h("li.entity",
+    h(`span.avatar.${entity.type}`, { "aria-hidden": "true" }, [...entity.name][0].toUpperCase()),
+    h("div", h("a", { href: narrowedTo(entity) }, h("bdi", entity.name)),
+      h("p.note", `${entity.type} · `, h("a", { href: address("memories", idsOf(entity)) }, memoriesCounted(entity.memories)))),
+    mayWrite() && button(".quiet.danger", { "aria-label": `Forget ${entity.type} ${entity.name}`, onclick: () => forget(entity) }, "Forget"));
+}
+
+const maySetRetention = (entity) => entity.type === "user" && mayWrite() && !overview.access.app_id;
+
+async function chosenEntity(entity) {
+  const ids = idsOf(entity);
+  const [stats, user] = await Promise.all([call("stats", ids), entity.type === "user" && call("retention", ids)]);
+  const isStoring = user.data_retention === "default";
+  const toggle = action(async () => {
+    await call("set_retention", { ...ids, data_retention: isStoring ? "paused" : "default" });
+    await changed(isStoring ? "Paused" : "Remembering again");
+  });
+  const held = memoriesCounted(stats.memories + stats.expired + stats.retired);
+  return card(h("bdi", entity.name), `This ${entity.type} has ${held}. ${user ? RETENTION[user.data_retention] : ""}`,
+    h("div.actions",
+      h("a.button", { href: address("memories", ids) }, "Memories"),
+      maySetRetention(entity) && button("", { id: "retention", onclick: toggle }, isStoring ? "Pause" : "Remember again"),
+      mayWrite() && button(".danger", { onclick: () => forget(entity) }, "Forget")));
+}
+
+async function forget(entity) {
+  let reply;
+  const erase = async ({ name, opt_out }) => {
+    if (name.value.trim() !== entity.name.trim()) throw new Error("That is not the id. Type it as it is shown above.");
+    const ids = idsOf(entity);
+    reply = await (opt_out?.checked ? call("set_retention", { ...ids, data_retention: "none" }) : call("delete_entities", ids));
+  };
+  const content = [
+    h("p", "This erases every memory, preference, job and export of ", h("b", h("bdi", entity.name)),
+      " that you can see here, and clears them from the disk. It cannot be undone."),
+    field("Type the id to confirm", h("input", { name: "name", required: true, autofocus: true, autocomplete: "off", autocapitalize: "off" })),
+    maySetRetention(entity) && checkbox("Also store nothing about them from now on", { name: "opt_out" }),
+  ];
+  if (await confirmed(`Forget this ${entity.type}?`, content, "Forget", erase)) await changed(`Erased ${memoriesCounted(reply.deleted)}`);
+}
