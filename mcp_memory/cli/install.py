@@ -122,6 +122,8 @@ def _carried_settings() -> dict[str, str]:
     settings = Settings()
     if settings.extraction:
         click.echo('Extraction is not copied. To use it, add MCP_MEMORY_EXTRACTION and its key to the entry\'s "env".')
+    if settings.uri:
+        click.echo("The bucket's credentials are not copied. Add your AWS_* variables to the entry's \"env\".")
     carried = {name: os.environ[name] for name in _MOVE_DEFAULT_FOLDERS if os.environ.get(name)}
     for field, value in settings:
         name = ENV_PREFIX + field.upper()
@@ -139,7 +141,8 @@ def _add_hook(name: str, registration: Registration, config: ConfigFile) -> None
     if "MCP_MEMORY_URI" in env:
         env.pop("MCP_MEMORY_DIR", None)  # As a flag it would win over the bucket.
     hook.add_hook(config, registration.program, env)
-    if inherited := sorted(env.keys() - hook.FLAGS.keys()):
+    needless = {*hook.FLAGS, "MCP_MEMORY_EXTRACTION", "ANTHROPIC_API_KEY"}
+    if inherited := sorted(env.keys() - needless):
         click.echo(f"A hook cannot set variables. Export these wherever you start Claude Code: {', '.join(inherited)}")
 
 

@@ -11,7 +11,7 @@ from mcp_memory.cli import options, terminal
 if TYPE_CHECKING:
     from mcp_memory.core.memory import AsyncMemory
 
-_ENTITIES = 20
+_OWNERS = 20
 _BAR_CELLS = 30
 
 
@@ -29,8 +29,10 @@ async def stats(memory: "AsyncMemory", as_json: bool, **ids: Any) -> None:
     from mcp_memory import views
 
     counted = await memory.stats(everyone=True, **ids)
+    owners = None if terminal.owners(ids) else await memory.list_entities(page_size=_OWNERS)
     if as_json:
-        return terminal.print_json(views.stats(counted))
+        entities = {"entities": views.page(owners, map(views.entity, owners.results))} if owners else {}
+        return terminal.print_json(views.stats(counted) | entities)
     size = "" if counted.disk_bytes is None else f" ({decimal(counted.disk_bytes)})"
     terminal.print_fields(
         {
@@ -41,11 +43,10 @@ async def stats(memory: "AsyncMemory", as_json: bool, **ids: Any) -> None:
             "Retired": f"{counted.retired:,} more",
         }
     )
-    if not terminal.owners(ids):
-        entities = await memory.list_entities(page_size=_ENTITIES)
-        _print_counts("Owner", {f"{each.type} {each.name}": each.memories for each in entities.results})
-        if entities.next_page:
-            terminal.note(f"These are {_ENTITIES} of {entities.count:,} owners. `mcp-memory ui` shows all.")
+    if owners:
+        _print_counts("Owner", {f"{each.type} {each.name}": each.memories for each in owners.results}, "Stored")
+        if owners.next_page:
+            terminal.note(f"These are {_OWNERS} of {owners.count:,} owners. `mcp-memory ui` shows all.")
     _print_counts("Category", counted.by_category)
     months: Counter[str] = Counter()
     for day, count in counted.by_day.items():
@@ -53,13 +54,10 @@ async def stats(memory: "AsyncMemory", as_json: bool, **ids: Any) -> None:
     return _print_counts("Month", months)
 
 
-def _print_counts(heading: str, counts: Mapping[str, int]) -> None:
+def _print_counts(heading: str, counts: Mapping[str, int], unit: str = "Memories") -> None:
     if counts:
         scale = _BAR_CELLS / max(counts.values())
         terminal.say("")
         terminal.print_table(
-            [
-                {heading: name, "Memories": count, "": "▇" * max(1, round(count * scale))}
-                for name, count in counts.items()
-            ]
+            [{heading: name, unit: count, "": "▇" * max(1, round(count * scale))} for name, count in counts.items()]
         )

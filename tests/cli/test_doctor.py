@@ -1,17 +1,18 @@
 import json
 import socket
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from anyio import to_thread
 from click.testing import CliRunner
 
 from mcp_memory.cli.doctor import doctor
 from mcp_memory.cli.install import install
 from mcp_memory.cli.registration import this_program
 from mcp_memory.settings import Settings
+from tests.cli.shell import json_of, prefer, run
 from tests.cli.test_install import empty_home, run_install, write_servers
+from tests.serving import listening
 
 
 @pytest.fixture(autouse=True)
@@ -40,13 +41,38 @@ def line_of(output, start):
     return line
 
 
-def test_a_fresh_install_passes_every_check(cursor):
+def test_a_fresh_install_passes_every_check_and_logs_no_injection(cursor):
+    prefer("Short answers")
     assert CliRunner().invoke(install, ["claude-code", "--hook"], catch_exceptions=False).exit_code == 0
     output = run_doctor(exit_code=0)
     for subject in ("Folder", "Model", "Store", "Keys", "Hook"):
         line_of(output, f"ok {subject}")
     assert "search works" in line_of(output, 'ok Claude Code "memory"')
     assert "mcp-memory install cursor" in line_of(output, "note Cursor")
+    assert json_of("preferences", "--log")["count"] == 0
+
+
+def test_stored_keys_are_counted_and_a_store_that_has_none_left_gets_a_note():
+    assert "asks for no key" in line_of(run_doctor(exit_code=0), "ok Keys")
+    key = json_of("keys", "create", "laptop")
+    assert "asks for a key (1 stored)" in line_of(run_doctor(exit_code=0), "ok Keys")
+    run("keys", "revoke", key["id"])
+    assert "keys create" in line_of(run_doctor(exit_code=0), "note Keys")
+
+
+async def test_a_real_server_is_reached_with_a_stored_key_and_refuses_a_revoked_one(memory, monkeypatch):
+    key, secret = await memory.create_key("cursor")
+    monkeypatch.setenv("MCP_MEMORY_API_KEY", secret)
+    async with listening(memory) as url:
+        run_install("cursor", "--url", f"{url}/mcp")
+        assert "search works" in line_of(await to_thread.run_sync(run_doctor, 0), "ok Cursor")
+        await memory.revoke_key(key.id)
+        output = await to_thread.run_sync(run_doctor, 1)
+    assert "refused the key" in line_of(output, "FAIL Cursor")
+    assert secret not in output
+
+    monkeypatch.delenv("MCP_MEMORY_API_KEY")
+    assert "MCP_MEMORY_API_KEY, which is not set" in line_of(await to_thread.run_sync(run_doctor, 1), "FAIL Cursor")
 
 
 def test_a_wrong_setting_is_named(monkeypatch):
@@ -98,25 +124,3 @@ def test_a_url_where_no_server_runs_says_how_to_start_one():
         reserved.bind(("127.0.0.1", 0))
         run_install("cursor", "--url", f"http://127.0.0.1:{reserved.getsockname()[1]}/mcp")
         assert "serve --http" in line_of(run_doctor(exit_code=1), "FAIL Cursor")
-
-
-def test_a_refused_key_is_told_from_a_missing_one_and_never_printed(monkeypatch):
-    received = []
-
-    class Refuser(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            received.append(self.headers["Authorization"])
-            self.send_error(401)
-
-    monkeypatch.setenv("MCP_MEMORY_API_KEY", "a-long-secret-for-this-test")
-    with HTTPServer(("127.0.0.1", 0), Refuser) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        run_install("cursor", "--url", f"http://127.0.0.1:{server.server_port}/mcp")
-        output = run_doctor(exit_code=1)
-    assert received == ["Bearer a-long-secret-for-this-test"]
-    assert "refused the key" in line_of(output, "FAIL Cursor")
-    assert "a-long-secret" not in output
-
-    monkeypatch.delenv("MCP_MEMORY_API_KEY")
-    assert "MCP_MEMORY_API_KEY, which is not set" in line_of(run_doctor(exit_code=1), "FAIL Cursor")

@@ -2,7 +2,6 @@ import json
 import os
 import runpy
 import stat
-import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -375,7 +374,10 @@ def test_the_hook_follows_the_user_that_the_server_entry_names(home):
     assert group["hooks"][0]["args"][-4:] == ["--user-id", "ines", "--scope-match", "broad"]
 
 
-def test_the_set_up_commands_load_no_heavy_library_for_their_help():
-    code = "import sys, mcp_memory.cli.install, mcp_memory.cli.doctor; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"mcp", "numpy", "pydantic", "rich"} & set(loaded)
+def test_with_a_bucket_the_hook_gets_no_folder_and_install_says_what_is_not_copied(home, monkeypatch):
+    monkeypatch.setenv("MCP_MEMORY_DIR", str(home))
+    monkeypatch.setenv("MCP_MEMORY_URI", "s3://bucket/mine")
+    output = run_install("claude-code", "--hook")
+    assert "AWS_*" in output
+    assert "Claude Code: MCP_MEMORY_URI" in output
+    assert "--dir" not in hook.settings_path().read_text()

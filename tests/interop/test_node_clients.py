@@ -3,13 +3,10 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-import httpx2
 import pytest
 from mcp import Client
 
@@ -77,26 +74,14 @@ def cursor_config(home):
 
 @pytest.fixture(scope="module")
 def url(home):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    with subprocess.Popen([*this_program(), "serve", "--http", "--port", str(port)], env=shell_in(home)) as server:
+    command = [*this_program(), "serve", "--http", "--port", "0"]
+    with subprocess.Popen(command, env=shell_in(home), stdout=subprocess.PIPE, text=True) as server:
         try:
-            wait_until_healthy(server, f"http://127.0.0.1:{port}/health")
-            yield f"http://127.0.0.1:{port}/mcp"
+            line = server.stdout.readline()
+            assert "listening on" in line, "the server did not start"
+            yield f"{line.split()[-1]}/mcp"
         finally:
             server.terminate()
-
-
-def wait_until_healthy(server, health_url):
-    deadline = time.monotonic() + 60
-    while server.poll() is None and time.monotonic() < deadline:
-        try:
-            httpx2.get(health_url).raise_for_status()
-        except httpx2.TransportError:
-            time.sleep(0.1)
-        else:
-            return
-    pytest.fail("The HTTP server did not start.")
 
 
 def inspect(node_tool, config, server, *args):

@@ -15,6 +15,8 @@ import uv
 from mcp import Client, StdioServerParameters
 
 ROOT = Path(__file__).parents[2]
+PINS = ["--constraint", ROOT / "constraints.txt"]
+UV_FOLDERS = {"UV_CACHE_DIR": str(ROOT / ".cache/uv"), "UV_PYTHON_INSTALL_DIR": str(ROOT / ".cache/uv-python")}
 
 
 def run(*command, cwd, env=None):
@@ -41,14 +43,17 @@ def home(tmp_path):
     return folder
 
 
-def wheel(folder):
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, ROOT, cwd=folder)
-    [built] = folder.glob("*.whl")
-    return built
+def wheel_with_pip(python, folder):
+    pip = [sys.executable, "-m", "pip"]
+    run(*pip, "wheel", "--no-deps", "--wheel-dir", folder, ROOT, cwd=folder)
+    [wheel] = folder.glob("*.whl")
+    run(*pip, "--python", python, "install", "--no-compile", *PINS, wheel, cwd=folder)
 
 
-def git_url(_folder):
-    return f"git+{ROOT.as_uri()}"
+def git_url_with_uv(python, folder):
+    """This installs the last commit, not the working tree."""
+    install = [uv.find_uv_bin(), "pip", "install", "--python", python]
+    run(*install, *PINS, f"git+{ROOT.as_uri()}", cwd=folder, env=os.environ | UV_FOLDERS)
 
 
 async def assert_remembers(server):
@@ -60,13 +65,12 @@ async def assert_remembers(server):
     assert [memory["memory"] for memory in found.structured_content["results"]] == ["I keep bees behind the shed"]
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
-async def test_a_fresh_install_registers_a_command_that_remembers(source, tmp_path, home):
+@pytest.mark.parametrize("install", [wheel_with_pip, git_url_with_uv])
+async def test_a_fresh_install_registers_a_command_that_remembers(install, tmp_path, home):
     environment = tmp_path / "my env"
     venv.create(environment, symlinks=os.name != "nt")
     scripts = environment / ("Scripts" if os.name == "nt" else "bin")
-    pip = [sys.executable, "-m", "pip", "--python", shutil.which("python", path=scripts)]
-    run(*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", source(tmp_path), cwd=tmp_path)
+    install(shutil.which("python", path=scripts), tmp_path)
     program = shutil.which("mcp-memory", path=scripts)
 
     run(program, "install", "cursor", cwd=home, env=shell_in(home))
@@ -78,6 +82,7 @@ async def test_a_fresh_install_registers_a_command_that_remembers(source, tmp_pa
     await assert_remembers(
         StdioServerParameters(command=entry["command"], args=entry["args"], env=env, cwd=ROOT.anchor)
     )
+    assert "I keep bees" in run(program, "list", cwd=home, env=shell_in(home))
     assert "search works" in run(program, "doctor", cwd=home, env=shell_in(home))
     shutil.rmtree(environment)  # about a gigabyte, which pytest would keep for three runs
 
@@ -90,8 +95,7 @@ async def test_the_unpacked_bundle_installs_its_dependencies_and_remembers(tmp_p
     config = json.loads((folder / "manifest.json").read_text(encoding="utf-8"))["server"]["mcp_config"]
     assert config["command"] == "uv"
     args = [arg.replace("${__dirname}", str(folder)) for arg in config["args"]]
-    uv_settings = {"UV_CACHE_DIR": str(ROOT / ".cache/uv"), "UV_PYTHON_INSTALL_DIR": str(ROOT / ".cache/uv-python")}
-    env = shell_in(home) | uv_settings | config["env"]
+    env = shell_in(home) | UV_FOLDERS | config["env"]
 
     await assert_remembers(StdioServerParameters(command=uv.find_uv_bin(), args=args, env=env, cwd=ROOT.anchor))
 
