@@ -47,6 +47,11 @@ class EventLog:
     def get(self, event_id: str) -> Event | None:
         return next(iter(self._events(one_of("id", [event_id]))), None)
 
+    def claimed(self, attempt: Event) -> Event | None:
+        """The job as it now stands, or None if it was erased, stopped or taken over since the attempt began."""
+        current = self.get(attempt.id)
+        return current if current is not None and current.claim == attempt.claim else None
+
     def within(self, scope: Scope) -> list[Event]:
         """The events that carry the scope's ids, newest first."""
         owner = None if scope.user_id is None else one_of("owner", [digest(scope.user_id)])

@@ -7,7 +7,7 @@ from typing import Unpack
 
 from mcp_memory import views
 from mcp_memory.core import prompts
-from mcp_memory.core.job_queue import Queueing
+from mcp_memory.core.job_queue import Queueing, check_wanted, may_send
 from mcp_memory.core.ledger import EXPORT_DROPPED
 from mcp_memory.core.part import reads
 from mcp_memory.core.storing import Effect
@@ -59,7 +59,7 @@ class Exporting(Queueing):
     def _create_export(self, schema: Json, instructions: str | None, selection: Selection) -> Export:
         space = self._space
         job = {"schema": schemas.checked(schema), "instructions": inputs.optional_text(instructions, "instructions")}
-        space.guard.check(instructions=job["instructions"])
+        space.guard.check(**job)
         with space.writing():
             with space.index.matching(selection) as matches:
                 memories = [
@@ -79,32 +79,57 @@ class Exporting(Queueing):
 
 async def plan(space: Workspace, event: Event) -> Callable[[], Effect | None]:
     job = event.input or {}
-    rows = await space.read(partial(space.store.get, event.sources))
-    facts = [
-        {"date": memory.created_at.date().isoformat(), "text": text, **memory.scope.named()}
-        | ({"speaker": memory.speaker} if memory.speaker else {})
-        for memory in (rows[each].memory for each in event.sources if each in rows)
-        for text in split_text(memory.memory)
-    ]
+    facts, warnings = await space.read(partial(_facts, space, event))
     if not facts:
         raise ExtractionError("No memory matches the export's filters, so there is nothing to fill the schema from.")
+    held_to = job["schema"] if schemas.is_plain(job["schema"]) else None
     filled: Json = {}
     for batch in batches(facts, lambda each: len(str(each))):
+        await space.read(partial(_check_sources, space, event))
         data = prompts.as_data(
             schema=job["schema"], export_instructions=job["instructions"], so_far=filled, memories=batch
         )
-        filled = await space.language_model.ask_json(prompts.FILL_SCHEMA, data)
+        # A model may leave out the fields that this batch says nothing of.
+        latest = await space.language_model.ask_json(prompts.FILL_SCHEMA, data, held_to)
+        filled = {
+            **filled,
+            **{name: value for name, value in latest.items() if value is not None or name not in filled},
+        }
+    if not filled:
+        raise ExtractionError("The model filled in nothing. Check that the matching memories can answer the schema.")
     if problem := await space.read(partial(schemas.problem_with, filled, job["schema"])):
         raise ExtractionError(f"The model's reply does not fit the schema: {problem} Retry, or loosen the schema.")
     await space.read(partial(space.guard.check, export=filled))
 
     def settle() -> Effect:
-        if not space.ledger.all_exist(event.sources):
-            raise NotFoundError(EXPORT_DROPPED)
-        return Effect(output=filled)
+        _check_sources(space, event)
+        return Effect(output=filled, warnings=warnings)
 
     return settle
 
 
+def _facts(space: Workspace, event: Event) -> tuple[list[Json], list[str]]:
+    """The memories as the model sees them, and a warning for each that it must not see."""
+    rows = space.store.get(event.sources)
+    memories = [rows[each].memory for each in event.sources if each in rows]
+    withheld = {each.id for each in memories if not may_send(space, each.memory)}
+    facts: list[Json] = [
+        {"date": memory.created_at.date().isoformat(), "text": text, **memory.scope.named()}
+        | ({"speaker": memory.speaker} if memory.speaker else {})
+        for memory in memories
+        if memory.id not in withheld
+        for text in split_text(memory.memory)
+    ]
+    return facts, [f"The memory {each} holds what looks like a credential, and was left out." for each in withheld]
+
+
+def _check_sources(space: Workspace, event: Event) -> None:
+    check_wanted(space, event)
+    if not space.ledger.all_exist(event.sources):
+        raise NotFoundError(EXPORT_DROPPED)
+
+
 def _export(event: Event) -> Export:
-    return Export(event.id, event.status, event.output, not event.warnings, event.error, event.warnings)
+    return Export(
+        event.id, event.status, event.output, _UNSTRUCTURED not in event.warnings, event.error, event.warnings
+    )

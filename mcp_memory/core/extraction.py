@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from mcp_memory.backends.rows import Row
 from mcp_memory.core import prompts, storing
+from mcp_memory.core.job_queue import check_wanted, may_send
 from mcp_memory.core.storing import Effect
 from mcp_memory.core.workspace import Workspace
 from mcp_memory.errors import ExtractionError, InvalidInputError, PrivacyError
@@ -17,10 +18,11 @@ from mcp_memory.rules import inputs, ranking, revisions, scopes, words
 from mcp_memory.rules.additions import Addition, in_pieces, with_relations
 from mcp_memory.rules.categories import DEFAULT_CATEGORIES
 from mcp_memory.rules.inputs import Message
-from mcp_memory.rules.preferences import is_preference
+from mcp_memory.rules.preferences import is_preference, tag
 
 _SHOWN_OF_EACH_SCOPE = 20
 _SHOWN_CHARACTERS = 2_000
+_NO_FACTS = "Nothing was stored: no lasting fact was found. To keep the words as they are, use infer=false."
 
 
 def as_job_input(addition: Addition) -> Json:
@@ -32,7 +34,9 @@ async def plan(space: Workspace, event: Event) -> Callable[[], Effect | None]:
     extraction = await space.read(partial(_Extraction, space, event))
     for piece in in_pieces(extraction.addition.messages):
         shown, data = await space.read(partial(extraction.question, piece))
-        reply = await space.language_model.ask(extraction.system_prompt, data, prompts.Facts)
+        reply = await space.language_model.ask(
+            extraction.system_prompt, data, prompts.Facts, categories=extraction.categories
+        )
         await space.read(partial(extraction.take_in, reply.facts, piece, shown))
     return extraction.effect
 
@@ -44,10 +48,11 @@ class _Extraction:
         self.addition = addition = _codec().validate_python(event.input)
         project = space.project()
         instructions = addition.custom_instructions or project.custom_instructions
-        self.system_prompt = prompts.EXTRACT_FACTS + (instructions and prompts.OWNERS_INSTRUCTIONS + instructions)
+        self.system_prompt = prompts.with_instructions(prompts.EXTRACT_FACTS, instructions)
+        self.categories = addition.custom_categories or project.custom_categories or DEFAULT_CATEGORIES
         self._space = space
         self._event = event
-        self._categories = addition.custom_categories or project.custom_categories or DEFAULT_CATEGORIES
+        self._said_at = addition.timestamp or event.created_at
         self._stored: dict[str, Row] = {}
         """Memories as they stood when the model was first shown them."""
         self._changes: dict[str, tuple[Change, Row]] = {}
@@ -56,20 +61,25 @@ class _Extraction:
     def question(self, piece: Sequence[Message]) -> tuple[dict[str, Row], str]:
         """The memories to show, by short ids that a model copies without a slip, and the data of the prompt."""
         addition = self.addition
+        check_wanted(self._space, self._event)
         self._space.check_retention(addition.users)
         speakers = {scopes.scope_of_message(addition.scope, each): each.name for each in piece}
         rows = [row for scope in speakers for row in self._closest(scope, piece)]
         shown = {str(number): row for number, row in enumerate(rows, 1)}
-        memories = [
-            {"id": alias, "text": memory.memory[:_SHOWN_CHARACTERS], "date": memory.created_at.date().isoformat()}
-            | ({"speaker": speakers[memory.scope]} if memory.scope != addition.scope else {})
-            | ({"locked": True} if _is_locked(memory) else {})
-            for alias, memory in ((alias, row.memory) for alias, row in shown.items())
-        ]
-        when = addition.timestamp or self._event.created_at
+        memories = []
+        for alias, row in shown.items():
+            memory = row.memory
+            notes = {
+                "date": memory.created_at.date().isoformat(),
+                "speaker": memory.speaker if memory.scope == addition.scope else speakers[memory.scope],
+                "locked": _is_locked(memory),
+                "newer": memory.created_at > self._said_at,
+            }
+            given = {name: note for name, note in notes.items() if note}
+            memories.append({"id": alias, "text": memory.memory[:_SHOWN_CHARACTERS], **given})
         return shown, prompts.as_data(
-            date=f"{when.date().isoformat()} ({when:%A})",
-            categories=dict(self._categories),
+            date=f"{self._said_at.date().isoformat()} ({self._said_at:%A})",
+            categories=dict(self.categories),
             extract_relations=addition.enable_graph,
             includes=addition.includes,
             excludes=addition.excludes,
@@ -81,11 +91,17 @@ class _Extraction:
         )
 
     def take_in(self, facts: Sequence[prompts.Fact], piece: Sequence[Message], shown: dict[str, Row]) -> None:
+        changed: set[str | None] = {None}
         for fact in facts:
-            if fact.event != "ADD" and fact.id not in shown and (fact.id or fact.event != "NOOP"):
+            named = None if fact.event == "ADD" else fact.id or None
+            if named is not None and named not in shown:
                 raise ExtractionError("The model named a memory id that it was never shown. Nothing was stored. Retry.")
+            # A second change to one memory would undo the first, and so lose a fact.
+            target = None if named in changed else self._latest(shown[str(named)])
+            if fact.event != "NOOP":
+                changed.add(named)
             try:
-                self._apply(fact, piece, None if fact.event == "ADD" else shown.get(fact.id or ""))
+                self._apply(fact, piece, target)
             except PrivacyError as error:
                 self._warnings.append(f"One fact was left out. {str(error).removeprefix('Nothing was stored: ')}")
             except InvalidInputError as error:
@@ -105,10 +121,19 @@ class _Extraction:
                 effect.results.append(Outcome(memory_id, change))
             if change in ("UPDATE", "DELETE"):
                 effect.write(row)
-        storing.add_drafts(space, addition, [row for change, row in self._changes.values() if change == "ADD"], effect)
-        obsolete = [current[each] for each in addition.supersedes if each in current]
-        storing.retire(space, obsolete, self._event.id, effect)
-        effect.results += [Outcome(row.memory.id, "DELETE") for row in obsolete]
+        drafts = [row for change, row in self._changes.values() if change == "ADD"]
+        users = [row.memory.user_id for change, row in self._changes.values() if change != "ADD"]
+        users += [row.memory.user_id for row in drafts]
+        storing.add_drafts(space, addition, drafts, effect)
+        successors = {user: each.id for user, each in zip(users, effect.results, strict=True) if each.event != "DELETE"}
+        for row in (current[each] for each in addition.supersedes if each in current):
+            if successor := successors.get(row.memory.user_id):
+                storing.retire(space, [row], successor, effect)
+                effect.results.append(Outcome(row.memory.id, "DELETE"))
+            else:
+                effect.warnings.append(f"No fact takes the place of {row.memory.id}, so it was not retired.")
+        if not effect.results and not effect.warnings:
+            effect.warnings.append(_NO_FACTS)
         return effect
 
     def _closest(self, scope: Scope, piece: Sequence[Message]) -> list[Row]:
@@ -122,26 +147,29 @@ class _Extraction:
             stored = [self._stored.setdefault(row.memory.id, row) for row in map(partition.row, slots)]
         planned = [row for _, row in self._changes.values() if row.memory.scope == scope][-_SHOWN_OF_EACH_SCOPE:]
         rows = {row.memory.id: self._latest(row) for row in (*stored, *planned)}.values()
-        return [row for row in rows if not row.memory.superseded_by and row.memory.id not in self.addition.supersedes]
+        standing = (row for row in rows if not (row.memory.superseded_by or row.memory.id in self.addition.supersedes))
+        return [row for row in standing if may_send(space, row.memory.memory)]
 
     def _latest(self, row: Row) -> Row:
         return self._changes.get(row.memory.id, (None, row))[1]
 
     def _apply(self, fact: prompts.Fact, piece: Sequence[Message], target: Row | None) -> None:
-        target = target and self._latest(target)
         if fact.event == "NOOP":
             if target is not None:
                 self._changes.setdefault(target.memory.id, ("NOOP", target))
             return
-        if target is not None and _is_locked(target.memory):
-            self._warnings.append(f"The memory {target.memory.id} is closed to extraction, and was left as it is.")
+        if target is None and fact.event == "DELETE":
+            return
+        said = self._said_by(fact.speaker, piece, target)
+        if target is not None and (reason := self._why_closed(target.memory, said)):
+            self._warnings.append(f"The memory {target.memory.id} was left as it is: {reason}.")
             target = None
         if fact.event == "DELETE":
             if target is not None:
                 self._retire(target)
             return
-        draft = self._draft(fact, piece)
-        if target is None or target.memory.scope != draft.scope or target.memory.superseded_by:
+        draft = self._draft(fact, said)
+        if target is None:
             self._changes[draft.id] = ("ADD", self._space.row(draft))
         elif target.position is None:
             self._changes[target.memory.id] = ("ADD", self._space.row(replace(draft, id=target.memory.id)))
@@ -150,38 +178,50 @@ class _Extraction:
             change: Change = "NOOP" if rewritten == self._stored[rewritten.id].memory else "UPDATE"
             self._changes[rewritten.id] = (change, self._space.row(rewritten, target))
 
+    def _why_closed(self, memory: Memory, said: Message) -> str | None:
+        if _is_locked(memory):
+            return "extraction does not change immutable memories, preferences or long texts"
+        if memory.scope != scopes.scope_of_message(self.addition.scope, said):
+            return "it is not this speaker's"
+        return None
+
     def _retire(self, row: Row) -> None:
         if row.position is None:
             self._changes.pop(row.memory.id, None)
-        elif row.memory.superseded_by is None:
+        else:
             memory = revisions.retired(row.memory, self._event.id, self._space.now())
             self._changes[memory.id] = ("DELETE", replace(row, memory=memory))
 
-    def _draft(self, fact: prompts.Fact, piece: Sequence[Message]) -> Memory:
+    def _draft(self, fact: prompts.Fact, said: Message) -> Memory:
         addition = self.addition
-        said = self._said_by(fact.speaker, piece)._replace(content=inputs.text(fact.text, "a fact").strip())
+        named = {tag(each) for each in fact.categories}
         links = [each.model_dump() for each in fact.relations if addition.enable_graph]
+        whole = [each for each in links if all(each.values())]
+        if len(whole) < len(links):
+            self._warnings.append("A relation that lacked its source, relationship or target was left out.")
         memory = replace(
-            addition.draft(said, self._space.now()),
+            addition.draft(said._replace(content=inputs.text(fact.text, "a fact")), self._space.now()),
             role=None,
-            created_at=addition.timestamp or self._event.created_at,
-            categories=addition.categories or tuple(name for name in self._categories if name in fact.categories),
-            relations=inputs.relations(links),
+            created_at=self._said_at,
+            categories=addition.categories or tuple(name for name in self.categories if tag(name) in named),
+            relations=inputs.relations(whole),
         )
         self._space.guard.check_memory(memory)
         return memory
 
-    def _said_by(self, speaker: str | None, piece: Sequence[Message]) -> Message:
+    def _said_by(self, speaker: str | None, piece: Sequence[Message], target: Row | None) -> Message:
         """A message that stands for the fact's speaker, and so gives its scope."""
         for fold in (str, str.casefold):
             for each in piece:
-                if speaker and each.name and fold(each.name) == fold(speaker):
+                if speaker and each.name and fold(each.name.strip()) == fold(speaker):
                     return each
         call = self.addition.scope
         owners = {scopes.scope_of_message(call, each): each for each in piece if each.role in (None, "user")}
+        if not speaker and target is not None and target.memory.scope != call and target.memory.scope in owners:
+            return owners[target.memory.scope]
         if not owners or call in owners:
             return Message("")
-        if len(owners) > 1 or speaker:
+        if len(owners) > 1:
             raise ExtractionError("The model gave a fact of a group chat to none of its speakers. Retry.")
         return next(iter(owners.values()))
 

@@ -9,9 +9,11 @@ from typing import Literal, TypeAlias, TypeVar, Unpack, get_args
 import anyio
 
 from mcp_memory.core.part import Part, paged, reads, writes
+from mcp_memory.core.workspace import Workspace
 from mcp_memory.errors import ConfigurationError, ExtractionError, InvalidInputError, NotFoundError
 from mcp_memory.records import Event, EventKind, EventStatus, Json, Outcome, Page, Scope, ScopeIds
 from mcp_memory.rules import inputs, jobs
+from mcp_memory.rules.privacy import find_credential
 
 T = TypeVar("T")
 OnProgress: TypeAlias = Callable[[EventStatus], Awaitable[None]]
@@ -111,3 +113,14 @@ class Queueing(Part):
             replace(event, results=tuple(replace(each, memory=texts.get(each.id)) for each in event.results))
             for event in events
         ]
+
+
+def check_wanted(space: Workspace, attempt: Event) -> None:
+    """Comes before each call of the model, so that nothing more is sent for a job that was erased or stopped."""
+    if space.events.claimed(attempt) is None:
+        raise NotFoundError("The job was erased, stopped or taken over.")
+
+
+def may_send(space: Workspace, stored_text: str) -> bool:
+    """A memory may date from a time when the privacy guard was off."""
+    return not (space.guard.refuse_credentials and find_credential(stored_text))

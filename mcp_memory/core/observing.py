@@ -8,7 +8,7 @@ from typing import Unpack
 from mcp_memory.backends.table import digest
 from mcp_memory.core import preferences, prompts
 from mcp_memory.core.forgetting import keep_retention
-from mcp_memory.core.job_queue import Queueing
+from mcp_memory.core.job_queue import Queueing, check_wanted
 from mcp_memory.core.storing import Effect
 from mcp_memory.core.workspace import Workspace
 from mcp_memory.errors import ExtractionError, InvalidInputError, PrivacyError
@@ -27,6 +27,10 @@ _CANNOT_PAUSE = (
 _EXTRACTION_OFF = (
     "Extraction is off, so the interaction was counted and nothing was inferred or kept. "
     "When you notice a preference, call remember_preference."
+)
+_UNQUOTED = (
+    "The model took the user to have asked not to be remembered, but their words do not show it, so retention is "
+    "unchanged. If they did ask, call set_retention."
 )
 _KNOWN_SHOWN = 50
 
@@ -80,11 +84,15 @@ class Observing(Queueing):
 
 async def plan(space: Workspace, event: Event) -> Callable[[], Effect | None]:
     job = event.input or {}
-    system, data = await space.read(partial(_question, space, event.scope, job))
-    reply = await space.language_model.ask(system, data, prompts.Inference)
+    contexts = await space.read(partial(preferences.known_contexts, space))
+    system, data = await space.read(partial(_question, space, event, contexts))
+    reply = await space.language_model.ask(system, data, prompts.Inference, context_tag=contexts)
     if opt_out.is_quoted_from(reply.stop_remembering_quote, _users_words(job["exchange"])):
         return lambda: Effect(warnings=[_pause(space, event, may_pause=job["may_pause"])])
-    effect = Effect()
+    effect = Effect(warnings=[_UNQUOTED] if reply.stop_remembering_quote else [])
+    for noticed in reply.preferences:
+        if noticed.context_tag not in contexts and job["context_tag"]:
+            noticed.context_tag = job["context_tag"]
     statements = await space.read(partial(_statements, space, reply, effect))
 
     def settle() -> Effect:
@@ -94,7 +102,9 @@ async def plan(space: Workspace, event: Event) -> Callable[[], Effect | None]:
     return settle
 
 
-def _question(space: Workspace, scope: Scope, job: Json) -> tuple[str, str]:
+def _question(space: Workspace, event: Event, contexts: Json) -> tuple[str, str]:
+    scope, job = event.scope, event.input or {}
+    check_wanted(space, event)
     space.check_retention([scope.user_id])
     space.embedder.load()  # It is needed later, while the lock is held.
     rows = preferences.in_force(space, scopes.exactly(scope, any_run=True))
@@ -103,9 +113,8 @@ def _question(space: Workspace, scope: Scope, job: Json) -> tuple[str, str]:
         for row in rows
         if row.memory.metadata.get("key")
     ]
-    instructions = space.project().custom_instructions
-    return prompts.INFER_PREFERENCES + (instructions and prompts.OWNERS_INSTRUCTIONS + instructions), prompts.as_data(
-        contexts=preferences.known_contexts(space),
+    return prompts.with_instructions(prompts.INFER_PREFERENCES, space.project().custom_instructions), prompts.as_data(
+        contexts=contexts,
         context_tag=job["context_tag"],
         known_preferences=known[-_KNOWN_SHOWN:],
         **job["exchange"],

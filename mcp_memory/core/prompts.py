@@ -4,15 +4,22 @@ Instructions are the system prompt. Whatever users wrote goes into one JSON obje
 """
 
 import json
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from mcp_memory.records import PreferenceType
+from mcp_memory.rules.preferences import tag
 
 
 def as_data(**fields: object) -> str:
     return json.dumps({name: value for name, value in fields.items() if value}, ensure_ascii=False, indent=1)
+
+
+def with_instructions(prompt: str, custom: str) -> str:
+    return (
+        f"{prompt}\n\nThe owner of this memory adds these instructions on what to keep:\n{custom}" if custom else prompt
+    )
 
 
 _DATA = (
@@ -24,23 +31,25 @@ EXTRACT_FACTS = f"""You keep a long-term memory about the people in a conversati
 
 `messages` is the conversation, `date` is when it took place, and `memories` are the closest things already known.
 Find the facts that will still be useful in another conversation: who people are, what they have, like, plan or have \
-decided, and what happened to them. Greetings, small talk, questions, general knowledge and the assistant's own \
-suggestions are not facts. Nor is something that the assistant recalls and says back. Most messages hold none; then \
-reply with an empty list.
+decided, and what happened to them. Greetings, small talk, questions, suppositions, general knowledge and the \
+assistant's own suggestions are not facts. Nor is something that the assistant recalls and says back. If there are \
+none, reply with an empty list.
 
 Write each fact as one short statement that stands alone: names instead of pronouns, and absolute dates, worked out \
-from `date`, instead of "yesterday" or "next week". Write it in the speaker's language; do not translate. Never write \
-down a password, key, token or card number.
+from `date`, instead of "yesterday" or "next week". Where the user's name is not known, leave the subject out: \
+"Lives in Porto". Write it in the speaker's language; do not translate. Never write down a password, key, token or \
+card number.
 
 Give each fact an event:
 - ADD: it is new. `id` is null.
 - UPDATE: it corrects or extends the memory `id`. `text` is the whole new wording.
 - DELETE: the memory `id` is no longer true, and nothing takes its place.
 - NOOP: the memory `id` says it already.
-Use only ids from `memories`. Never UPDATE or DELETE one that is `locked`; ADD instead.
+Use only ids from `memories`, and change each at most once. Never UPDATE or DELETE one that is `locked`; ADD instead. \
+One that is `newer` dates from after this conversation: where the two disagree it stands, so ADD the fact as past.
 
 If messages have a `name`, `speaker` is the name of the one who said the fact, spelled the same; otherwise null. \
-A speaker's fact changes only a memory with the same `speaker`, or with none.
+A speaker's fact never changes a memory that has another `speaker`.
 `categories` holds up to two names from `categories` that clearly fit, or none.
 If `extract_relations` is true, `relations` holds the fact's links between named things, such as \
 {{"source": "Ines", "relationship": "works_at", "target": "Larkmill"}}; otherwise it is empty.
@@ -48,8 +57,6 @@ If `includes` is given, keep only facts of that kind. If `excludes` is given, ke
 
 The reply's shape: {{"facts": [{{"event": "ADD", "id": null, "text": "...", "speaker": null, "categories": [], \
 "relations": []}}]}}"""
-
-OWNERS_INSTRUCTIONS = "\n\nThe owner of this memory adds these instructions on what to keep:\n"
 
 INFER_PREFERENCES = f"""You learn how a user likes to be answered, from one exchange. {_DATA}
 
@@ -85,14 +92,33 @@ filled from earlier memories; keep and extend it. `export_instructions`, if give
 follow them."""
 
 
-class Link(BaseModel):
-    source: str
-    relationship: str
-    target: str
+class _Reply(BaseModel):
+    """Forgives what cannot be misread: stray spaces, a number for an id, and null for a field that has a default."""
+
+    model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return given
+        optional = {name for name, field in cls.model_fields.items() if not field.is_required()}
+        return {name: value for name, value in given.items() if value is not None or name not in optional}
 
 
-class Fact(BaseModel):
-    event: Literal["ADD", "UPDATE", "DELETE", "NOOP"]
+# The API does not promise the letter case of an enum's value.
+_UPPER = BeforeValidator(lambda value: str(value).strip().upper())
+_AS_TAG = BeforeValidator(lambda value: tag(value) if isinstance(value, str) else value)
+
+
+class Link(_Reply):
+    source: str = ""
+    relationship: str = ""
+    target: str = ""
+
+
+class Fact(_Reply):
+    event: Annotated[Literal["ADD", "UPDATE", "DELETE", "NOOP"], _UPPER]
     id: str | None = None
     text: str = ""
     speaker: str | None = None
@@ -100,23 +126,23 @@ class Fact(BaseModel):
     relations: list[Link] = []
 
 
-class Facts(BaseModel):
+class Facts(_Reply):
     facts: list[Fact]
 
 
-class Noticed(BaseModel):
+class Noticed(_Reply):
     text: str
-    preference_type: PreferenceType
-    context_tag: str
+    preference_type: Annotated[PreferenceType, _AS_TAG]
+    context_tag: Annotated[str, _AS_TAG]
     key: str | None = None
     value: str | None = None
     explicit: bool
 
 
-class Inference(BaseModel):
+class Inference(_Reply):
     preferences: list[Noticed]
     stop_remembering_quote: str | None = None
 
 
-class DetectedContext(BaseModel):
-    context_tag: str | None
+class DetectedContext(_Reply):
+    context_tag: Annotated[str | None, _AS_TAG]

@@ -37,7 +37,10 @@ class Worker:
 
     async def run(self) -> None:
         space = self._space
-        await anyio.to_thread.run_sync(space.language_model.load, abandon_on_cancel=True)
+        try:
+            await anyio.to_thread.run_sync(space.language_model.load, abandon_on_cancel=True)
+        except ExtractionError as error:
+            logger.warning("%s", error)  # Each job fails with this cause too.
         async with anyio.create_task_group() as tasks:
             while True:
                 changed = space.jobs_changed.next
@@ -77,7 +80,8 @@ class Worker:
     async def _work(self, event: Event) -> None:
         try:
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._keep_claim, event)
+                cause = None
+                tasks.start_soon(self._keep_claim, event, tasks.cancel_scope)
                 cause = await self._attempt(event)
                 tasks.cancel_scope.cancel()
             if cause is not None:
@@ -106,7 +110,7 @@ class Worker:
     def _complete(self, event: Event, settle: Callable[[], Effect | None]) -> bool:
         space = self._space
         with space.writing():
-            if self._still_ours(event) is None:
+            if space.events.claimed(event) is None:
                 return True
             if (effect := settle()) is None:
                 return False
@@ -119,23 +123,24 @@ class Worker:
                 space.events.replace(jobs.succeeded(finished, space.now(), effect.results, effect.warnings))
         return True
 
-    async def _keep_claim(self, event: Event) -> None:
+    async def _keep_claim(self, event: Event, attempt: anyio.CancelScope) -> None:
+        """Renews the claim, and ends the attempt once the job is no longer ours."""
         while True:
             await anyio.sleep(self._space.settings.job_claim_seconds / 3)
-            await self._change(event, lambda same: same)
+            if not await self._change(event, lambda same: same):
+                attempt.cancel()
 
-    async def _change(self, event: Event, change: Callable[[Event], Event]) -> None:
-        def write() -> None:
+    async def _change(self, event: Event, change: Callable[[Event], Event]) -> bool:
+        """False if the job is known to be no longer ours."""
+
+        def write() -> bool:
             with self._space.writing():
-                if (current := self._still_ours(event)) is not None:
+                if (current := self._space.events.claimed(event)) is not None:
                     self._space.events.replace(change(current))
+            return current is not None
 
         try:
-            await self._space.write(write)
+            return await self._space.write(write)
         except McpMemoryError as error:
-            logger.warning("Could not update the job %s, so its claim will lapse: %s", event.id, error)
-
-    def _still_ours(self, event: Event) -> Event | None:
-        """None if the job was erased, stopped or taken over meanwhile."""
-        current = self._space.events.get(event.id)
-        return current if current is not None and current.claim == event.claim else None
+            logger.warning("Could not update the job %s, so its claim may lapse: %s", event.id, error)
+            return True

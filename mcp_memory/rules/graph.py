@@ -1,26 +1,52 @@
 """The relations of some memories, and those one hop beyond."""
 
+import heapq
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
 from mcp_memory.records import Relation
 from mcp_memory.rules.ranking import Floats
 
 MOST_HOPPED = 100
+MOST_COMPARED = 64
+"""Names on each side. They are embedded while the caller waits, at a millisecond or two for a new one."""
 
 
 def neighbourhood(
     own: Sequence[Relation], others: Sequence[Relation], threshold: float, embed: Callable[[Sequence[str]], Floats]
 ) -> list[Relation]:
-    """`own`, then those of `others` that touch one of its names or a name at least `threshold` alike."""
+    """`own`, then those of `others` that touch one of its names, then those with a name at least `threshold` alike."""
     reached = _names(own)
-    unreached = sorted(_names(others) - reached)
-    if reached and unreached and threshold < 1:
-        closeness = (embed(unreached) @ embed(sorted(reached)).T).max(axis=1)
-        reached |= {name for name, cosine in zip(unreached, closeness, strict=True) if cosine >= threshold}
-    known = set(own)
-    hopped = dict.fromkeys(each for each in others if each not in known and not reached.isdisjoint(_names([each])))
-    return [*dict.fromkeys(own), *list(hopped)[:MOST_HOPPED]]
+    unreached = [name for name in _names(others) if name not in reached] if reached and threshold < 1 else []
+    alike = _alike(list(reached)[:MOST_COMPARED], unreached, threshold, embed) if unreached else set()
+    found = dict.fromkeys(own)
+    most = len(found) + MOST_HOPPED
+    for names in filter(None, (reached, alike)):
+        found |= dict.fromkeys(each for each in others if _plain(each.source) in names or _plain(each.target) in names)
+    return list(found)[:most]
 
 
-def _names(relations: Iterable[Relation]) -> set[str]:
-    return {name.casefold().replace("_", " ") for each in relations for name in (each.source, each.target)}
+def _alike(
+    reached: Sequence[str], names: Sequence[str], threshold: float, embed: Callable[[Sequence[str]], Floats]
+) -> set[str]:
+    """In a large graph, only the names that are closest in spelling are compared by meaning."""
+    known = frozenset().union(*map(_stems, reached))
+    compared = heapq.nlargest(MOST_COMPARED, names, key=lambda name: len(_stems(name) & known) / len(_stems(name)))
+    closeness = (embed(compared) @ embed(reached).T).max(axis=1)
+    return {name for name, cosine in zip(compared, closeness, strict=True) if cosine >= threshold}
+
+
+def _names(relations: Iterable[Relation]) -> dict[str, None]:
+    """In order, without repeats."""
+    return dict.fromkeys(_plain(name) for each in relations for name in (each.source, each.target))
+
+
+def _plain(name: str) -> str:
+    return name.casefold().replace("_", " ")
+
+
+@lru_cache(maxsize=16_384)
+def _stems(name: str) -> frozenset[str]:
+    """The start and end of each word, and the initials, which "NYC" shares with "New York City"."""
+    words = name.split()
+    return frozenset({"".join(word[0] for word in words), *(part for word in words for part in (word[:3], word[-3:]))})

@@ -6,6 +6,13 @@ from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Json
 from mcp_memory.rules import inputs
 
+_PLAIN_KEYWORDS = frozenset(
+    """$schema type properties required additionalProperties items enum format title description default examples
+    minimum maximum minLength maxLength minItems maxItems""".split()  # noqa: SIM905
+)
+# The API compiles a schema of up to 24 optional properties, 16 of them with a choice of types.
+_MOST_PLAIN_NODES = 17
+
 
 def checked(given: object) -> Json:
     from jsonschema import Draft202012Validator, SchemaError, validators
@@ -36,6 +43,23 @@ def problem_with(instance: Json, schema: Json) -> str | None:
     except (Unresolvable, RecursionError):
         return "a $ref in the schema leads nowhere, or in a circle."
     return None if error is None else f"it breaks the rule at /{'/'.join(map(str, error.absolute_schema_path))}."
+
+
+def is_plain(schema: Json) -> bool:
+    """Whether the API can hold a reply to the schema without refusing it, or closing an object that it leaves open."""
+    nodes = [schema]
+    for node in nodes:
+        if not isinstance(node, dict) or not node.keys() <= _PLAIN_KEYWORDS or "type" not in node:
+            return False
+        if "object" in node["type"]:
+            properties = node.get("properties", {})
+            is_open = not properties or node.get("additionalProperties", False) is not False
+            if is_open or not properties.keys() >= set(node.get("required", ())):
+                return False
+            nodes += properties.values()
+        if "array" in node["type"]:
+            nodes.append(node.get("items", True))
+    return len(nodes) <= _MOST_PLAIN_NODES
 
 
 def _references(node: object) -> Iterator[str]:
