@@ -61,6 +61,7 @@ class Importer:
         self._warnings = dict.fromkeys(source.warnings)
         self._users_of_backup: dict[str, UserState] = {}
         self._would_add: set[str] = set()
+        self._looked_up: tuple[object, list[Memory]] = (None, [])
 
     def take_batch(self) -> int | None:
         """Returns how many of the source's entries are done, or None if none was left."""
@@ -127,7 +128,7 @@ class Importer:
         return _Draft(replace(owned, id=owned.id or _derived_id(owned, record)), record, memory.user_id)
 
     def _sorted(self, drafts: Sequence[_Draft]) -> _Sorted:
-        by_id = {each.id: each for each in bulk.resembling(self._space.store, [each.memory for each in drafts])}
+        by_id = {each.id: each for each in self._resembling(drafts)}
         by_text: dict[str, list[Memory]] = {}
         for each in by_id.values():
             by_text.setdefault(each.memory, []).append(each)
@@ -147,6 +148,13 @@ class Importer:
                 by_id[memory.id] = memory
                 by_text.setdefault(memory.memory, []).append(memory)
         return batch
+
+    def _resembling(self, drafts: Sequence[_Draft]) -> list[Memory]:
+        """The look-up reads all of a user's texts, so a batch repeats it only if somebody has written since."""
+        asked = (self._done, self._space.index.refresh())
+        if self._looked_up[0] != asked:
+            self._looked_up = (asked, bulk.resembling(self._space.store, [each.memory for each in drafts]))
+        return self._looked_up[1]
 
     def _repeats(self, draft: _Draft, same_text: Sequence[Memory]) -> bool:
         """As for any add. A record with an id is never a repeat, since other records and programs may refer to it."""

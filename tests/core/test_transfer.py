@@ -4,6 +4,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import anyio
 import numpy as np
 import pytest
 
@@ -111,6 +112,14 @@ async def test_a_second_import_does_not_undo_an_edit_or_a_retirement(memory, sav
     await memory.add("Lives in Ghent", supersedes=[tartu])
     again = await memory.import_file(file)
     assert (again.added, again.already_there, again.problems) == ({}, 3, ())
+
+
+async def test_two_imports_of_one_file_at_once_add_it_once(memory, folder, saved):
+    file = saved("\n".join(["text", *map(str, range(40))]))
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(memory.import_file, file)
+        tasks.start_soon(AsyncMemory(Settings(dir=folder)).import_file, file)
+    assert len(await texts(memory)) == 40
 
 
 async def test_repeats_are_left_out_but_the_same_words_on_another_day_are_kept(memory, saved):
