@@ -33,11 +33,22 @@ async def findings() -> AsyncIterator[Finding]:
     except McpMemoryError as error:
         yield Finding("FAIL", "Settings", str(error))
         return
+    async for finding in _check_this_shell(settings):
+        yield finding
+    async for finding in _check_registrations(settings):
+        yield finding
+
+
+async def _check_this_shell(settings: Settings) -> AsyncIterator[Finding]:
     if not settings.uri:
         yield await _check("Folder", anyio.to_thread.run_sync(_write_to_folder, settings))
     yield await _check("Model", anyio.to_thread.run_sync(_load_model, settings))
-    yield await _check("Store", _read_store(settings))
-    yield await _check_keys(settings)
+    yield (store := await _check("Store", _read_store(settings)))
+    if store.verdict == "ok":
+        yield await _check_keys(settings)
+
+
+async def _check_registrations(settings: Settings) -> AsyncIterator[Finding]:
     for client in CLIENTS.values():
         try:
             for finding in await _check_client(client, settings):

@@ -10,7 +10,8 @@ def completion(context: click.Context, shell: str) -> None:
     """Print the script for completion with Tab.
 
     \b
-    bash, zsh    eval "$(mcp-memory completion bash)"
+    bash         eval "$(mcp-memory completion bash)"
+    zsh          eval "$(mcp-memory completion zsh)"
     fish         mcp-memory completion fish | source
     powershell   mcp-memory completion powershell | Out-String | Invoke-Expression
     """

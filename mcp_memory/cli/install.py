@@ -1,5 +1,6 @@
 """`mcp-memory install` and `mcp-memory uninstall`."""
 
+import gc
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -185,3 +186,4 @@ def _fetch_model() -> None:
 
     click.echo("Fetching the embedding model, unless it is here already...")
     Embedder(Settings()).load()
+    gc.collect()  # The hub leaves its progress bars open. Closed at exit, they would overwrite our last line.

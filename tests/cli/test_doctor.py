@@ -93,6 +93,17 @@ def test_a_folder_that_cannot_be_made_fails_and_the_other_checks_still_run(home)
     line_of(output, "ok Model")
 
 
+def test_a_bucket_that_does_not_answer_fails_and_no_folder_is_made(home, monkeypatch):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        endpoint = f"http://127.0.0.1:{reserved.getsockname()[1]}"
+        bucket = {"AWS_ENDPOINT_URL": endpoint, "AWS_ALLOW_HTTP": "true", "MCP_MEMORY_URI": "s3://bucket/mine"}
+        for name, value in (bucket | {"AWS_ACCESS_KEY_ID": "made-up", "AWS_SECRET_ACCESS_KEY": "made-up"}).items():
+            monkeypatch.setenv(name, value)
+        assert endpoint in line_of(run_doctor(exit_code=1), "FAIL Store")
+    assert not (home / "memories").exists()
+
+
 def test_a_model_that_does_not_load_fails(home, monkeypatch):
     monkeypatch.setenv("MCP_MEMORY_EMBEDDING_MODEL", str(home))
     assert home.name in line_of(run_doctor(exit_code=1), "FAIL Model")

@@ -33,7 +33,7 @@ def empty_home(folder, monkeypatch):
     """Points every variable that leads to a client's file or to the memories at `folder`."""
     folder.mkdir()
     for name in list(os.environ):
-        if name.startswith(("MCP_MEMORY_", "XDG_", "CLAUDE_", "ANTHROPIC_")):
+        if name.startswith(("MCP_MEMORY_", "XDG_", "CLAUDE_", "ANTHROPIC_", "AWS_")):
             monkeypatch.delenv(name)
     for name, value in {"HOME": "", "USERPROFILE": "", "APPDATA": "Roaming", "LOCALAPPDATA": "Local"}.items():
         monkeypatch.setenv(name, str(folder / value))
