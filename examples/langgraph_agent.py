@@ -23,7 +23,7 @@ from langgraph.graph.state import CompiledStateGraph
 from pydantic import BaseModel
 
 from mcp_memory import AsyncMemory
-from mcp_memory.errors import InvalidInputError, PrivacyError, RetentionError
+from mcp_memory.errors import InvalidInputError, RetentionError
 from mcp_memory.records import PreferenceType
 
 MODEL = "claude-haiku-4-5-20251001"
@@ -88,7 +88,7 @@ def build_agent(memory: AsyncMemory, model: AsyncAnthropic, user_id: str) -> Com
         for preference in reply.parsed_output.preferences:
             try:
                 await memory.remember_preference(**preference.model_dump(), user_id=user_id)
-            except (InvalidInputError, PrivacyError, RetentionError) as refusal:
+            except (InvalidInputError, RetentionError) as refusal:
                 print(refusal, file=sys.stderr)
 
     graph = StateGraph(State).add_node(detect_context).add_sequence([load_preferences, respond, update_preferences])
