@@ -62,7 +62,8 @@ class Partition:
 
     @property
     def nbytes(self) -> int:
-        return self._row_bytes + _TERM_BYTES * len(self._postings) + _CONVERSATION_BYTES * len(self._conversations)
+        lookups = _TERM_BYTES * len(self._postings) + _CONVERSATION_BYTES * len(self._conversations)
+        return self._row_bytes + lookups + self._vectors.row_bytes * len(self._free)
 
     def put(self, row: Row) -> None:
         """Adds the row, or replaces the one with its id."""

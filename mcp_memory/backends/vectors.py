@@ -18,6 +18,10 @@ class Vectors:
         self._rows: dict[int, list[int]] = {}
         self._count = 0
 
+    @property
+    def row_bytes(self) -> int:
+        return self._first.itemsize * int(self._first.shape[1])
+
     def put(self, slot: int, vectors: Floats) -> None:
         """The slot must be empty."""
         if not self._first.size:
