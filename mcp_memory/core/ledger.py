@@ -43,6 +43,8 @@ class Ledger:
     def finish_intent(self) -> None:
         if (intent := self._documents.intent()) is None:
             return
+        if intent == Intent():  # A compaction. The new versions have the next one clear what this one left.
+            self._touch()
         if intent.erasure:
             self._erase(intent.erasure)
         # No other writer has come since, so any newer row is the job's. Without one, the job runs again.
@@ -84,14 +86,12 @@ class Ledger:
 
     def compact(self) -> None:
         """Leaves each table with one version, and without the rows that were deleted."""
-        for export in self._events.exports():
-            if not self.all_exist(export.sources):
-                self._events.replace(jobs.dropped(export, EXPORT_DROPPED, self._now()))
-        for table in (self._store.table, self._events.table):
-            if table.old_versions():
-                table.compact()
-        self._home.sweep()
-        self.turns_since_compaction = 0
+        # Lance may remove a version before its files, so a kill could leave deleted text that nothing points to.
+        self._documents.save_intent(Intent())
+        try:
+            self._compact()
+        finally:
+            self._documents.clear_intent()  # A compaction that fails, as on a full disk, must not block deletes.
 
     def all_exist(self, ids: Collection[str]) -> bool:
         return not ids or len(self._store.existing(ids)) == len(ids)
@@ -110,7 +110,8 @@ class Ledger:
             self._take_out_of_group_chat(event, scope)
         if scope.user_id is not None and scope.agent_id is None and scope.run_id is None:
             self._forget_activity(scope.user_id, scope.app_id)
-        self._purge()
+        self._touch()
+        self._compact()
         return deleted
 
     def _take_out_of_group_chat(self, event: Event, scope: Scope) -> None:
@@ -127,8 +128,17 @@ class Ledger:
         if app_id is None:
             self._documents.clear_injections(user_id)
 
-    def _purge(self) -> None:
+    def _touch(self) -> None:
+        """Lance spares files that are newer than its latest version, such as those of a killed writer."""
         for table in (self._store.table, self._events.table):
-            # Lance spares files that are newer than its latest version, such as those of a killed writer.
             table.touch()
-        self.compact()
+
+    def _compact(self) -> None:
+        for export in self._events.exports():
+            if not self.all_exist(export.sources):
+                self._events.replace(jobs.dropped(export, EXPORT_DROPPED, self._now()))
+        for table in (self._store.table, self._events.table):
+            if table.old_versions():
+                table.compact()
+        self._home.sweep()
+        self.turns_since_compaction = 0

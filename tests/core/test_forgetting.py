@@ -55,6 +55,15 @@ from mcp_memory import AsyncMemory
 anyio.run(AsyncMemory().delete, sys.argv[1])
 os.kill(os.getpid(), signal.SIGKILL)
 """
+COMPACT_AND_DIE = """
+import anyio, os, signal, sys
+from mcp_memory import AsyncMemory
+
+memory = AsyncMemory()
+anyio.run(memory.delete, sys.argv[1])
+sys.addaudithook(lambda event, _: event == "os.scandir" and os.kill(os.getpid(), signal.SIGKILL))
+anyio.run(memory.aclose)
+"""
 
 
 async def killed(script, argument):
@@ -305,6 +314,17 @@ async def test_a_deleted_memory_and_its_old_text_leave_the_files_of_an_idle_serv
 async def test_an_idle_server_clears_what_a_process_deleted_before_it_died(folder):
     async with AsyncMemory(Settings(dir=folder, purge_seconds=0.2)) as idle:
         await killed(DELETE_AND_DIE, await id_of(idle, HERS["text"]))
+        await left_the_files(folder, HERS["text"], HERS["former text"])
+
+
+@posix
+async def test_a_compaction_killed_after_it_removed_the_old_versions_but_not_their_files_is_finished(folder, lived_in):
+    await killed(COMPACT_AND_DIE, await id_of(AsyncMemory(Settings(dir=folder)), HERS["text"]))
+    assert len(list(folder.glob("*.lance/_versions/*.manifest"))) == 2
+    # No hook reaches inside Lance's clean-up, so the kill came just after it. Put back what an earlier one leaves.
+    shutil.copytree(lived_in / "memories.lance/data", folder / "memories.lance/data", dirs_exist_ok=True)
+    assert decoded(folder).with_text(HERS["text"])
+    async with AsyncMemory(Settings(dir=folder)):
         await left_the_files(folder, HERS["text"], HERS["former text"])
 
 
