@@ -1,6 +1,7 @@
 """A home on an S3-compatible store, which any number of replicas share. docs/replicas.md gives the reasoning."""
 
 import random
+import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
@@ -24,12 +25,14 @@ class Bucket:
         self._lease = Lease(self._objects, settings.lease_seconds, settings.lock_timeout_seconds)
         self._fence_tables = fence_tables
         self._is_checked = settings.read_only  # Its key may be one that cannot write.
+        self._checking = threading.Lock()
         self.storage_options: Mapping[str, str] = self._objects.lance_options
 
     def read(self, name: str) -> bytes | None:
-        if not self._is_checked:  # Every use of a store begins with a read.
-            self._objects.check_conditions()
-            self._is_checked = True
+        with self._checking:  # Every use of a store begins with a read.
+            if not self._is_checked:
+                self._objects.check_conditions()
+                self._is_checked = True
         return self._objects.get(name).content
 
     def write(self, name: str, content: bytes) -> None:

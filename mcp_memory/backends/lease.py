@@ -1,10 +1,12 @@
-"""The right to write to a bucket: one object, changed by conditional puts, that names the holder and who waits.
+"""The right to write to a bucket: one object, changed by conditional puts, that names the holder.
 
 It holds no time of day. A holder has lapsed when a waiter has seen no new beat for the lease's length, by the
-waiter's own clock.
+waiter's own clock. Each waiter has an object of its own, named after the beat at which it came. So joining the line
+cannot lose a race, and puts seldom collide, which costs two seconds on SeaweedFS.
 """
 
 import logging
+import math
 import threading
 import time
 import uuid
@@ -20,16 +22,19 @@ from mcp_memory.errors import McpMemoryError, StorageError
 logger = logging.getLogger("mcp_memory")
 
 _NAME = "lease.json"
-# How long a free lease is kept for the first in line. One that was only slow joins the line again.
+_LINE = "waiting"
+# How long a free lease is kept for the first in line.
 _GRACE_SECONDS = 1
-_POLL_SECONDS = (0.005, 0.1)
+_POLL_SECONDS = (0.01, 0.1)
+_NEVER = (-math.inf, -math.inf)
 
 
 class _State(BaseModel, frozen=True):
     holder: str | None = None
     seconds: float = 0
     beat: int = 0
-    waiting: tuple[str, ...] = ()
+    promised: str | None = None
+    """The place in line whose turn is next."""
     interrupted: bool = False
     """A turn ended without answers to all its requests, so one of them may yet arrive."""
     document: str | None = None
@@ -46,15 +51,15 @@ class Lease:
         self._state = _State()
         self._tag: str | None = None
         self._ticket = ""
-        self._renewed = (0.0, 0.0)
+        self._renewed = _NEVER
 
     @contextmanager
     def held(self, fence: Callable[[str | None], None]) -> Iterator[None]:
         """After an interrupted turn, first calls `fence` with the document that it may still write."""
         with self._among_threads:
-            self._acquire()
+            place = self._acquire()
             ended = threading.Event()
-            threading.Thread(target=self._keep, args=[ended], name="lease", daemon=True).start()
+            threading.Thread(target=self._keep, args=[place, ended], name="lease", daemon=True).start()
             interrupted = self._state.interrupted
             try:
                 if interrupted:
@@ -66,12 +71,13 @@ class Lease:
                 raise
             finally:
                 ended.set()
-                self._release(interrupted)
+                self._release(place, interrupted)
 
     def confirm(self) -> None:
         """Raises unless the lease is still ours. Asks the store only if half its length has passed unrenewed."""
         # The monotonic clock stands still while a machine sleeps; the other one can be set back.
-        if max(time.monotonic() - self._renewed[0], time.time() - self._renewed[1]) > self._seconds / 2:
+        age = max(time.monotonic() - self._renewed[0], time.time() - self._renewed[1])
+        if age > self._seconds / 2 or self._state.holder != self._ticket:
             self.renew()
 
     def renew(self, **changes: Any) -> None:
@@ -82,69 +88,73 @@ class Lease:
                     f"{self._objects.uri}. The change may or may not have been stored. Repeat the call."
                 )
 
-    def _acquire(self) -> None:
-        self._ticket = ticket = uuid.uuid4().hex
+    def _acquire(self) -> str | None:
+        """Returns our place in line, if we had to take one."""
+        self._ticket = uuid.uuid4().hex
         started = since = time.monotonic()
-        watched = None
+        place, placed, beat = None, -math.inf, self._state.beat
         # The first try goes by the state that we left, which saves a request if nobody has come since.
-        while (state := self._state).holder != ticket:
-            now, first = time.monotonic(), (*state.waiting, ticket)[0]
-            if (state.holder or first, state.beat) != watched:
-                watched, since = (state.holder or first, state.beat), now
+        while (state := self._state).holder != self._ticket:
+            now = time.monotonic()
+            if state.beat != beat:
+                beat, since = state.beat, now
             if now - started > self._timeout:
+                self._leave(place)
                 raise StorageError(
                     f"Other replicas have been writing to {self._objects.uri} for over {self._timeout:g} seconds. "
                     "Nothing was changed. Try again when they have finished."
                 )
-            if state.holder is None and first == ticket:
-                self._beat(holder=ticket, seconds=self._seconds, waiting=state.waiting[1:])
+            if state.holder is None and state.promised in (None, place):
+                self._take(state.interrupted)
             elif state.holder is None and now - since > _GRACE_SECONDS:
-                self._swap(waiting=state.waiting[1:])
+                self._leave(state.promised)
+                self._take(state.interrupted)
             elif state.holder is not None and now - since > state.seconds:
-                self._swap(holder=None, interrupted=True)
-            elif ticket not in state.waiting:
-                self._swap(waiting=(*state.waiting, ticket))
+                self._take(interrupted=True)
             else:
+                if now - placed > _GRACE_SECONDS:  # Again and again, since a slow waiter is taken for dead.
+                    place, placed = place or f"{_LINE}/{beat:015d}-{self._ticket}", now
+                    self._objects.put(place, b"", None)
                 time.sleep(min(max(_POLL_SECONDS[0], (now - since) / 10), _POLL_SECONDS[1]))
                 self._load()
+        return place
 
-    def _keep(self, ended: threading.Event) -> None:
+    def _take(self, interrupted: bool) -> None:
+        self._swap(holder=self._ticket, seconds=self._seconds, promised=None, interrupted=interrupted)
+
+    def _leave(self, place: str | None) -> None:
+        if place is not None:
+            self._objects.delete(place)
+
+    def _keep(self, place: str | None, ended: threading.Event) -> None:
+        with _logged("leave the line for the lease"):
+            self._leave(place)
         while not ended.wait(self._seconds / 4):
-            with self._renewing:
-                try:
-                    if ended.is_set() or not self._change_own():
-                        return
-                except McpMemoryError as error:
-                    logger.warning("Could not renew the lease, and will try again: %s", error)
+            with self._renewing, _logged("renew the lease"):
+                if ended.is_set() or not self._change_own():
+                    return
 
-    def _release(self, interrupted: bool) -> None:
-        with self._renewing:
+    def _release(self, place: str | None, interrupted: bool) -> None:
+        with self._renewing, _logged("hand the lease on"):
+            self._renewed = _NEVER
+            first = min(self._objects.listing(_LINE).keys() - {place}, default=None)
             document = self._state.document if interrupted else None
-            try:
-                self._change_own(holder=None, interrupted=interrupted, document=document)
-            except McpMemoryError as error:  # What the turn wrote is stored, so its caller must not hear of a failure.
-                logger.warning("Could not hand the lease on, so it will lapse: %s", error)
-            self._ticket, self._renewed = "", (0.0, 0.0)
+            self._change_own(holder=None, promised=first, interrupted=interrupted, document=document)
 
     def _change_own(self, **changes: Any) -> bool:
-        """False if the lease is not ours. A put also fails when somebody has joined the line, hence the loop."""
+        """False if the lease is not ours. A put whose reply was lost fails when it is retried, hence the loop."""
         while self._state.holder == self._ticket:
-            if self._beat(**changes):
+            if self._swap(**changes):
                 return True
         return False
 
-    def _beat(self, **changes: Any) -> bool:
-        sent = time.monotonic(), time.time()
-        if done := self._swap(beat=self._state.beat + 1, **changes):
-            self._renewed = sent
-        return done
-
     def _swap(self, **changes: Any) -> bool:
-        state = self._state.model_copy(update=changes)
+        state = self._state.model_copy(update={"beat": self._state.beat + 1, **changes})
+        sent = time.monotonic(), time.time()
         if (tag := self._objects.swap(_NAME, state.model_dump_json().encode(), self._tag)) is None:
             self._load()
         else:
-            self._state, self._tag = state, tag
+            self._state, self._tag, self._renewed = state, tag, sent if state.holder else _NEVER
         return tag is not None
 
     def _load(self) -> None:
@@ -155,3 +165,12 @@ class Lease:
             raise StorageError(
                 f"{_NAME} in {self._objects.uri} is damaged. Stop every replica, delete it, and start them again."
             ) from error
+
+
+@contextmanager
+def _logged(action: str) -> Iterator[None]:
+    """For what a lapse of the lease makes good. It must not fail a call whose change is stored."""
+    try:
+        yield
+    except McpMemoryError as error:
+        logger.warning("Could not %s: %s", action, error)

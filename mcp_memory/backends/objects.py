@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -42,7 +42,7 @@ class Objects:
         with self._translated():
             self._store = S3Store.from_url(
                 uri,
-                config=config,
+                config=config | {"disable_bulk_delete": True},
                 client_options={"allow_http": allow_http, "connect_timeout": _CONNECT_TIMEOUT, "timeout": "10s"},
                 retry_config={"max_retries": _RETRIES, "retry_timeout": timedelta(seconds=_RETRY_SECONDS)},
             )
@@ -74,6 +74,10 @@ class Objects:
                 return self._store.put(name, content, mode=mode, use_multipart=False)["e_tag"]
             except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
                 return None
+
+    def delete(self, name: str) -> None:
+        with self._translated(), suppress(FileNotFoundError):
+            self._store.delete(name)
 
     def listing(self, folder: str) -> dict[str, datetime]:
         """When each object in the folder was written, by the store's clock."""

@@ -15,8 +15,8 @@ class Relay(ThreadingHTTPServer):
         self.requests = []
         self.before = lambda request: None
         """Gets `METHOD /path?query` before the store does."""
-        self.status = lambda request, status: status
-        """Gives the status that the replica gets instead of the store's."""
+        self.reply = lambda status, content: (status, content)
+        """Gives what the replica gets instead of the store's reply."""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -31,11 +31,12 @@ class _Handler(BaseHTTPRequestHandler):
         store = HTTPConnection(self.server.store)
         store.request(self.command, self.path, body, dict(self.headers))  # Host stays, since it is signed.
         reply = store.getresponse()
-        content = reply.read()
+        status, content = self.server.reply(reply.status, reply.read())
         store.close()
-        self.send_response_only(self.server.status(request, reply.status))
+        self.send_response_only(status)
         headers = {name.lower(): value for name, value in reply.getheaders() if name.lower() != "transfer-encoding"}
-        for name, value in ({"content-length": len(content), "etag": '"none"'} | headers).items():
+        length = {} if self.command == "HEAD" else {"content-length": len(content)}
+        for name, value in ({"etag": '"none"'} | headers | length).items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(content)
