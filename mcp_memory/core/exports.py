@@ -69,6 +69,8 @@ class Exporting(Queueing):
                 ]
             memories.sort(key=lambda each: each.created_at)
             scope = selection.scope()._replace(**self.access.fence.named())
+            if space.documents.user(scope.user_id).retention == "none":  # One who has only paused may still export.
+                space.check_retention([scope.user_id])
             event = replace(self._new_event("EXPORT", scope), input=job, sources=tuple(each.id for each in memories))
             if not space.settings.extraction:
                 event = replace(event, output={"memories": [views.memory(each) for each in memories]})

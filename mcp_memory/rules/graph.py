@@ -1,14 +1,14 @@
 """The relations of some memories, and those one hop beyond."""
 
 import heapq
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 
 from mcp_memory.records import Relation
 from mcp_memory.rules.ranking import Floats
 
 MOST_HOPPED = 100
-MOST_COMPARED = 64
+MOST_COMPARED = 32
 """Names on each side. They are embedded while the caller waits, at a millisecond or two for a new one."""
 
 
@@ -17,19 +17,27 @@ def neighbourhood(
 ) -> list[Relation]:
     """`own`, then those of `others` that touch one of its names, then those with a name at least `threshold` alike."""
     reached = _names(own)
-    unreached = [name for name in _names(others) if name not in reached] if reached and threshold < 1 else []
-    alike = _alike(list(reached)[:MOST_COMPARED], unreached, threshold, embed) if unreached else set()
     found = dict.fromkeys(own)
     most = len(found) + MOST_HOPPED
-    for names in filter(None, (reached, alike)):
-        found |= dict.fromkeys(each for each in others if _plain(each.source) in names or _plain(each.target) in names)
+    found |= _touching(others, reached)
+    if reached and threshold < 1 and len(found) < most:
+        unreached = [name for name in _names(others) if name not in reached]
+        found |= _touching(others, _alike(list(reached)[:MOST_COMPARED], unreached, threshold, embed))
     return list(found)[:most]
+
+
+def _touching(relations: Sequence[Relation], names: Collection[str]) -> dict[Relation, None]:
+    return dict.fromkeys(
+        each for each in relations if names and (_plain(each.source) in names or _plain(each.target) in names)
+    )
 
 
 def _alike(
     reached: Sequence[str], names: Sequence[str], threshold: float, embed: Callable[[Sequence[str]], Floats]
 ) -> set[str]:
     """In a large graph, only the names that are closest in spelling are compared by meaning."""
+    if not names:
+        return set()
     known = frozenset().union(*map(_stems, reached))
     compared = heapq.nlargest(MOST_COMPARED, names, key=lambda name: len(_stems(name) & known) / len(_stems(name)))
     closeness = (embed(compared) @ embed(reached).T).max(axis=1)

@@ -1,6 +1,6 @@
 import pytest
 
-from mcp_memory.errors import InvalidInputError, NotFoundError
+from mcp_memory.errors import InvalidInputError, NotFoundError, RetentionError
 from mcp_memory.rules import schemas
 from tests.decoding import decoded
 from tests.extraction.steps import SECRET, store
@@ -105,6 +105,16 @@ async def test_with_extraction_off_the_memories_are_exported_as_they_are(opened)
     assert (export.status, export.structured) == ("SUCCEEDED", False)
     assert [each["memory"] for each in export.data["memories"]] == ["Lives in Porto"]
     assert "Extraction is off" in export.warnings[0]
+
+
+async def test_a_user_who_paused_can_export_and_one_who_opted_out_leaves_no_new_trace(memory, model):
+    await store(memory, "Lives in Porto")
+    await memory.set_retention("ines", "paused")
+    model.will({"city": "Porto"})
+    assert (await exported(memory)).data == {"city": "Porto"}
+    await memory.set_retention("ines", "none")
+    with pytest.raises(RetentionError):
+        await exported(memory)
 
 
 async def test_exports_are_erased_with_their_user_even_those_shared_with_another(memory, model, folder):

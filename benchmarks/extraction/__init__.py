@@ -1,0 +1,1 @@
+"""How well a language model extracts facts, on model-labelled conversations."""
