@@ -4,8 +4,6 @@ from typing import Any
 
 import click
 
-from mcp_memory.cli.startup import speed_up_imports
-
 
 @click.command()
 @click.option("--http", "over_http", is_flag=True, help="Serve MCP, the REST API and the dashboard over HTTP.")
@@ -16,7 +14,6 @@ from mcp_memory.cli.startup import speed_up_imports
 @click.option("--read-only", is_flag=True, default=None, help="Offer only what changes nothing.")
 def serve(over_http: bool, **flags: Any) -> None:
     """Run the server, over stdio or HTTP."""
-    speed_up_imports()
     import logging
 
     import anyio
