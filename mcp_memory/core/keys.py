@@ -28,7 +28,10 @@ class KeyRing(Part):
     ) -> tuple[ApiKey, str]:
         """A new key and its secret, which cannot be shown again. `rate_limit` is in requests a minute."""
         self._check_unbound(_MANAGE)
-        bound = Caller(Access()).carrying({"user_id": user_id, "app_id": app_id}, everyone=True)
+        ids = {"user_id": user_id, "app_id": app_id}
+        # Elsewhere an empty id means none. Here that would turn an unset shell variable into a key to everything.
+        named = {field: inputs.name(value, field) for field, value in ids.items() if value is not None}
+        bound = Caller(Access()).carrying(named, everyone=True)
         limit = None if rate_limit is None else inputs.count(rate_limit, "rate_limit")
         access = Access(bound.user_id, bound.app_id, read_only)
         key = ApiKey(secrets.token_hex(4), inputs.name(name, "name"), access, limit, self._space.now())

@@ -13,7 +13,7 @@ from mcp_memory.errors import NotFoundError
 from mcp_memory.server.rest import replies
 from mcp_memory.server.rest.project import OWNER
 from mcp_memory.server.rest.replies import Done
-from mcp_memory.server.rest.requests import Store
+from mcp_memory.server.rest.requests import PageNumber, PageSize, Store
 
 router = APIRouter(tags=["entities"])
 
@@ -40,13 +40,13 @@ class Entities(replies.Page[Entity]):
 
 @router.get("/v1/entities/")
 async def list_entities(
-    memory: Store, request: Request, page: int | None = None, page_size: int | None = None
+    memory: Store, request: Request, page: PageNumber | None = None, page_size: PageSize | None = None
 ) -> Entities:
     """Without paging it is all of them, since the clients' `reset` deletes what one answer holds."""
     shown = everyone = (await memory.list_entities(page_size=None)).results
     number, size = 1, len(everyone)
-    if (page, page_size) != (None, None):
-        number, size = 1 if page is None else page, 100 if page_size is None else page_size
+    if page or page_size:
+        number, size = page or 1, page_size or 100
         shown = paged(everyone, number, size).results
     totals = Counter(each.type for each in everyone)
     return {

@@ -11,7 +11,7 @@ from mcp_memory.records import MemoryPage, SearchResult
 from mcp_memory.rules import inputs
 from mcp_memory.server.rest import replies
 from mcp_memory.server.rest.replies import Memory, Page, Results
-from mcp_memory.server.rest.requests import Ids, Object, Store, Time, scoped_filters
+from mcp_memory.server.rest.requests import Ids, Object, PageNumber, PageSize, Store, Time, scoped_filters
 
 router = APIRouter(tags=["search and list"])
 
@@ -48,9 +48,9 @@ class Selection(Ids):
 
 class Search(Selection):
     query: str
-    top_k: int | None = Field(None, description="Default 10.")
-    limit: int = Field(10, description="Another name for top_k.")
-    threshold: float | None = None
+    top_k: int | None = Field(None, ge=1, le=inputs.MAX_TOP_K, description="Default 10.")
+    limit: int = Field(10, ge=1, le=inputs.MAX_TOP_K, description="Another name for top_k.")
+    threshold: float | None = Field(None, ge=0, le=1)
     rerank: bool = False
     keyword_search: bool = Field(True, description="false matches by meaning only.")
     use_criteria: bool = True
@@ -64,8 +64,8 @@ class Search(Selection):
 
 
 class Listing(Selection):
-    page: int | None = None
-    page_size: int | None = None
+    page: PageNumber | None = None
+    page_size: PageSize | None = None
 
     def paging(self, page: int | None, page_size: int | None) -> dict[str, int]:
         """Those of the two that are given. The query wins over the body."""
@@ -98,7 +98,7 @@ async def search_v3(memory: Store, body: Search) -> Results[Memory]:
 
 @router.post("/v2/memories/")
 async def list_v2(
-    memory: Store, request: Request, body: Listing, page: int | None = None, page_size: int | None = None
+    memory: Store, request: Request, body: Listing, page: PageNumber | None = None, page_size: PageSize | None = None
 ) -> Page[Memory] | Results[Memory] | list[Memory]:
     """Newest first. Without paging it is every match, shaped as a search's answer."""
     if paging := body.paging(page, page_size):
@@ -109,7 +109,7 @@ async def list_v2(
 
 @router.post("/v3/memories/")
 async def list_v3(
-    memory: Store, request: Request, body: Listing, page: int | None = None, page_size: int | None = None
+    memory: Store, request: Request, body: Listing, page: PageNumber | None = None, page_size: PageSize | None = None
 ) -> Page[Memory]:
     """Newest first, 100 a page."""
     return await body.one_page(memory, request, body.v3(), **body.paging(page, page_size))

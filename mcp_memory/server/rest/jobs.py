@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from mcp_memory import records, views
 from mcp_memory.server.rest import replies
-from mcp_memory.server.rest.requests import Ids, Object, Store, scoped_filters, written_object
+from mcp_memory.server.rest.requests import Ids, Object, PageNumber, PageSize, Store, scoped_filters, written_object
 
 router = APIRouter(tags=["exports and events"])
 
@@ -30,8 +30,8 @@ class GetExport(Ids):
 
 
 class EventQuery(Ids):
-    page: int = 1
-    page_size: int = 100
+    page: PageNumber = 1
+    page_size: PageSize = 100
 
 
 class Created(TypedDict):

@@ -1,7 +1,7 @@
 """Adding, fetching, changing and deleting memories."""
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal, NotRequired, cast
+from typing import Annotated, Any, Literal, NotRequired, cast, get_args
 
 from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, Field, WithJsonSchema
@@ -9,9 +9,8 @@ from typing_extensions import TypedDict
 
 from mcp_memory import views
 from mcp_memory.errors import InvalidInputError
-from mcp_memory.records import ID_FIELDS, AddResult, Edit, Json, ScopeIds
+from mcp_memory.records import ID_FIELDS, AddResult, Edit, Feedback, Json, ScopeIds
 from mcp_memory.rules import inputs
-from mcp_memory.rules.filter_syntax import WILDCARD
 from mcp_memory.server.rest import replies
 from mcp_memory.server.rest.replies import Done, Item
 from mcp_memory.server.rest.requests import (
@@ -23,7 +22,7 @@ from mcp_memory.server.rest.requests import (
     Time,
     require_an_id,
     scoped_filters,
-    translated,
+    with_snake_case_ids,
     written_object,
 )
 
@@ -34,7 +33,7 @@ _DELETE_PARAMETERS = (*ID_FIELDS, "metadata", "filters", "org_id", "project_id")
 
 
 class Message(Body):
-    role: str = "user"
+    role: Annotated[str, WithJsonSchema({"enum": ["user", "assistant", "system", "tool"]})] = "user"
     content: Annotated[Any, WithJsonSchema({"type": ["string", "array", "object"]})] = ""
     name: str | None = None
 
@@ -51,7 +50,7 @@ class Message(Body):
 
 
 class Add(Ids):
-    messages: list[Message] = Field(max_length=inputs.MAX_MESSAGES)
+    messages: list[Message] = Field(min_length=1, max_length=inputs.MAX_MESSAGES)
     filters: Object = Field({}, description="Another place for the ids.")
     metadata: Object | None = None
     infer: bool = True
@@ -67,7 +66,7 @@ class Add(Ids):
     def scope(self) -> ScopeIds:
         """Mem0's typed options put the ids in `filters`."""
         scope = dict(self.ids)
-        for field, value in inputs.fields(translated(self.filters), "filters", ID_FIELDS).items():
+        for field, value in inputs.fields(with_snake_case_ids(self.filters), "filters", ID_FIELDS).items():
             if (name := inputs.optional_name(value, f"filters.{field}")) and scope.setdefault(field, name) != name:
                 raise InvalidInputError(f"{field} and filters.{field} differ. Give one of them.")
         require_an_id(scope)
@@ -129,8 +128,8 @@ class DeleteAll(Ids):
     filters: str | None = Field(None, description="An object, as JSON.")
 
 
-class Feedback(Named):
-    feedback: Any = Field(None, description="POSITIVE, NEGATIVE or VERY_NEGATIVE; null clears.", examples=["POSITIVE"])
+class Rate(Named):
+    feedback: Annotated[Any, WithJsonSchema({"enum": [*get_args(Feedback), None]})] = None
     feedback_reason: str | None = None
 
 
@@ -187,7 +186,7 @@ async def batch_update(memory: Store, body: BatchUpdate) -> Done:
 
 
 @router.post("/v1/feedback/")
-async def give_feedback(memory: Store, body: Feedback) -> Rating:
+async def give_feedback(memory: Store, body: Rate) -> Rating:
     rated = await memory.give_feedback(body.memory_id, body.feedback, body.feedback_reason)
     return {"id": rated.id, "feedback": rated.feedback, "feedback_reason": rated.feedback_reason}
 
@@ -219,8 +218,7 @@ async def delete_all(memory: Store, request: Request, query: Annotated[DeleteAll
         metadata=query.metadata and written_object(query.metadata, "metadata"),
     )
     deleted = await memory.delete_all(filters=filters, scope_match="broad", **query.ids)
-    named: Any = {field: value for field, value in query.ids.items() if value != WILDCARD}
-    event = await memory.record_event("DELETE", **named)
+    event = await memory.record_event("DELETE")  # Without the ids, which may be of a user who has opted out.
     return {"message": f"Successfully deleted {deleted} memories", "event_id": event.id}
 
 

@@ -3,11 +3,10 @@
 import ast
 import json
 import uuid
-from collections.abc import Mapping
 from typing import Annotated, Any, cast
 
 from fastapi import Depends, Request
-from pydantic import AfterValidator, BaseModel, ConfigDict, WithJsonSchema, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchema, model_validator
 
 from mcp_memory.core.memory import AsyncMemory
 from mcp_memory.errors import InvalidInputError
@@ -36,6 +35,8 @@ Store = Annotated[AsyncMemory, Depends(_memory_of)]
 MemoryId = Annotated[str, AfterValidator(_uuid), WithJsonSchema({"type": "string", "format": "uuid"})]
 Object = dict[str, Any]
 Time = Annotated[Any, WithJsonSchema({"type": ["string", "number"], "description": "ISO 8601 or Unix seconds."})]
+PageNumber = Annotated[int, Field(ge=1)]
+PageSize = Annotated[int, Field(ge=1, le=inputs.MAX_PAGE_SIZE)]
 
 
 class Body(BaseModel):
@@ -68,22 +69,22 @@ def require_an_id(ids: Json, filters: Json | None = None) -> None:
 
 def scoped_filters(ids: Json, filters: Json | None, **conditions: Any) -> Json | None:
     """`filters` and the conditions that are filled in, as one filter."""
-    parts = [translated(filters)] if filters else []
+    parts = [with_snake_case_ids(filters)] if filters else []
     require_an_id(ids, *parts)
     parts += [{field: value} for field, value in conditions.items() if value]
     return {"AND": parts} if len(parts) > 1 else next(iter(parts), None)
 
 
-def translated(node: Any, room: int = 2 * inputs.MAX_DEPTH) -> Any:
-    """A filter of Mem0's in core's terms. Core refuses what is malformed or nests deeper than `room`."""
+def with_snake_case_ids(node: Any, room: int = 2 * inputs.MAX_DEPTH) -> Any:
+    """The JavaScript client leaves `userId` in a filter as it is. Core refuses what nests deeper than `room`."""
     if room and isinstance(node, list):
-        return [translated(each, room - 1) for each in node]
+        return [with_snake_case_ids(each, room - 1) for each in node]
     if not room or not isinstance(node, dict):
         return node
-    parts = _renamed(node, _CAMEL_CASE_IDS)  # The JavaScript client sends a filter's keys as they are written.
-    if isinstance(parts.get("categories"), dict):
-        parts["categories"] = _renamed(parts["categories"], {"contains": "icontains"})
-    return parts | {key: translated(parts[key], room - 1) for key in ("AND", "OR", "NOT") if key in parts}
+    parts = {_CAMEL_CASE_IDS.get(key, key): value for key, value in node.items()}
+    if len(parts) < len(node):
+        raise InvalidInputError("filters name one id in two spellings, such as userId and user_id. Keep one.")
+    return parts | {key: with_snake_case_ids(parts[key], room - 1) for key in ("AND", "OR", "NOT") if key in parts}
 
 
 def written_object(text: str, place: str) -> Object:
@@ -95,10 +96,3 @@ def written_object(text: str, place: str) -> Object:
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
             problem = error
     raise InvalidInputError(f'{place} cannot be read from {text!r:.60}. Send JSON, such as {{"a": "b"}}.') from problem
-
-
-def _renamed(node: Object, synonyms: Mapping[str, str]) -> Object:
-    for theirs, ours in synonyms.items():
-        if theirs in node and ours in node:
-            raise InvalidInputError(f"filters have both {theirs} and {ours}, two spellings of one thing. Keep one.")
-    return {synonyms.get(key, key): value for key, value in node.items()}
