@@ -37,7 +37,9 @@ async def browse(
     given |= {"filters": of_everyone(filters), "enable_graph": False}
     if not query:
         return fitted(views.listed(await call.memory.get_all(page=page, page_size=page_size, **given)), "results")
-    hits = paged((await call.memory.search(query, top_k=_MOST_MATCHES, **given)).results, page, page_size)
+    # A person who looks for a memory wants the closest, not what the project's criteria favour.
+    found = await call.memory.search(query, top_k=_MOST_MATCHES, use_criteria=False, **given)
+    hits = paged(found.results, page, page_size)
     return fitted(views.page(hits, map(views.hit, hits.results)), "results", query=query)
 
 

@@ -31,28 +31,37 @@ async function render({ afresh = false } = {}) {
     if (afresh || !overview) overview = await call("overview");
     content = await VIEWS[here.view](here);
   } catch (error) {
-    if (error instanceof KeyNeeded) return askForKey(error);
+    if (error instanceof KeyNeeded && turn === latestRender) return askForKey(error);
     content = h("div.card", { role: "alert" }, empty("warning", "This view could not be loaded", h("p", error.message),
       h("div.actions", button("", { onclick: () => changed() }, "Try again"), h("a.button", { href: "#memories" }, "All memories"))));
   }
   if (turn !== latestRender) return;
 
-  const focused = document.activeElement;
-  const typedSince = focused.id === "search" && focused.value !== typed && focused.value;
+  const isNewView = shown && shown.view !== here.view;
+  const restoreFocus = rememberFocus(typed);
   if (overview) drawSidebar(here);
   fill(main, h("div.view", content));
   main.setAttribute("aria-busy", "false");
   document.title = `${titled(here.view)} · mcp-memory`;
-  const isNewView = shown && shown.view !== here.view;
-  if (!focused.isConnected) ((!isNewView && byId(focused.id)) || main).focus({ preventScroll: true });
-  if (document.activeElement.id === "search") {
-    // Assigning the value also puts the caret at its end.
-    const text = typedSince || byId("search").value;
-    byId("search").value = "";
-    byId("search").value = text;
-  }
+  if (isNewView) main.focus({ preventScroll: true });
+  else restoreFocus();
   if (isNewView || (shown?.page !== here.page && here.view !== "insights")) scrollTo(0, 0);
   shown = here;
+}
+
+/** A view is redrawn whole, which must not cost the keyboard its place, or the search box what was typed meanwhile. */
+function rememberFocus(typedBefore) {
+  const focused = document.activeElement;
+  const rows = () => [...document.querySelectorAll(".row")];
+  const at = rows().indexOf(focused);
+  return () => {
+    if (focused.isConnected) return;
+    const heir = byId(focused.id) ?? rows()[Math.min(at, rows().length - 1)] ?? byId("main");
+    heir.focus({ preventScroll: true });
+    if (heir.id !== "search") return;
+    if (focused.value !== typedBefore) heir.value = focused.value;
+    heir.setSelectionRange(focused.selectionStart, focused.selectionEnd);
+  };
 }
 
 const brand = () => h("div.brand", icon("logo"), h("span", "mcp-memory"));

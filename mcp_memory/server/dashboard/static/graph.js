@@ -2,7 +2,7 @@
 
 const sentence = (link) => [h("bdi", spaced(link.source)), " ", h("i", spaced(link.relationship)), " ", h("bdi", spaced(link.target))];
 
-function graphCard(links, name, width) {
+function graphCard(links, name) {
   if (!links.count && !name) {
     return h("div.card", empty("graph", "No relations yet",
       h("p", "They come from the ", h("code", "relations"), " that a client saves with a memory, or from extraction with the graph turned on in Settings.")));
@@ -10,7 +10,7 @@ function graphCard(links, name, width) {
   return card("Relations", `${counted(links.count, "relation")}, newest first. Choose a name to see what touches it.`,
     h("div.toolbar", searchBox("search", "Find a name", name, (text) => go(amended({ name: text })))),
     links.count ? [
-      graph(links.results, width),
+      graph(links.results),
       h("details", h("summary", "As a list, with their memories"),
         h("ul.links", links.results.map((link) =>
           h("li", h("button", { onclick: action(() => openMemory(link.memory_id)) }, sentence(link)), owners(link))))),
@@ -18,116 +18,93 @@ function graphCard(links, name, width) {
     pager(links));
 }
 
-function graph(links, width) {
-  const { nodes, edges } = network(links);
-  const height = Math.round(Math.min(680, Math.max(260, (nodes.length * 15_000) / width + 120)));
-  layOut(nodes, edges, width, height);
-  const arrow = svg("marker", { id: "arrow", viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 7, markerHeight: 7, orient: "auto" },
-    svg("path", { d: "M0 .5 8 4 0 7.5z" }));
-  const picture = svg("svg.graph", { viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": "Relation graph" },
-    arrow, edges.map(edgeLine), edges.map(edgeLabel), nodes.map(nodeShape));
-  return withArrowKeys(picture, "a");
-}
+const ROW = 34;
+const BEND = 36;
 
-/** Each user has their own nodes: one person's "sister" is not another's. Relations between one pair share a line. */
-function network(links) {
-  const nodes = new Map();
-  const edges = new Map();
-  const node = (name, user) => {
-    const key = JSON.stringify([user, spaced(name).toLowerCase()]);
-    const label = shortened(spaced(name), 20);
-    if (!nodes.has(key)) nodes.set(key, { key, name, user, label, degree: 0, halfWidth: 12 + 3.4 * label.length });
-    return nodes.get(key);
+/** Trees that grow to the right. Each leaf has a row of its own, so no label can cover another. */
+function graph(links) {
+  const picture = (root) => {
+    const { right, bottom } = arrange(root, 0, 0);
+    return svg("svg", { width: right, height: bottom, role: "group", "aria-label": `Relations of ${root.name}` }, treeShape(root));
   };
-  for (const link of links) {
-    const [from, to] = [node(link.source, link.user_id), node(link.target, link.user_id)];
-    const key = from.key + to.key;
-    if (!edges.has(key)) {
-      edges.set(key, { from, to, names: new Set(), isReturn: edges.has(to.key + from.key) });
-      from.degree += 1;
-      to.degree += 1;
-    }
-    edges.get(key).names.add(spaced(link.relationship));
+  return withArrowKeys(h("div.graph", forest(links).map(picture)), "a");
+}
+
+/** Spreads out from the busiest names. A relation that closes a loop ends in a repeat of the name that it reaches. */
+function forest(links) {
+  const names = new Map();
+  const named = (name, user) => {
+    const key = JSON.stringify([user, spaced(name).toLowerCase()]); // One user's "sister" is not another's.
+    if (!names.has(key)) names.set(key, { name, user, edges: [], outgoing: 0 });
+    return names.get(key);
+  };
+  for (const { source, relationship, target, user_id: user } of links) {
+    const [from, to] = [named(source, user), named(target, user)];
+    if (from.edges.some((each) => each.from === from && each.to === to && each.relationship === relationship)) continue;
+    const edge = { from, to, relationship };
+    from.edges.push(edge);
+    to.edges.push(edge);
+    from.outgoing += 1;
   }
-  return { nodes: [...nodes.values()], edges: [...edges.values()] };
-}
-
-/** Stress majorisation: nodes end as far apart as the hops between them. No chance, so the picture is always the same. */
-function layOut(nodes, edges, width, height) {
-  const hops = hopsBetween(nodes, edges);
-  nodes.forEach((node, at) => Object.assign(node, { x: Math.sqrt(at + 1) * Math.cos(at * 2.4), y: Math.sqrt(at + 1) * Math.sin(at * 2.4) }));
-  for (let round = 0; round < 300; round++) {
-    nodes.forEach((node, i) => {
-      let [x, y, total] = [0, 0, 0];
-      nodes.forEach((other, j) => {
-        if (i === j) return;
-        const weight = hops[i][j] ** -2;
-        const stretch = hops[i][j] / (Math.hypot(node.x - other.x, node.y - other.y) || 1);
-        x += weight * (other.x + stretch * (node.x - other.x));
-        y += weight * (other.y + stretch * (node.y - other.y));
-        total += weight;
-      });
-      if (total) Object.assign(node, { x: x / total, y: y / total });
-    });
-  }
-  fit(nodes, "x", width, Math.max(...nodes.map((each) => each.halfWidth)) + 4, 230);
-  fit(nodes, "y", height, 28, 130);
-  separate(nodes);
-}
-
-function hopsBetween(nodes, edges) {
-  const hops = nodes.map((a) => nodes.map((b) => (a === b ? 0 : Infinity)));
-  for (const { from, to } of edges.filter((each) => each.from !== each.to)) {
-    const [i, j] = [nodes.indexOf(from), nodes.indexOf(to)];
-    hops[i][j] = hops[j][i] = 1;
-  }
-  for (const k of nodes.keys()) for (const row of hops) for (const j of nodes.keys()) row[j] = Math.min(row[j], row[k] + hops[k][j]);
-  const apart = Math.max(2, ...hops.flat().filter(Number.isFinite));
-  return hops.map((row) => row.map((each) => Math.min(each, apart)));
-}
-
-function fit(nodes, axis, length, margin, mostPerHop) {
-  const values = nodes.map((each) => each[axis]);
-  const [low, high] = [Math.min(...values), Math.max(...values)];
-  const scale = Math.min(mostPerHop, (length - 2 * margin) / (high - low));
-  for (const node of nodes) node[axis] = length / 2 + (node[axis] - (low + high) / 2) * scale;
-}
-
-/** Moves overlapping names apart, up and down. */
-function separate(nodes) {
-  for (let round = 0; round < 20; round++) {
-    for (const a of nodes) for (const b of nodes) {
-      if (a !== b && Math.abs(a.x - b.x) < a.halfWidth + b.halfWidth + 4 && a.y <= b.y && b.y - a.y < 30) {
-        a.y -= 0.5;
-        b.y += 0.5;
+  const drawn = new Set();
+  const nodeFor = (name) => {
+    const node = { ...name, isRepeat: drawn.has(name), of: name, children: [] };
+    drawn.add(name);
+    return node;
+  };
+  const grown = (root) => {
+    const queue = [root];
+    for (const node of queue) {
+      for (const edge of node.isRepeat ? [] : node.edges) {
+        if (drawn.has(edge)) continue;
+        drawn.add(edge);
+        const isForward = edge.from === node.of;
+        node.children.push({ ...nodeFor(isForward ? edge.to : edge.from), relationship: edge.relationship, isForward });
       }
+      queue.push(...node.children);
     }
+    return root;
+  };
+  return [...names.values()].sort((a, b) => b.outgoing - a.outgoing).flatMap((name) => (drawn.has(name) ? [] : grown(nodeFor(name))));
+}
+
+const ruler = h("canvas").getContext("2d");
+const caption = (name) => shortened(spaced(name), 28);
+
+function widthOf(name) {
+  ruler.font = `500 12px ${getComputedStyle(document.body).fontFamily}`;
+  return Math.ceil(ruler.measureText(caption(name)).width);
+}
+
+/** Places the node and its descendants, and returns how far they reach. */
+function arrange(node, left, top) {
+  Object.assign(node, { x: left, width: widthOf(node.name) + 24 });
+  const column = left + node.width + BEND + Math.max(0, ...node.children.map((each) => widthOf(each.relationship))) + 28;
+  let [right, bottom] = [left + node.width, top];
+  for (const child of node.children) {
+    const reach = arrange(child, column, bottom);
+    [right, bottom] = [Math.max(right, reach.right), reach.bottom];
   }
+  node.y = node.children.length ? (node.children[0].y + node.children.at(-1).y) / 2 : top + ROW / 2;
+  return { right, bottom: Math.max(bottom, top + ROW) };
 }
 
-/** Where the line from `other` meets the node's outline. */
-function rim(node, other) {
-  const [dx, dy] = [other.x - node.x, other.y - node.y];
-  const share = Math.min((node.halfWidth + 2) / Math.abs(dx), 15 / Math.abs(dy), 0.5);
-  return { x: node.x + dx * share, y: node.y + dy * share };
+function treeShape(node) {
+  const { name, user, x, y, width, isRepeat, children } = node;
+  return [
+    svg(isRepeat ? "a.repeat" : children.length > 1 ? "a.hub" : "a", { href: amended({ name }) },
+      svg("title", `${name}${user ? ` (user ${user})` : ""}${isRepeat ? ", also drawn elsewhere" : ""}`),
+      svg("rect", { x, y: y - 13, width, height: 26, rx: 13 }),
+      svg("text", { x: x + width / 2, y }, caption(name))),
+    children.map((child) => [branch(x + width, y, child), treeShape(child)]),
+  ];
 }
 
-function edgeLine({ from, to }) {
-  const [start, end] = [rim(from, to), rim(to, from)];
-  return from !== to && svg("line", { x1: start.x, y1: start.y, x2: end.x, y2: end.y, "marker-end": "url(#arrow)" });
-}
-
-function edgeLabel({ from, to, names, isReturn }) {
-  const [start, end] = [rim(from, to), rim(to, from)];
-  const share = 0.5 + 0.12 * Math.sign(from.degree - to.degree); // Away from the busier end, where lines crowd.
-  const drop = from === to ? 22 : isReturn ? 13 : 0;
-  const at = { x: start.x + (end.x - start.x) * share, y: start.y + (end.y - start.y) * share + drop };
-  return svg("text.relationship", at, shortened([...names].join(", "), 24));
-}
-
-function nodeShape({ name, user, label, degree, halfWidth, x, y }) {
-  return svg(degree > 2 ? "a.hub" : "a", { href: amended({ name }) },
-    svg("title", user ? `${name} (user ${user})` : name),
-    svg("rect", { x: x - halfWidth, y: y - 13, width: 2 * halfWidth, height: 26, rx: 13 }),
-    svg("text", { x, y }, label));
+function branch(fromX, fromY, { x, y, relationship, isForward }) {
+  const [bent, middle] = [fromX + BEND, fromX + BEND / 2];
+  const arrowhead = isForward ? `M${x - 7} ${y - 3.5}l5 3.5-5 3.5` : `M${bent + 5} ${y - 3.5}l-5 3.5 5 3.5`;
+  return [
+    svg("path", { d: `M${fromX} ${fromY}C${middle} ${fromY} ${middle} ${y} ${bent} ${y}H${x - 2}${arrowhead}` }),
+    svg("text.relationship", { x: (bent + x) / 2, y: y - 9 }, caption(relationship)),
+  ];
 }

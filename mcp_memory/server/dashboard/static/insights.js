@@ -1,10 +1,9 @@
 // Figures, memories over time, and categories.
 
 async function insightsView({ params, page, ids }) {
-  const width = Math.min(byId("main").clientWidth, 1080) - 72;
   const [stats, links] = await Promise.all([
     call("stats", ids),
-    pageOf("relations", { ...ids, name: params.name }, page, width < 600 ? 12 : 30),
+    pageOf("relations", { ...ids, name: params.name }, page, 24),
   ]);
   const figures = [
     ["Memories", number(stats.memories)], ["Preferences", number(stats.preferences)],
@@ -17,7 +16,7 @@ async function insightsView({ params, page, ids }) {
     stats.memories
       ? h("div.columns.level", timeChart(stats.by_day, ids), categoryChart(stats.by_category, ids))
       : h("div.card", empty("insights", "Nothing to chart yet", h("p", "Memories will show here by date and by category."))),
-    graphCard(links, params.name, width),
+    graphCard(links, params.name),
   ];
 }
 

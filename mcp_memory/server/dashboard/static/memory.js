@@ -67,7 +67,7 @@ function feedbackFields(memory, disabled) {
     h("div.segments", choices.map(([value, label]) =>
       h("label", h("input", { type: "radio", name: "feedback", value, checked: value === (memory.feedback ?? "") }), label))),
     h("input.reason", { name: "feedback_reason", value: memory.feedback_reason, placeholder: "Why? (optional)", "aria-label": "Reason" }),
-    h("small", "Helpful lifts it in searches, and Unhelpful sinks it. Never recall keeps it from every model."));
+    h("small", "Lifts it in searches, sinks it, or keeps it out of searches and prompts."));
 }
 
 function details(memory) {

@@ -1,7 +1,7 @@
 // The pieces that several views are made of.
 
 const heading = (title, summary, ...actions) =>
-  h("div.heading", h("div", h("h1", title), h("p", { id: "summary" }, summary)), h("div.actions", actions));
+  h("div.heading", h("div", h("h1", title), h("p", summary)), h("div.actions", actions));
 
 const card = (title, note, ...content) => h("section.card.padded", h("h2", title), note && h("p.note", note), content);
 const empty = (symbol, title, ...advice) => h("div.empty", icon(symbol), h("h2", title), advice);

@@ -6,7 +6,7 @@ async function preferencesView({ page, ids, entity }) {
   const summary = `${counted(found.count, "preference")} in force${entity?.type === "run" ? ", in any run" : ""}`;
   return [
     heading("Preferences", summary),
-    h("div.columns",
+    h("div.columns.even",
       withArrowKeys(h("div.stack",
         [...contexts].map(([context, preferences]) => h("section.card",
           h("h2.band", spaced(context), context === "global" && h("small", "Applies to every kind of task")),
@@ -42,7 +42,7 @@ function previewBox(ids, preferences) {
     form(preview, [
       field("Message", h("input", { name: "message", placeholder: "Why did sales fall in March?", autocomplete: "off" })),
       userField(ids.user_id ?? preferences[0]?.user_id ?? overview.default_user),
-      checkbox("Include those saved under an agent or app", { name: "broad", checked: true }),
+      checkbox("Include those of any agent or app", { name: "broad", checked: true }),
     ], submit(".primary", "Show the block")),
     result);
 }

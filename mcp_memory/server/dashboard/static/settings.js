@@ -54,7 +54,7 @@ function listEditor(title, noun, hint, items, extras = {}) {
     };
     const node = h("div.entry",
       h("input", { value: item.name, required: true, placeholder: "Name", "aria-label": `Name of the ${noun}` }),
-      h("input.wide", { value: item.description, placeholder: "What it covers", "aria-label": `What the ${noun} covers` }),
+      h("input.wide", { value: item.description, required: "weight" in item, placeholder: "What it covers", "aria-label": `What the ${noun} covers` }),
       "weight" in item && h("input.short", { type: "number", step: "any", required: true, value: item.weight, "aria-label": "Weight" }),
       button(".quiet", { "aria-label": `Remove the ${noun}`, onclick: remove }, icon("close")));
     return node;

@@ -1,0 +1,152 @@
+"""The dashboard's routes and headers. tests/interop/test_dashboard.py drives the page in a browser."""
+
+import base64
+import hashlib
+import json
+import re
+
+import httpx2
+import pytest
+
+from mcp_memory import AsyncMemory, Settings
+from mcp_memory.server.http import http_app
+from tests.serving import texts
+
+JSON = {"Content-Type": "application/json"}
+
+
+def browser(memory, key=None):
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    return httpx2.AsyncClient(
+        transport=httpx2.ASGITransport(http_app(memory)), base_url="http://127.0.0.1", headers=headers
+    )
+
+
+async def call(http, name, /, status=200, **arguments):
+    reply = await http.post(f"/dashboard/calls/{name}", json=arguments)
+    assert reply.status_code == status, reply.text
+    return reply.json()
+
+
+@pytest.fixture
+async def http(memory, clock):
+    await memory.add("Keeps bees", user_id="a", categories=["hobbies"])
+    clock.advance(days=1)
+    await memory.add("Bakes rye bread", user_id="b", app_id="chat", categories=["food"])
+    clock.advance(days=1)
+    await memory.add("Deploys need a review", agent_id="ci", categories=["work"])
+    async with browser(memory) as client:
+        yield client
+
+
+async def test_the_page_is_one_document_whose_policy_allows_only_its_own_script_and_style(memory):
+    reply = await browser(memory).get("/")
+    policy = dict(each.split(" ", 1) for each in reply.headers["content-security-policy"].split("; "))
+    for tag in ("script", "style"):
+        (source,) = re.findall(rf"<{tag}[^>]*>(.*?)</{tag}>", reply.text, re.DOTALL)
+        assert policy[f"{tag}-src"] == f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+    assert reply.status_code == 200
+    assert policy["default-src"] == policy["frame-ancestors"] == policy["trusted-types"] == "'none'"
+    assert policy["connect-src"] == "'self'"
+    assert set(re.findall(r"https?://([\w.]+)", reply.text)) == {"www.w3.org"}  # XML namespaces
+
+
+async def test_without_a_key_everything_answers_401_and_only_the_page_is_shown(memory, http):
+    open_page = (await http.get("/")).text
+    _, key = await memory.create_key("dashboard")
+    page = await http.get("/")
+    assert (page.status_code, page.text, page.headers["www-authenticate"]) == (401, open_page, "Bearer")
+    assert "content-security-policy" in page.headers
+    for path in ("/", "/dashboard/calls/browse", "/dashboard/export"):
+        refused = await http.post(path, json={})
+        assert (refused.status_code, "needs a key" in refused.json()["detail"]) == (401, True)
+    assert "unknown or revoked" in (await browser(memory, "wrong").get("/")).json()["detail"]
+    assert (await browser(memory, key).get("/")).status_code == 200
+
+
+async def test_the_list_shows_everyone_until_it_is_narrowed(http):
+    assert texts(await call(http, "browse")) == ["Deploys need a review", "Bakes rye bread", "Keeps bees"]
+    assert texts(await call(http, "browse", user_id="b")) == ["Bakes rye bread"]
+    assert texts(await call(http, "browse", filters={"categories": "hobbies"})) == ["Keeps bees"]
+    second = await call(http, "browse", query="honey and hives", page=2, page_size=2)
+    assert (len(second["results"]), second["count"]) == (1, 3)
+    assert texts(await call(http, "browse", query="honey and hives"))[0] == "Keeps bees"
+
+
+async def test_a_default_user_in_the_settings_hides_nobody(http, folder):
+    async with AsyncMemory(Settings(dir=folder, user_id="a")) as memory:
+        assert (
+            (await call(browser(memory), "browse"))["count"] == (await call(browser(memory), "stats"))["memories"] == 3
+        )
+
+
+async def test_a_bound_key_sees_and_exports_only_its_own(memory, http):
+    await memory.remember_preference("Be brief", preference_type="communication_style", user_id="a")
+    await memory.record_event("ADD", user_id="a")
+    assert (await call(http, "preferences"))["count"] == (await call(http, "events"))["count"] == 1
+    for binding in ({"user_id": "b"}, {"app_id": "chat"}):
+        bound = browser(memory, (await memory.create_key("bound", **binding))[1])
+        assert (
+            texts(await call(bound, "browse"))
+            == texts(await call(bound, "browse", query="bees"))
+            == ["Bakes rye bread"]
+        )
+        assert (await call(bound, "preferences"))["count"] == (await call(bound, "events"))["count"] == 0
+        assert [each["name"] for each in (await call(bound, "overview"))["entities"]["results"]] == ["b", "chat"]
+        exported = (await bound.post("/dashboard/export", json={})).text
+        assert ("rye" in exported, "bees" in exported) == (True, False)
+        await call(bound, "update_project_settings", 403, enable_graph=True)
+
+
+async def test_a_read_only_key_changes_nothing(memory, http):
+    reader = browser(memory, (await memory.create_key("reader", read_only=True))[1])
+    assert (await call(reader, "overview"))["access"]["read_only"]
+    assert "read-only" in (await call(reader, "delete_entities", 403, user_id="a"))["detail"]
+    assert (await call(reader, "browse"))["count"] == 3
+
+
+async def test_a_preview_gives_the_block_that_a_model_would_get_and_is_not_logged(memory, http):
+    await memory.remember_preference("Use tables", preference_type="output_format", user_id="a")
+    previewed = await call(http, "preview", user_id="a", query="Why did sales fall?")
+    assert await memory.list_injections("a") == ()
+    assert previewed["prompt"] == (await memory.get_preferences("Why did sales fall?", user_id="a")).prompt != ""
+
+
+@pytest.mark.parametrize("path", ["/dashboard/calls/delete_entities", "/dashboard/export"])
+async def test_what_another_site_can_send_is_refused(memory, http, path):
+    body = json.dumps({"user_id": "a"})
+    for kind in ("text/plain", "text/plain; application/json", "application/x-www-form-urlencoded", ""):
+        assert (await http.post(path, content=body, headers={"Content-Type": kind})).status_code == 415
+    assert (await http.post(path, content=body, headers={**JSON, "Origin": "https://example.com"})).status_code == 403
+    assert (await http.get(path, params={"user_id": "a"})).is_client_error
+    assert (await memory.stats(user_id="a")).memories == 1
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status", "cause"),
+    [
+        ("calls/browse", b"{", 400, "not valid JSON"),
+        ("calls/browse", b"\xff\xfe\xfd", 400, "not valid JSON"),
+        ("calls/browse", b"[]", 400, "JSON object"),
+        ("calls/browse", b'{"pgae": 2}', 400, "Did you mean page?"),
+        ("calls/browse", b'{"page": 0}', 400, "page"),
+        ("calls/browse", b'{"filters": {"created_at": "soon"}}', 400, "created_at"),
+        ("calls/get_memory", b'{"memory_id": "gone"}', 404, "No memory has the id"),
+        ("calls/create_key", b"{}", 404, "no call"),
+        ("export", b'{"format": "pdf"}', 400, "jsonl, markdown"),
+    ],
+)
+async def test_a_bad_call_is_told_its_cause(memory, path, body, status, cause):
+    reply = await browser(memory).post(f"/dashboard/{path}", content=body, headers=JSON)
+    assert reply.status_code == status
+    assert cause in reply.json()["detail"]
+
+
+async def test_an_export_restores_and_no_reply_is_cached(http, tmp_path):
+    exported = await http.post("/dashboard/export", json={"format": "jsonl"})
+    (tmp_path / "backup.jsonl").write_bytes(exported.content)
+    async with AsyncMemory(Settings(dir=tmp_path / "restored")) as restored:
+        await restored.import_file(tmp_path / "backup.jsonl")
+        assert await call(browser(restored), "browse") == await call(http, "browse")
+    replies = [exported, await http.get("/"), await http.post("/dashboard/calls/browse", json={})]
+    assert {each.headers["cache-control"] for each in replies} == {"no-store"}
