@@ -1,55 +1,65 @@
 """How often get_preferences detects the context of a message.
 
-    python benchmarks/contexts.py [MESSAGES]
+    python benchmarks/contexts.py
 
-MESSAGES is a JSON Lines file of {"context", "message"}. The default, data/contexts.jsonl, is model-labelled and held
-out: never tune the detector on it, or copy from it into the examples. The exit status is 1 below the target.
+The messages in data/ are model-labelled and held out: never tune the detector on them, or copy from them into its
+examples. The exit status is 1 if a figure is below the target.
 """
 
-import argparse
 import json
 import sys
 import tempfile
-from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import anyio
 
 from mcp_memory import AsyncMemory, Settings
+from mcp_memory.rules.contexts import DEFAULT_CONTEXTS
 
-HELD_OUT = Path(__file__).parent / "data" / "contexts.jsonl"
 TARGET = 0.85
 
-Tally = Counter[tuple[str, str]]
-"""How often each (label, detected context) came up."""
+
+class Case(NamedTuple):
+    message: str
+    previous: str | None
+    context: str
 
 
-async def tally(memory: AsyncMemory, messages: Path = HELD_OUT) -> Tally:
-    """Each message opens a conversation, so one that shows no context counts as wrong."""
-    counts: Tally = Counter()
-    for each in map(json.loads, messages.read_text(encoding="utf-8").splitlines()):
-        counts[each["context"], (await memory.get_preferences(each["message"])).context_tag] += 1
-    return counts
+def labelled(name: str) -> Iterator[tuple[str, str]]:
+    for line in (Path(__file__).parent / "data" / f"{name}.jsonl").read_text(encoding="utf-8").splitlines():
+        each = json.loads(line)
+        yield each["message"], each["context"]
 
 
-def right(counts: Tally) -> int:
-    return sum(count for (label, detected), count in counts.items() if label == detected)
+def openings() -> list[Case]:
+    return [Case(message, None, context) for message, context in labelled("contexts")]
 
 
-async def report(messages: Path) -> int:
+def switches() -> list[Case]:
+    return [each._replace(previous=other) for each in openings() for other in DEFAULT_CONTEXTS if other != each.context]
+
+
+def follow_ups() -> list[Case]:
+    return [Case(message, context, context) for message, context in labelled("follow_ups")]
+
+
+async def count_right(memory: AsyncMemory, cases: list[Case]) -> int:
+    found = [await memory.get_preferences(each.message, previous_context_tag=each.previous) for each in cases]
+    return sum(reply.context_tag == case.context for reply, case in zip(found, cases, strict=True))
+
+
+async def report() -> int:
+    shares = []
     with tempfile.TemporaryDirectory() as folder:
         async with AsyncMemory(Settings(dir=folder, uri=None)) as memory:
-            counts = await tally(memory, messages)
-    for context in dict.fromkeys(label for label, _ in counts):
-        found = Counter({detected: count for (label, detected), count in counts.items() if label == context})
-        mistakes = ", ".join(f"{count} as {other}" for other, count in found.most_common() if other != context)
-        print(f"{context:<12}{found[context]:>4} of {found.total():<5}{mistakes}")
-    share = right(counts) / counts.total()
-    print(f"{'all':<12}{right(counts):>4} of {counts.total():<5}{share:.1%} (target {TARGET:.0%})")
-    return 0 if share >= TARGET else 1
+            for name, cases in (("openings", openings()), ("switches", switches()), ("follow-ups", follow_ups())):
+                right = await count_right(memory, cases)
+                shares.append(right / len(cases))
+                print(f"{name:<11}{right:>4} of {len(cases):<5}{shares[-1]:.1%}")
+    return 0 if min(shares) >= TARGET else 1
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("messages", type=Path, nargs="?", default=HELD_OUT)
-    sys.exit(anyio.run(report, parser.parse_args().messages))
+    sys.exit(anyio.run(report))

@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Unpack
 
+import anyio
+
 from mcp_memory.backends.rows import Row
 from mcp_memory.backends.table import digest
 from mcp_memory.core import prompts
@@ -28,6 +30,9 @@ from mcp_memory.rules import briefing, contexts, inputs, preferences, scopes
 from mcp_memory.rules.preferences import GLOBAL, Statement
 from mcp_memory.rules.ranking import Floats
 from mcp_memory.rules.scopes import Selection
+
+# The user is waiting for an answer, so this call does not get a job's minutes of retries.
+_DETECTION_SECONDS = 5
 
 
 class Preferring(Part):
@@ -137,7 +142,13 @@ class Preferring(Part):
         await space.read(space.language_model.load)
         known = await space.read(partial(known_contexts, space))
         data = prompts.as_data(contexts=known, previous_context=previous, message=query)
-        named = (await space.language_model.ask(prompts.DETECT_CONTEXT, data, prompts.DetectedContext)).context_tag
+        patience = min(_DETECTION_SECONDS, space.settings.extraction_timeout_seconds)
+        try:
+            with anyio.fail_after(patience):
+                reply = await space.language_model.ask(prompts.DETECT_CONTEXT, data, prompts.DetectedContext)
+        except TimeoutError:
+            raise ExtractionError(f"The model did not answer within {patience:g} seconds.") from None
+        named = reply.context_tag
         if named is not None and named not in known:
             raise ExtractionError("The model named a context that does not exist.")
         return named or previous or GLOBAL

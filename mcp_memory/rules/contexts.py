@@ -32,6 +32,7 @@ _CUSTOM_SCALE = 1.3
 _CUSTOM_BASELINE = 0.05
 _CUSTOM_NAME_WEIGHT = 0.14
 _LEAST_SIGN = 0.15
+_AMENDMENT_MARGIN = 0.3
 
 _CUSTOM_CLAUSES = 4
 _FOLLOW_UP_WORDS = 7
@@ -43,6 +44,10 @@ _CLAUSE_BREAK = re.compile(r"[,;.:]\s")
 _COURTESY = re.compile(
     r"(?:(?:ok|okay|now|so|and|then|also|next|hi|hey|great|thanks|please|pls|just|quickly|lets|help|me|us|to"
     r"|(?:can|could|would|will) (?:you|u)|i (?:need|want)(?: you)?) )*+(\w*)"
+)
+_AMENDMENT = re.compile(
+    r"(?:(?:ok|okay|and|also|but|please|just|(?:can|could) you) )*+"
+    r"(?:add|mention|say|include|exclude|drop|remove|leave|ignore|skip|keep|change|swap|sorry|(?:what|how) about)\b"
 )
 _QUESTION = re.compile(r"(?:whats?|which|whos?|why|how|when|where|is|are|does|do|did|has|have)\b")
 _NUMBERS = frozenset({"two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "twelve"})
@@ -91,7 +96,11 @@ def detect(
             named = _is_named(label, words)
             scores[label] = _CUSTOM_SCALE * (nearest[-1] - _CUSTOM_BASELINE) + _CUSTOM_NAME_WEIGHT * named
     best = max(scores, key=scores.__getitem__)
-    return previous if best is None or scores[best] < _LEAST_SIGN else best
+    least = _LEAST_SIGN
+    if previous is not None and previous in scores and _AMENDMENT.match(" ".join(words)):
+        # An amendment can name any subject: "add a line about the deadline" is still drafting.
+        least = max(least, scores[previous] + _AMENDMENT_MARGIN)
+    return previous if best is None or scores[best] < least else best
 
 
 def _has_example_messages(label: str | None, text_count: int) -> bool:

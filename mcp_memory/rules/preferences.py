@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import lru_cache
 from typing import get_args
 
 from mcp_memory.records import Candidate, Json, Memory, PreferenceResult, PreferenceType
@@ -89,6 +90,7 @@ def confidence_of(preference: Memory) -> float:
     return 1.0 if is_stated(preference) else _INFERRED[0][0]
 
 
+@lru_cache(maxsize=1024)
 def tag(name: str) -> str:
     """One spelling for a key or a context, so that "Code style" and "code_style" are the same subject."""
     return re.sub(r"[\s-]+", "_", name.strip().casefold())

@@ -12,6 +12,7 @@ import pytest
 from filelock import FileLock
 
 from mcp_memory import AsyncMemory, Settings
+from mcp_memory.errors import RetentionError
 from tests.decoding import decoded
 from tests.scripted_model import ScriptedModel, ended, status
 from tests.serving import in_process, over_stdio, texts
@@ -183,6 +184,8 @@ async def test_none_erases_every_trace_and_refuses_writes_until_it_is_set_back(t
         assert (await again.get_preferences(user_id=INES))["interaction_count"] == 0
     (tmp_path / "export.json").write_text(json.dumps({"results": [{"memory": HERS["text"], "user_id": INES}]}))
     assert (await restarted.import_file(tmp_path / "export.json")).skipped == {"user paused or opted out": 1}
+    with pytest.raises(RetentionError):
+        await restarted.create_export({"type": "object"}, user_id=INES)
     assert_only_tomo_remains(folder)
 
     await tools.set_retention(user_id=INES, data_retention="default")

@@ -77,13 +77,15 @@ async def test_a_refusal_names_the_kind(tools, arguments, kind, secret):
     assert secret not in message
 
 
-async def test_batch_edits_and_export_instructions_refuse_a_credential(memory):
+async def test_batch_edits_and_exports_refuse_a_credential(memory):
     first, second = (each.id for each in (await memory.add(messages=chat("Keeps bees", "Keeps hens"))).results)
     with pytest.raises(PrivacyError):
         await memory.update_many([Edit(first, "Keeps wasps"), Edit(second, KEY)])
     assert (await memory.get(first)).memory == "Keeps bees"
     with pytest.raises(PrivacyError):
         await memory.create_export({"type": "object"}, instructions=KEY)
+    with pytest.raises(PrivacyError):
+        await memory.create_export({"type": "object", "description": KEY})
 
 
 async def test_an_import_leaves_out_what_the_guard_refuses(memory, tmp_path, folder):

@@ -6,6 +6,7 @@ from mcp import MCPError
 from benchmarks import contexts as benchmark
 from mcp_memory import AsyncMemory, Settings
 from mcp_memory.rules.contexts import examples
+from tests.scripted_model import ScriptedModel
 from tests.serving import in_process, texts
 
 LANGUAGE = {"key": "programming_language", "preference_type": "decision_history"}
@@ -289,6 +290,7 @@ async def test_after_turns_of_analysis_a_drafting_request_changes_the_set_and_ke
         ("Break that down by region", "analysis", False, analysis),
         ("yes, go on", "analysis", False, analysis),
         ("Now draft an email to the board about it", "drafting", True, drafting),
+        ("mention that we grew 20%", "drafting", False, drafting),
         ("shorter please", "drafting", False, drafting),
     ):
         reply = await tools.get_preferences(query=message, previous_context_tag=previous)
@@ -304,12 +306,12 @@ async def test_a_given_context_beats_the_query_and_no_sign_of_one_means_global(t
     assert (await tools.get_preferences(query="thanks!"))["context_tag"] == "global"
 
 
-async def test_the_context_of_held_out_messages_is_detected_at_least_85_times_in_100(memory):
-    messages = {json.loads(line)["message"].casefold() for line in benchmark.HELD_OUT.read_text("utf-8").splitlines()}
-    assert len(messages) >= 150
-    assert messages.isdisjoint(text.casefold() for _, text in examples({}))
-    counts = await benchmark.tally(memory)
-    assert benchmark.right(counts) / counts.total() >= 0.85
+@pytest.mark.parametrize(
+    "cases", [benchmark.openings(), benchmark.follow_ups(), benchmark.switches()[::11]], ids=["open", "stay", "switch"]
+)
+async def test_the_context_of_held_out_messages_is_detected_at_least_85_times_in_100(memory, cases):
+    assert {each.message.casefold() for each in cases}.isdisjoint(text.casefold() for _, text in examples({}))
+    assert await benchmark.count_right(memory, cases) / len(cases) >= benchmark.TARGET
 
 
 async def test_a_context_of_the_users_own_is_detected_from_its_description(tools):
@@ -319,6 +321,16 @@ async def test_a_context_of_the_users_own_is_detected_from_its_description(tools
     await tools.remember_preference(**fields)
     reply = await tools.get_preferences(query="a recipe for lemon cake")
     assert (reply["context_tag"], said(reply["preferences"])) == ("home_cooking", ["Give weights in grams"])
+
+
+async def test_when_the_language_model_hangs_the_context_is_detected_locally_without_retries(folder):
+    with ScriptedModel() as model:
+        model.hold()
+        settings = model.settings(dir=folder, context_detection="model", extraction_timeout_seconds=0.2)
+        async with AsyncMemory(settings) as memory:
+            found = await memory.get_preferences("Draft an email to my landlord")
+    assert found.context_tag == "drafting"
+    assert "did not answer within 0.2 seconds" in found.warnings[0]
 
 
 async def test_a_misspelt_context_gives_the_globals_and_a_warning(tools):

@@ -59,6 +59,11 @@ def test_a_follow_up_keeps_the_previous_context(context_of: Detect, message: str
     assert context_of(message, previous) == previous
 
 
+@pytest.mark.parametrize("message", ["add a line about the deadline", "drop the bit about pricing"])
+def test_an_amendment_that_touches_another_subject_is_no_switch(context_of: Detect, message: str) -> None:
+    assert context_of(message, "drafting") == "drafting"
+
+
 def test_a_request_is_found_after_pasted_material(context_of: Detect) -> None:
     pasted = "The harbour was quiet that morning and the boats lay still. " * 40
     assert context_of(f"{pasted}\nPlease proofread this for typos and give me honest feedback.") == "review"
