@@ -14,7 +14,7 @@ from mcp_memory.backends.documents import Completion
 from mcp_memory.backends.events import Waiting
 from mcp_memory.core import exports, extraction, observing
 from mcp_memory.core.storing import Effect
-from mcp_memory.core.workspace import Workspace
+from mcp_memory.core.workspace import Signal, Workspace
 from mcp_memory.errors import ExtractionError, McpMemoryError, unexpected
 from mcp_memory.records import Event
 from mcp_memory.rules import jobs
@@ -26,12 +26,14 @@ _PLANNERS = {"ADD": extraction.plan, "OBSERVE": observing.plan, "EXPORT": export
 _AT_A_TIME = 4
 _ATTEMPTS = 3
 _POLL_SECONDS = 1
+_BUSY_PAUSE_SECONDS = 0.25
 
 
 class Worker:
     def __init__(self, space: Workspace) -> None:
         self._space = space
         self._running: set[str] = set()
+        self._job_ended = Signal()
         self._waiting: list[Waiting] = []
         self._stamp: Hashable | None = None
 
@@ -43,7 +45,7 @@ class Worker:
             logger.warning("%s", error)  # Each job fails with this cause too.
         async with anyio.create_task_group() as tasks:
             while True:
-                changed = space.jobs_changed.next
+                changed, ended = space.jobs_changed.next, self._job_ended.next
                 try:
                     if await space.read(self._next_in_line) and (event := await space.write(self._claim)):
                         self._running.add(event.id)
@@ -54,6 +56,9 @@ class Worker:
                     await anyio.sleep(space.settings.job_claim_seconds / 3)
                 with anyio.move_on_after(_POLL_SECONDS):
                     await changed.wait()
+                if self._running:  # Or a burst of adds would be slowed by one scan of the table each.
+                    with anyio.move_on_after(_BUSY_PAUSE_SECONDS):
+                        await ended.wait()
 
     def _next_in_line(self) -> str | None:
         """The oldest job that nobody is running and that waits for no earlier one of its scope."""
@@ -92,6 +97,7 @@ class Worker:
             raise
         finally:
             self._running.discard(event.id)
+            self._job_ended.pulse()
             self._space.jobs_changed.pulse()
 
     async def _attempt(self, event: Event) -> str | None:

@@ -89,6 +89,24 @@ async def test_a_reply_is_understood_however_a_model_dresses_it(memory, model):
         assert outcomes(await extract(memory, "I moved to Porto", user_id=name)) == [("ADD", "Lives in Porto")], name
 
 
+async def test_a_model_that_knows_only_the_schema_is_understood(memory, model):
+    def filled(node, root):
+        if "$ref" in node or "anyOf" in node:
+            return filled(node["anyOf"][0] if "anyOf" in node else root["$defs"][node["$ref"].split("/")[-1]], root)
+        if node.get("type") == "object":
+            return {name: filled(each, root) for name, each in node["properties"].items()}
+        if node.get("type") == "array":
+            return [filled(node["items"], root)]
+        return node["enum"][0] if "enum" in node else {"string": "Bees", "boolean": False}[node["type"]]
+
+    model.otherwise = lambda request: filled(*[request.body["output_config"]["format"]["schema"]] * 2)
+    assert outcomes(await extract(memory, "I have a hive", enable_graph=True)) == [("ADD", "Bees")]
+    observed = await memory.observe_interaction("Shorter, please")
+    assert outcomes(await ended(memory, observed.event_id)) == [("ADD", "Bees")]
+    export = await memory.create_export({"type": "object", "properties": {"hobby": {"type": "string"}}}, user_id="ines")
+    assert (await ended(memory, export.id)).output == {"hobby": "Bees"}
+
+
 async def test_a_bad_answer_fails_the_job_with_its_cause_and_stores_nothing(opened, model):
     cases = [
         ([status(401)], "401. Check ANTHROPIC_API_KEY"),
