@@ -9,7 +9,18 @@ import click
 
 from benchmarks import plot, report, results
 from benchmarks.plan import CACHE, QUICK, ROOT, BenchmarkError, Plan, Sizes
-from benchmarks.sections import background, growth, importing, load, preferences, recall, scale, speed, startup
+from benchmarks.sections import (
+    background,
+    growth,
+    importing,
+    load,
+    preferences,
+    recall,
+    replicas,
+    scale,
+    speed,
+    startup,
+)
 from benchmarks.stores import discard_stores, scratch
 from benchmarks.systems import OURS, SYSTEMS
 
@@ -18,6 +29,7 @@ OURS_ONLY = {
     "preferences": preferences.measure,
     "background": background.measure,
     "load": load.measure,
+    "replicas": replicas.measure,
     "scale": scale.measure,
     "growth": growth.measure,
     "importing": importing.measure,

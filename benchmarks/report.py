@@ -15,6 +15,7 @@ HEADINGS = {
     "growth": "{long_run_adds:,} single adds",
     "importing": "Import of {imported:,} memories",
     "load": "HTTP load for {load_seconds} s",
+    "replicas": "Replicas on a local SeaweedFS",
     "preferences": "Preferences",
     "background": "Background extraction",
 }
@@ -30,6 +31,8 @@ LABELS = {name: system.title for name, system in SYSTEMS.items()} | {
     "longer_import": "Four times as many",
     "one_client": "1 client",
     "many_clients": "{clients} clients",
+    "one_replica": "1 replica",
+    "two_replicas": "2 replicas",
     "verbatim": "Verbatim adds, model idle",
     "model_hangs": "Queued adds, model hanging",
 }

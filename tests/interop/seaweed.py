@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import httpx2
+from obstore.store import S3Store
 
 PREFIX = Path(__file__).resolve().parents[2] / ".cache" / "seaweedfs"
 BUCKET = "memories"
@@ -33,8 +34,8 @@ def free_ports(count: int) -> list[int]:
 
 
 @contextmanager
-def seaweed(folder: Path) -> Iterator[dict[str, str]]:
-    """Runs a store that has the bucket BUCKET, and gives the AWS_* variables that reach it."""
+def seaweed(folder: Path) -> Iterator[None]:
+    """Runs a store that has the bucket BUCKET, and meanwhile points the AWS_* variables at it."""
     keys = {"accessKey": secrets.token_hex(8), "secretKey": secrets.token_hex(16)}
     identity = {"name": "replicas", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
     (folder / "identities.json").write_text(json.dumps({"identities": [identity]}))
@@ -55,15 +56,26 @@ def seaweed(folder: Path) -> Iterator[dict[str, str]]:
             while not _has_bucket(f"http://{HOST}:{ports['filer.port']}", endpoint):
                 assert server.poll() is None and time.monotonic() < deadline, f"SeaweedFS did not start: {log.name}"
                 time.sleep(0.2)
-            yield {
-                "AWS_ENDPOINT_URL": endpoint,
-                "AWS_ALLOW_HTTP": "true",
-                "AWS_REGION": "us-east-1",
-                "AWS_ACCESS_KEY_ID": keys["accessKey"],
-                "AWS_SECRET_ACCESS_KEY": keys["secretKey"],
-            }
+            with _aws_variables(endpoint, keys["accessKey"], keys["secretKey"]):
+                S3Store(BUCKET).put("ready", b"yes")  # The gateway's first put can take longer than a replica waits.
+                yield
         finally:
             server.kill()
+
+
+@contextmanager
+def _aws_variables(endpoint: str, key: str, secret: str) -> Iterator[None]:
+    """The developer's own are put aside, so that nothing can reach their account."""
+    theirs = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("AWS_")}
+    ours = {"AWS_ENDPOINT_URL": endpoint, "AWS_ACCESS_KEY_ID": key, "AWS_SECRET_ACCESS_KEY": secret}
+    ours |= {"AWS_REGION": "us-east-1", "AWS_ALLOW_HTTP": "true"}
+    os.environ.update(ours)
+    try:
+        yield
+    finally:
+        for name in ours:
+            del os.environ[name]
+        os.environ.update(theirs)
 
 
 def _has_bucket(filer: str, endpoint: str) -> bool:

@@ -1,0 +1,101 @@
+"""Eight HTTP clients against one replica, and spread over two. The bucket is on a SeaweedFS on the same machine."""
+
+import subprocess
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import count
+from time import perf_counter
+
+import anyio
+import psutil
+
+from benchmarks.client import Launch, Session, connect, server_log
+from benchmarks.corpus import questions, statements, take
+from benchmarks.plan import CACHE, BenchmarkError, Figures, Plan, Sizes, Table
+from benchmarks.stores import USER, scratch
+from benchmarks.systems import OURS, Memory
+from benchmarks.timing import milliseconds, percentiles
+from tests.interop.seaweed import BUCKET, seaweed
+
+CLIENTS = 8
+CALLS_PER_ADD = 10
+MESSAGES_PER_FILL = 200
+
+
+async def measure(plan: Plan) -> Table:
+    with scratch() as folder, seaweed(folder):
+        return {"one_replica": await _throughput(1, plan.sizes), "two_replicas": await _throughput(2, plan.sizes)}
+
+
+async def _throughput(replicas: int, sizes: Sizes) -> Figures:
+    uri = f"s3://{BUCKET}/{replicas}"
+    queries, texts, turns = questions("replicas"), statements("replicas"), count()
+    acknowledged: list[str] = []
+
+    async def search(client: Memory) -> None:
+        await client.find(USER, next(queries))
+
+    async def add(client: Memory) -> None:
+        acknowledged.append(await client.add(USER, next(texts)))
+
+    async def mixed(client: Memory) -> None:
+        await (search if next(turns) % CALLS_PER_ADD else add)(client)
+
+    figures: Figures = {}
+    async with _clients(uri, replicas) as clients:
+        while missing := min(MESSAGES_PER_FILL, sizes.memories - len(acknowledged)):
+            messages = [{"role": "user", "content": text} for text in take(texts, missing)]
+            reply = await clients[0].session.structured("add_memory", messages=messages, user_id=USER, infer=False)
+            acknowledged += [each["id"] for each in reply["results"]]
+        for client in clients:
+            await search(client)
+        for name, call in {"searches": search, "mixed_calls": mixed, "adds": add}.items():
+            figures |= await _phase(name, call, clients, sizes.load_seconds / 3)
+    async with _clients(uri, 1) as (newcomer, *_):
+        stored = await _stored_ids(newcomer)
+    return figures | {"lost": len(set(acknowledged) - set(stored)), "doubled": len(stored) - len(set(stored))}
+
+
+async def _phase(
+    name: str, call: Callable[[Memory], Awaitable[None]], clients: Sequence[Memory], seconds: float
+) -> Figures:
+    times: list[float] = []
+    started = perf_counter()
+
+    async def drive(client: Memory) -> None:
+        while perf_counter() - started < seconds:
+            times.append(await milliseconds(call(client)))
+
+    async with anyio.create_task_group() as group:
+        for client in clients:
+            group.start_soon(drive, client)
+    return {f"{name}_per_second": len(times) / (perf_counter() - started), **percentiles(name, times)}
+
+
+@asynccontextmanager
+async def _clients(uri: str, replicas: int) -> AsyncIterator[list[Memory]]:
+    launch = Launch([*OURS.launch(CACHE).command, "--http", "--port", "0"], {"MCP_MEMORY_URI": uri})
+    async with AsyncExitStack() as stack:
+        log = stack.enter_context(server_log(OURS.name))
+        clients = []
+        for _ in range(replicas):
+            server = stack.enter_context(
+                subprocess.Popen(launch.command, env=launch.environment, stdout=subprocess.PIPE, stderr=log, text=True)
+            )
+            stack.callback(server.kill)  # no orderly exit: what was acknowledged must be in the bucket already
+            if not server.stdout or "listening on" not in (line := server.stdout.readline()):
+                raise BenchmarkError(f"A replica did not start; see {log.name}")
+            for _ in range(CLIENTS // replicas):
+                client = await stack.enter_async_context(connect(f"{line.split()[-1]}/mcp"))
+                clients.append(OURS.memory(Session(client, psutil.Process(server.pid))))
+        yield clients
+
+
+async def _stored_ids(memory: Memory) -> list[str]:
+    ids: list[str] = []
+    page = 1
+    while page:
+        reply = await memory.session.structured("get_memories", user_id=USER, page=page, page_size=200)
+        ids += [result["id"] for result in reply["results"]]
+        page = reply.get("next_page")
+    return ids
