@@ -26,6 +26,7 @@ async def overview(call: Call) -> View:
         "access": asdict(memory.access),
         "extraction": settings.extraction,
         "default_user": memory.access.user_id or settings.user_id or DEFAULT_USER,
+        "implied_user": settings.user_id,
         "entities": await TOOLS["list_entities"].run(call, page_size=200),
         "failed_events": (await memory.list_events(status="FAILED", everyone=True, page_size=1)).count,
     }

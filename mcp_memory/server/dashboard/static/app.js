@@ -32,7 +32,7 @@ async function render({ afresh = false } = {}) {
     content = await VIEWS[here.view](here);
   } catch (error) {
     if (error instanceof KeyNeeded && turn === latestRender) return askForKey(error);
-    content = h("div.card", { role: "alert" }, empty("warning", "This view could not be loaded", h("p", error.message),
+    content = h("div.card", { role: "alert" }, empty("warning", "This view could not be loaded", h("p", worded(error.message)),
       h("div.actions", button("", { onclick: () => changed() }, "Try again"), h("a.button", { href: "#memories" }, "All memories"))));
   }
   if (turn !== latestRender) return;
@@ -117,7 +117,7 @@ function askForKey(refusal) {
     h("p.note", "Use the value of ", h("code", "MCP_MEMORY_API_KEY"), ", or make a key with ", h("code", "mcp-memory keys create"), "."),
     form(unlock, [
       field("Key", input, "It is kept until you close this tab."),
-      wasWrong && h("p.problem", { role: "alert" }, refusal.message),
+      wasWrong && h("p.problem", { role: "alert" }, worded(refusal.message)),
     ], submit(".primary", "Unlock"))));
   byId("main").setAttribute("aria-busy", "false");
   input.focus();

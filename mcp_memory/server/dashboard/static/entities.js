@@ -60,6 +60,8 @@ async function forget(entity) {
   const content = [
     h("p", "This erases every memory, preference, job and export of ", h("b", h("bdi", entity.name)),
       " that you can see here, and clears them from the disk. It cannot be undone."),
+    entity.type !== "user" && overview.implied_user &&
+      h("p.note", "This server has ", h("code", "MCP_MEMORY_USER_ID"), " set, so only what belongs to user ", h("bdi", overview.implied_user), " is erased."),
     field("Type the id to confirm", h("input", { name: "name", required: true, autofocus: true, autocomplete: "off", autocapitalize: "off" })),
     maySetRetention(entity) && checkbox("Also store nothing about them from now on", { name: "opt_out" }),
   ];

@@ -32,9 +32,10 @@ async function openMemory(id) {
   // Only what was touched is sent, so that another client's change to another field stands.
   const before = new FormData(editor);
   const changes = () => Object.fromEntries([...new FormData(editor)].filter(([name, value]) => value !== before.get(name)));
-  const mayClose = () => !Object.keys(changes()).length || confirmed("Discard your changes?", h("p", "They have not been saved."), "Discard");
-  const dialog = openDialog("drawer", "Memory", editor, mayClose);
+  const dialog = openDialog("drawer", "Memory", editor, () => !Object.keys(changes()).length || mayDiscard());
 }
+
+const mayDiscard = () => confirmed("Discard your changes?", h("p", "They have not been saved."), "Discard");
 
 async function saveMemory(memory, { feedback, feedback_reason, ...edits }) {
   if ("categories" in edits) edits.categories = edits.categories.split(",").map((each) => each.trim()).filter(Boolean);
@@ -97,10 +98,11 @@ function openNewMemory(ids) {
     dialog.close();
     await changed(reply.results[0].event === "NOOP" ? "That was already remembered" : "Added");
   };
-  const dialog = openDialog("question", "Add a memory", form(add, [
+  const editor = form(add, [
     field("Text", textarea({ name: "text", required: true, autofocus: true, rows: 3 }), "One fact that stands alone. It is stored word for word."),
     userField(ids.user_id ?? overview.default_user),
-  ], submit(".primary", "Add")));
+  ], submit(".primary", "Add"));
+  const dialog = openDialog("question", "Add a memory", editor, () => !editor.elements.text.value.trim() || mayDiscard());
 }
 
 function userField(value) {

@@ -13,6 +13,9 @@ const submit = (kind, ...label) => h(`button.button${kind}`, label);
 const badge = (tone, text) => h(`span.badge.${tone}`, text);
 const meter = (share) => h("span.meter", { "--share": Math.min(1, Math.max(0, share)), "aria-hidden": "true" });
 
+/** The server's messages put commands between backticks. */
+const worded = (message) => message.split("`").map((part, at) => (at % 2 ? h("code", part) : part));
+
 function textarea(attributes, value = "") {
   return Object.assign(h("textarea", { dir: "auto", ...attributes }), { value });
 }
@@ -91,7 +94,7 @@ function form(work, content, ...buttons) {
     fill(problem);
     await work(event.target.elements, event.submitter);
   };
-  return h("form.form", { onsubmit: action(attempt, (message) => fill(problem, message)) },
+  return h("form.form", { onsubmit: action(attempt, (message) => fill(problem, worded(message))) },
     h("div.fields", content), h("div.footer", problem, h("div.actions", buttons)));
 }
 
@@ -124,7 +127,7 @@ function confirmed(title, content, verb, work = () => {}) {
 }
 
 function toast(message, tone = "good") {
-  const note = h(`p.${tone}`, icon(tone === "good" ? "done" : "warning"), message);
+  const note = h(`p.${tone}`, icon(tone === "good" ? "done" : "warning"), h("span", worded(message)));
   fill(byId("toast"), note);
   setTimeout(() => note.remove(), tone === "good" ? 4000 : 12000);
 }
