@@ -116,12 +116,12 @@ class Finding(Part):
         filters: Json | None = None,
         scope_match: ScopeMatch | None = None,
         page: int = 1,
-        page_size: int = 20,
+        page_size: int | None = 20,
         include_expired: bool = False,
         enable_graph: bool | None = None,
         **ids: Unpack[ScopeIds],
     ) -> MemoryPage:
-        """One page of memories, newest first. `include_expired` shows retired ones too."""
+        """One page of memories, newest first. `include_expired` shows retired ones too; `page_size=None` all."""
         start, end = page_bounds(page, page_size)
         selection = self._caller.select(ids, filters, scope_match)
         project = self._space.project()
@@ -149,7 +149,7 @@ class Finding(Part):
         return self._row(memory_id).memory
 
     @reads
-    def list_entities(self, *, page: int = 1, page_size: int = 100) -> Page[Entity]:
+    def list_entities(self, *, page: int = 1, page_size: int | None = 100) -> Page[Entity]:
         """The users, agents, apps and runs that have memories, with how many, counting expired and retired ones."""
         groups: dict[str, dict[str, list[ScopeSummary]]] = {kind: {} for kind in ("user", "agent", "app", "run")}
         for summary in self._space.index.scopes():
