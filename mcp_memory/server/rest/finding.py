@@ -92,7 +92,7 @@ async def search_v2(memory: Store, body: Search) -> Results[Memory] | list[Memor
 
 @router.post("/v3/memories/search/")
 async def search_v3(memory: Store, body: Search) -> Results[Memory]:
-    """The best matches first."""
+    """The best matches first. The ids go in `filters`, and are refused at the top level."""
     return await body.run(memory, body.v3())
 
 
@@ -111,7 +111,7 @@ async def list_v2(
 async def list_v3(
     memory: Store, request: Request, body: Listing, page: PageNumber | None = None, page_size: PageSize | None = None
 ) -> Page[Memory]:
-    """Newest first, 100 a page."""
+    """Newest first, 100 a page. The ids go in `filters`, and are refused at the top level."""
     return await body.one_page(memory, request, body.v3(), **body.paging(page, page_size))
 
 
