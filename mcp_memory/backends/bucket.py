@@ -13,7 +13,6 @@ from mcp_memory.errors import StorageError
 from mcp_memory.settings import Settings
 
 _ATTEMPTS = 12
-_MOST_SECONDS_BEHIND = 10
 
 
 class Bucket:
@@ -50,7 +49,7 @@ class Bucket:
             self._replace(name, lambda _: None)
 
     def names(self, folder: str) -> list[str]:
-        return sorted(self._objects.listing(folder))
+        return self._objects.names(folder)
 
     def lock(self) -> AbstractContextManager[None]:
         return self._lease.held(self._fence)
@@ -63,16 +62,6 @@ class Bucket:
 
     def stamp(self, table: str) -> None:
         """Asking LanceDB for the version is one request, as any stamp would be."""
-
-    def outwait(self, table: str) -> None:
-        newest = max((each.timestamp() for each in self._objects.listing(f"{table}.lance").values()), default=0)
-        behind = newest - time.time()
-        if behind > _MOST_SECONDS_BEHIND:
-            raise StorageError(
-                f"This machine's clock is {behind:.0f} seconds behind that of {self.uri}, so deleted text cannot be "
-                "cleared from its files. Set the clock right; the next write then finishes the erasure."
-            )
-        time.sleep(max(0, behind))
 
     def sweep(self) -> None:
         """An object appears whole or not at all."""

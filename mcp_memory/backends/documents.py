@@ -55,7 +55,10 @@ class Completion:
 
 @dataclass(frozen=True, slots=True)
 class Intent:
-    """Work that takes more than one commit. Whoever takes the lock next finishes it first."""
+    """Work that takes more than one commit. Whoever takes the lock next finishes it first.
+
+    With neither part, it marks a compaction.
+    """
 
     erasure: Erasure | None = None
     completion: Completion | None = None

@@ -40,16 +40,13 @@ class Home(Protocol):
 
 @runtime_checkable
 class SharedHome(Home, Protocol):
-    """A home that machines share: a writer can lose its lock, and another clock dates the files."""
+    """A home that machines share, where a writer that stalls can lose its lock."""
 
     def confirm_lock(self) -> None:
         """Raises if the caller has lost the lock."""
 
     def create(self, name: str, content: bytes) -> None:
         """Writes a table's file, unless it exists."""
-
-    def outwait(self, table: str) -> None:
-        """Returns once this machine's clock has passed the dates of the table's files."""
 
 
 class Folder:

@@ -137,7 +137,7 @@ class Lease:
     def _release(self, place: str | None, interrupted: bool) -> None:
         with self._renewing, _logged("hand the lease on"):
             self._renewed = _NEVER
-            first = min(self._objects.listing(_LINE).keys() - {place}, default=None)
+            first = min(set(self._objects.names(_LINE)) - {place}, default=None)
             document = self._state.document if interrupted else None
             self._change_own(holder=None, promised=first, interrupted=interrupted, document=document)
 

@@ -5,7 +5,7 @@ import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 from obstore import exceptions
@@ -79,10 +79,9 @@ class Objects:
         with self._translated(), suppress(FileNotFoundError):
             self._store.delete(name)
 
-    def listing(self, folder: str) -> dict[str, datetime]:
-        """When each object in the folder was written, by the store's clock."""
+    def names(self, folder: str) -> list[str]:
         with self._translated():
-            return {each["path"]: each["last_modified"] for each in self._store.list(folder).collect()}
+            return sorted(each["path"] for each in self._store.list(folder).collect())
 
     def check_conditions(self) -> None:
         """Some stores take a put's condition and ignore it, which would let every replica hold the lease."""

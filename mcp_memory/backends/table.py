@@ -185,13 +185,7 @@ class Table:
         self._commit(lambda handle: handle.delete(where))
 
     def touch(self) -> None:
-        """Makes a new version that changes nothing, and is dated after every file."""
-        if self._shared:
-            self._shared.outwait(self._name)
-        self.fence()
-
-    def fence(self) -> None:
-        """Takes the next version's number, so that no commit already on its way can."""
+        """Makes a new version that changes nothing."""
         self.delete("false")
 
     def old_versions(self) -> int:

@@ -160,5 +160,6 @@ class Workspace:
         return shared
 
     def _fence_tables(self) -> None:
-        self.store.table.fence()
-        self.events.table.fence()
+        """Takes each table's next version number, so that no commit already on its way can."""
+        self.store.table.touch()
+        self.events.table.touch()

@@ -340,9 +340,9 @@ async def test_a_stalled_creation_does_not_empty_the_table_that_its_successor_ma
 # One replica's change, as the others see it
 
 
-def two_seconds_ahead(status, content):
+def an_hour_ahead(status, content):
     def later(found):
-        moment = datetime.fromisoformat(found[0].decode()) + timedelta(seconds=2)
+        moment = datetime.fromisoformat(found[0].decode()) + timedelta(hours=1)
         return moment.isoformat().replace("+00:00", "Z").encode()
 
     return status, re.sub(rb"(?<=<LastModified>)[^<]+", later, content)
@@ -351,12 +351,15 @@ def two_seconds_ahead(status, content):
 @pytest.mark.parametrize("store_clock_is_ahead", [False, True])
 async def test_erasure_leaves_no_text_in_any_object(uri, relay, tmp_path, store_clock_is_ahead):
     if store_clock_is_ahead:
-        relay.reply = two_seconds_ahead
+        relay.reply = an_hour_ahead
     one, other = replica(uri), replica(uri)
     await one.add("Ravi plays the oboe", user_id="ravi")
     await other.update(await added(one, "Ines hides quinces", "ines"), text="Ines hides medlars")
     await one.remember_preference("Ines likes haiku", preference_type="output_format", user_id="ines")
     await one.get_preferences(user_id="ines")
+    objects = S3Store.from_url(uri)
+    for each in objects.list("memories.lance/data").collect():  # As a killed writer leaves them: in no version.
+        objects.put(each["path"].replace("data/", "data/orphan"), objects.get(each["path"]).bytes())
     secrets = ["quinces", "medlars", "haiku", '"ines"']
     before = remains(uri, tmp_path / "before")
     assert all(before.with_text(each) for each in secrets[:3]) and len(await other.list_injections("ines")) == 1
