@@ -2,8 +2,8 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Generator, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
 from functools import partial
 from typing import NamedTuple
 
@@ -43,20 +43,9 @@ class Index:
         with self._lock:
             return sum(_PARTITION_BYTES + each.nbytes for each in self._partitions.values())
 
-    @contextmanager
-    def matching(self, selection: Selection) -> Iterator[Iterator[Match]]:
+    def matching(self, selection: Selection) -> AbstractContextManager[Iterator[Match]]:
         """The selection in each partition that it can touch. Use each match before taking the next. Do not nest."""
-        named = selection.users()
-        if named is not None and len(named) == 1 and not self._partitions.keys() >= named:
-            # Before taking the lock, so that a large partition does not hold up the users who are loaded.
-            with self._loading:
-                self._partition(*named)
-        with self._lock:
-            self.refresh()
-            users: Iterable[str | None] | None = named
-            if users is None:
-                users = selection.among([each.scope for each in self.scopes()])
-            yield (_match(self._partition(user), selection) for user in users)
+        return closing(self._matches(selection))
 
     def known_speakers(self, selection: Selection) -> list[str]:
         """Those of the users that the selection names, as far as they are loaded."""
@@ -101,6 +90,18 @@ class Index:
                     partition.remove(ids if len(ids) < len(partition) else set(ids) & set(partition.ids))
                 self._advance(before + 1, self._count - len(ids))
                 self._stamp = self._store.table.stamp()
+
+    def _matches(self, selection: Selection) -> Generator[Match, None, None]:
+        self.refresh()
+        users: Iterable[str | None] | None = selection.users()
+        if users is None:
+            users = selection.among([each.scope for each in self.scopes()])
+        for user in users:
+            if user not in self._partitions:
+                with self._loading:  # Before taking the lock, so that the users who are loaded do not wait.
+                    self._partition(user)
+            with self._lock:
+                yield _match(self._partition(user), selection)
 
     def _catch_up(self, snapshot: Snapshot) -> None:
         if snapshot.version == self._version:
