@@ -29,7 +29,7 @@ _VERBS = {"ADD": "Added", "UPDATE": "Updated", "DELETE": "Retired", "NOOP": "Alr
 async def add(memory: "AsyncMemory", words: tuple[str, ...], infer: bool, as_json: bool, **fields: Any) -> None:
     """Store a memory.
 
-    A TEXT of - is read from standard input.
+    A TEXT of - is read from standard input. Put -- before one that starts with a dash.
     """
     from mcp_memory import views
 

@@ -9,7 +9,7 @@ import anyio.to_thread
 
 from mcp_memory import AsyncMemory
 from mcp_memory.backends.embeddings import Embedder
-from mcp_memory.cli import hook
+from mcp_memory.cli import hook, options
 from mcp_memory.cli.clients import CLIENTS, ClientApp
 from mcp_memory.cli.config_file import ConfigFile
 from mcp_memory.cli.probe import probe_hook, probe_server
@@ -27,9 +27,9 @@ class Finding:
     detail: str
 
 
-async def findings() -> AsyncIterator[Finding]:
+async def findings(folder: str | None) -> AsyncIterator[Finding]:
     try:
-        settings = Settings()
+        settings = options.settings_of(folder)
     except McpMemoryError as error:
         yield Finding("FAIL", "Settings", str(error))
         return

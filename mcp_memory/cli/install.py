@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import click
 
-from mcp_memory.cli import hook
+from mcp_memory.cli import hook, options
 from mcp_memory.cli.clients import CLIENTS, ClientApp
 from mcp_memory.cli.config_file import ConfigFile
 from mcp_memory.cli.registration import (
@@ -29,7 +29,9 @@ from mcp_memory.errors import ConfigurationError
 _NOT_CARRIED = {"extraction", "context_detection", "host", "port", "allowed_hosts", "allowed_origins", "rate_limit"}
 _MOVE_DEFAULT_FOLDERS = ("XDG_DATA_HOME", "XDG_CACHE_HOME")
 
-_clients_argument = click.argument("client_names", metavar="[CLIENT]...", nargs=-1, type=click.Choice(list(CLIENTS)))
+_clients_argument = click.argument(
+    "client_names", metavar="[CLIENT]...", nargs=-1, type=click.Choice(list(CLIENTS), case_sensitive=False)
+)
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Show the changes without making them.")
 _EPILOG = f"CLIENT is one of {', '.join(CLIENTS)}."
 
@@ -43,7 +45,13 @@ class _Edit:
 
 @click.command(epilog=_EPILOG)
 @_clients_argument
-@click.option("--name", default=DEFAULT_NAME, show_default=True, help="The server's name in the client.")
+@click.option(
+    "--name",
+    default=DEFAULT_NAME,
+    show_default=True,
+    callback=options.not_blank,
+    help="The server's name in the client.",
+)
 @click.option("--url", help="Register a running HTTP server, such as http://127.0.0.1:8765/mcp, instead of a command.")
 @click.option("--hook", "with_hook", is_flag=True, help="Start every Claude Code conversation with your memories.")
 @click.option("--model/--no-model", default=True, help="Fetch the embedding model now (the default) or at first use.")

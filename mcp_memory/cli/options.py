@@ -9,18 +9,27 @@ import click
 
 if TYPE_CHECKING:
     from mcp_memory.core.memory import AsyncMemory
+    from mcp_memory.settings import Settings
 
 T = TypeVar("T")
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def run(work: "Callable[[AsyncMemory], Awaitable[T]]", folder: str | None) -> T:
+def settings_of(folder: str | None, **flags: Any) -> "Settings":
+    """The flags that were given win over the variables, and --dir also over a bucket."""
+    from mcp_memory import Settings
+
+    given = {name: value for name, value in flags.items() if value is not None}
+    return Settings(**given, dir=folder, uri=None) if folder else Settings(**given)
+
+
+def run(work: "Callable[[AsyncMemory], Awaitable[T]]", folder: str | None, **flags: Any) -> T:
     """Matching is broad unless a setting says otherwise, so that a person sees what their desktop clients see."""
     import anyio
 
-    from mcp_memory import AsyncMemory, Settings
+    from mcp_memory import AsyncMemory
 
-    settings = Settings(dir=folder, uri=None) if folder else Settings()
+    settings = settings_of(folder, **flags)
     if "scope_match" not in settings.model_fields_set:
         settings = settings.model_copy(update={"scope_match": "broad"})
 
@@ -61,15 +70,15 @@ def json_object(_context: click.Context, _option: click.Parameter, text: str | N
     return value
 
 
-def _not_blank(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
-    """An unset shell variable must not widen a delete, or a key's binding."""
+def not_blank(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    """An unset shell variable must not widen a delete, an export or a key's binding."""
     if text is not None and not text.strip():
         raise click.BadParameter("it is empty. Give a value, or leave the option out.")
     return text
 
 
 def id_option(kind: str, help_text: str) -> Decorator:
-    return click.option(f"--{kind}-id", metavar="ID", callback=_not_blank, help=help_text)
+    return click.option(f"--{kind}-id", metavar="ID", callback=not_blank, help=help_text)
 
 
 def _together(*decorators: Decorator) -> Decorator:
@@ -77,7 +86,7 @@ def _together(*decorators: Decorator) -> Decorator:
 
 
 folder_option = click.option(
-    "--dir", "folder", type=click.Path(file_okay=False), callback=_not_blank, help="The data folder."
+    "--dir", "folder", type=click.Path(file_okay=False), callback=not_blank, help="The data folder."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
@@ -96,5 +105,5 @@ selection_options = _together(
 )
 paging_options = _together(
     click.option("--page", type=int, default=1, help="The page to show, from 1."),
-    click.option("--page-size", type=int, default=20, show_default=True, help="Rows on a page."),
+    click.option("--page-size", "--limit", "-n", type=int, default=20, show_default=True, help="Rows on a page."),
 )

@@ -4,12 +4,14 @@ from typing import Any
 
 import click
 
+from mcp_memory.cli import options
+
 
 @click.command()
 @click.option("--http", "over_http", is_flag=True, help="Serve MCP, the REST API and the dashboard over HTTP.")
 @click.option("--host", help="With --http, the address to listen on.  [default: 127.0.0.1]")
 @click.option("--port", type=click.IntRange(0, 65535), help="With --http; 0 picks a free one.  [default: 8765]")
-@click.option("--dir", type=click.Path(file_okay=False), help="The data folder.")
+@options.folder_option
 @click.option("--tools", type=click.Choice(["all", "core"]), help="core offers only the nine memory tools.")
 @click.option("--read-only", is_flag=True, default=None, help="Offer only what changes nothing.")
 def serve(over_http: bool, **flags: Any) -> None:
@@ -18,13 +20,12 @@ def serve(over_http: bool, **flags: Any) -> None:
 
     import anyio
 
-    from mcp_memory import AsyncMemory, Settings
+    from mcp_memory import AsyncMemory
 
-    given = {name: value for name, value in flags.items() if value is not None}
-    if not over_http and given.keys() & {"host", "port"}:
+    if not over_http and (flags["host"], flags["port"]) != (None, None):
         raise click.UsageError("--host and --port need --http.")
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    settings = Settings(**given)
+    settings = options.settings_of(**flags)
 
     async def run() -> None:
         if over_http:

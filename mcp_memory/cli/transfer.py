@@ -9,6 +9,8 @@ from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from mcp_memory.cli import options, terminal
+
 if TYPE_CHECKING:
     from mcp_memory.core.memory import AsyncMemory
     from mcp_memory.core.transfer import ExportFormat, Progress
@@ -21,24 +23,23 @@ _USERS_NAMED = 5
 
 @click.command("import")
 @click.argument("file", type=click.Path(path_type=Path))
-@click.option("--user-id", help="The user of the records that name none.")
+@options.id_option("user", "The user of the records that name none.")
 @click.option("--reassign", is_flag=True, help="Give --user-id every record, even those that name another user.")
 @click.option("--dry-run", is_flag=True, help="Check every record and report, but store nothing.")
 @click.option("--encoding", default="utf-8", show_default=True, help="The file's encoding, such as cp1252 or utf-16.")
 @click.option("--date-order", type=click.Choice(["day-first", "month-first"]), help="How to read 01/02/2026.")
-def import_(file: Path, **options: Any) -> None:
+@options.folder_option
+def import_(file: Path, folder: str | None, **asked: Any) -> None:
     """Bring in memories from a backup, another memory server, Markdown or CSV.
 
     FILE is an export of mcp-memory, Mem0, OpenMemory, server-memory or mcp-memory-service, a CSV file with a text or
     memory column, or a Markdown note or a folder of them. Nothing is added twice, so an import can be run again.
     Bad records are named, the rest are stored, and the exit status is then 1.
     """
-    report = _run("Importing", lambda memory, progress: memory.import_file(file, on_progress=progress, **options))
-    for problem in report.problems:
-        click.echo(f"{problem.place}: {problem.cause}", err=True)
-    for warning in report.warnings:
-        click.echo(f"Note: {warning}", err=True)
-    click.echo("\n".join(_summary(report, dry_run=options["dry_run"])))
+    report = _run("Importing", lambda memory, progress: memory.import_file(file, on_progress=progress, **asked), folder)
+    terminal.note(*(f"{each.place}: {each.cause}" for each in report.problems))
+    terminal.note(*(f"Note: {each}" for each in report.warnings))
+    terminal.say("\n".join(_summary(report, dry_run=asked["dry_run"])))
     if report.problems:
         raise click.exceptions.Exit(1)
 
@@ -51,15 +52,16 @@ def import_(file: Path, **options: Any) -> None:
     type=click.Choice(["jsonl", "markdown"]),
     help="jsonl is a backup, markdown is for reading.  [default: markdown if FILE ends in .md, else jsonl]",
 )
-@click.option("--user-id", help="Only the memories that carry this user.")
-@click.option("--agent-id", help="Only those that carry this agent.")
-@click.option("--app-id", help="Only those that carry this app.")
-@click.option("--run-id", help="Only those that carry this run.")
-def export(file: Path, chosen: "ExportFormat | None", **ids: Any) -> None:
+@options.scope_options
+@options.folder_option
+def export(file: Path, chosen: "ExportFormat | None", folder: str | None, **ids: Any) -> None:
     """Write a backup that import restores, or Markdown to read.
 
-    Without FILE it goes to standard output. An existing FILE is replaced only once the export is whole.
+    It covers the whole store, unless an id narrows it. Without FILE it goes to standard output. An existing FILE is
+    replaced only by an export that is whole, and not empty.
     """
+    if not chosen and file.suffix.lower() in (".csv", ".tsv", ".xlsx"):
+        raise click.UsageError("There is no export for spreadsheets. End the name in .jsonl, or in .md to read it.")
     form: ExportFormat = chosen or ("markdown" if file.suffix.lower() in (".md", ".markdown") else "jsonl")
 
     async def write(memory: "AsyncMemory", progress: "Progress") -> str:
@@ -70,18 +72,29 @@ def export(file: Path, chosen: "ExportFormat | None", **ids: Any) -> None:
             count = done
             progress(done, total)
 
+        store = memory.settings.uri or memory.settings.dir
         lines = memory.export(form, on_progress=counted, **ids)
         with _destination(file) as output:
             async for line in lines:
                 output.write(line.encode())
-        return f"Exported {_memories(count)} from {memory.settings.uri or memory.settings.dir}."
+            # A mistyped folder or id must not cost the last backup.
+            if not count and file.is_file() and file.stat().st_size:
+                raise click.ClickException(
+                    f"No memory matches in {store}, so {file} was kept. Check the folder and ids, or name a new file."
+                )
+        return f"Exported {terminal.memories(count)} from {store}."
 
-    click.echo(_run("Exporting", write, shown=str(file) != "-"), err=True)
+    terminal.note(_run("Exporting", write, folder, shown=str(file) != "-"))
 
 
 @click.command()
-@click.option("--model", help="A fastembed model or a local folder.  [default: MCP_MEMORY_EMBEDDING_MODEL]")
-def reembed(model: str | None) -> None:
+@click.option(
+    "--model",
+    callback=options.not_blank,
+    help="A fastembed model or a local folder.  [default: MCP_MEMORY_EMBEDDING_MODEL]",
+)
+@options.folder_option
+def reembed(model: str | None, folder: str | None) -> None:
     """Move the store to another embedding model.
 
     The store stays in use, on its old model, until one commit at the end. An interruption before that changes nothing.
@@ -92,39 +105,35 @@ def reembed(model: str | None) -> None:
         if count is None:
             return f"Nothing to do: the store has no vectors of a model other than {name}."
         return (
-            f"Moved {_memories(count)} to {name}. "
+            f"Moved {terminal.memories(count)} to {name}. "
             f"Restart every server and client on this store with MCP_MEMORY_EMBEDDING_MODEL={name}"
         )
 
-    click.echo(_run("Embedding", move, model=model))
+    terminal.say(_run("Embedding", move, folder, embedding_model=model))
 
 
 def _run(
-    label: str, work: "Callable[[AsyncMemory, Progress], Awaitable[T]]", *, shown: bool = True, model: str | None = None
+    label: str,
+    work: "Callable[[AsyncMemory, Progress], Awaitable[T]]",
+    folder: str | None,
+    *,
+    shown: bool = True,
+    **flags: Any,
 ) -> T:
     """Does the work on the store, under a progress bar if there is a terminal."""
-    import anyio
     from rich import progress
     from rich.console import Console
 
-    from mcp_memory.core.memory import AsyncMemory
-    from mcp_memory.settings import Settings
-
     console = Console(stderr=True)
     columns = (label, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
-
-    async def opened(bar: progress.Progress) -> T:
-        task = bar.add_task(label, total=None)
-        # Without `async with`, which would start on the queued jobs.
-        memory = AsyncMemory(Settings(embedding_model=model) if model else Settings())
-        try:
-            return await work(memory, lambda done, total: bar.update(task, completed=done, total=total))
-        finally:
-            await memory.aclose()
-
     hidden = not (shown and console.is_terminal)
     with progress.Progress(*columns, console=console, transient=True, disable=hidden, refresh_per_second=4) as bar:
-        return anyio.run(opened, bar)
+        task = bar.add_task(label, total=None)
+
+        def advance(done: int, total: int) -> None:
+            bar.update(task, completed=done, total=total)
+
+        return options.run(lambda memory: work(memory, advance), folder, **flags)
 
 
 @contextmanager
@@ -156,7 +165,7 @@ def _summary(report: "ImportReport", *, dry_run: bool) -> Iterator[str]:
     users = [f"{count:,} for {f'user {user}' if user else 'no user'}" for user, count in report.added.items()]
     if len(users) > _USERS_NAMED:
         users = [f"for {len(users):,} users"]
-    added = f"{'Would add' if dry_run else 'Added'} {_memories(sum(report.added.values()))}"
+    added = f"{'Would add' if dry_run else 'Added'} {terminal.memories(sum(report.added.values()))}"
     yield f"Read as {report.format}. {added}{': ' if users else ''}{', '.join(users)}."
     if report.already_there:
         yield f"Already there: {report.already_there:,}."
@@ -166,7 +175,3 @@ def _summary(report: "ImportReport", *, dry_run: bool) -> Iterator[str]:
         yield f"Problems, named above: {len(report.problems):,}."
     if dry_run:
         yield "This was a dry run, so nothing was stored."
-
-
-def _memories(count: int) -> str:
-    return f"{count:,} {'memory' if count == 1 else 'memories'}"

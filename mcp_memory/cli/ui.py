@@ -4,7 +4,7 @@ import threading
 
 import click
 
-from mcp_memory.cli import terminal
+from mcp_memory.cli import options, terminal
 
 _HEALTH_SECONDS = 3
 
@@ -12,14 +12,15 @@ _HEALTH_SECONDS = 3
 @click.command()
 @click.option("--port", type=click.IntRange(0, 65535), help="The server's port; 0 picks a free one.  [default: 8765]")
 @click.option("--browser/--no-browser", default=True, help="Open it in your browser (the default), or print its URL.")
-def ui(port: int | None, browser: bool) -> None:
+@options.folder_option
+def ui(port: int | None, browser: bool, folder: str | None) -> None:
     """Open the dashboard.
 
     It uses the server that runs on the port, or else runs one until Ctrl+C.
     """
     import anyio
 
-    from mcp_memory import AsyncMemory, Settings
+    from mcp_memory import AsyncMemory
     from mcp_memory.server.http import serve_http, url_of
 
     def announce(url: str, remark: str = "Press Ctrl+C to stop.") -> None:
@@ -29,7 +30,7 @@ def ui(port: int | None, browser: bool) -> None:
             # A browser can keep its caller waiting until it closes, and the server must answer meanwhile.
             threading.Thread(target=_open, args=[f"{url}/"]).start()
 
-    settings = Settings() if port is None else Settings(port=port)
+    settings = options.settings_of(folder, port=port)
     url = url_of(settings.host, settings.port)
     if settings.port and _is_ours(url):
         announce(url, "That server was already running, on its own store. To start one on this shell's, add --port 0.")

@@ -1,4 +1,6 @@
+import os
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -6,6 +8,7 @@ from click.testing import CliRunner
 
 from mcp_memory.cli import main
 from tests.core.test_transfer import other_model  # noqa: F401
+from tests.serving import PROGRAM
 
 TABLE = "text,user_id,created_at\nKeeps bees,ines,2025-03-02\nSails,,soon\nLikes café 游泳,,\n"
 
@@ -80,3 +83,37 @@ def test_reembed_moves_the_store_and_says_what_to_set(table, other_model):  # no
     assert run("reembed", "--model", other_model).stdout.endswith(f"MCP_MEMORY_EMBEDDING_MODEL={other_model}\n")
     assert "mcp-memory reembed" in run("import", table).stderr
     assert "Already there: 2" in run("import", table, MCP_MEMORY_EMBEDDING_MODEL=other_model).stdout
+
+
+def test_dir_names_the_store_even_where_a_variable_names_a_bucket(table, tmp_path, folder):
+    there = {"MCP_MEMORY_URI": "would be refused, if it were read"}
+    run("import", table, "--dir", tmp_path / "other", **there)
+    assert "Exported 2 memories" in run("export", "--dir", tmp_path / "other", **there).stderr
+    assert run("reembed", "--dir", tmp_path / "other", **there).stdout.startswith("Nothing to do")
+    subprocess.run([*PROGRAM, "serve", "--dir", tmp_path / "other"], env=os.environ | there, input=b"", check=True)
+    assert not folder.exists()
+
+
+@pytest.mark.parametrize(
+    "words", [("export", "--user-id"), ("reembed", "--model"), ("serve", "--dir"), ("install", "--dry-run", "--name")]
+)
+def test_an_unset_shell_variable_is_refused_rather_than_taken_for_no_option(words):
+    result = run(*words, "")
+    assert (result.exit_code, "it is empty" in result.stderr) == (2, True)
+
+
+def test_an_export_from_a_mistyped_folder_does_not_replace_the_last_backup(tmp_path):
+    backup = tmp_path / "backup.jsonl"
+    backup.write_text("the last one")
+    result = run("export", backup, "--dir", tmp_path / "mistyped")
+    assert (result.exit_code, "was kept" in result.stderr, backup.read_text()) == (1, True, "the last one")
+
+
+def test_a_name_that_promises_a_spreadsheet_does_not_get_json(table):
+    assert (run("export", table).exit_code, table.read_text(encoding="utf-8")) == (2, TABLE)
+
+
+def test_the_name_of_a_note_cannot_steer_the_terminal(tmp_path):
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes" / "a\u202e.md").write_text("---\ntitle: a: b\n---\n")
+    assert run("import", tmp_path / "notes").stderr.startswith("a\\u202e.md, line 1")
