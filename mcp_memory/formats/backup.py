@@ -31,6 +31,12 @@ def lines(
     yield _line("end", {"count": count})
 
 
+def wrote(fields: Json) -> bool:
+    """Other programs' records have a type such as user or memory too, so a field of ours must come with it."""
+    kind = fields.get("type")
+    return kind == HEADER or (kind in TYPES and bool(fields.keys() & {"memory", "digest", "custom_instructions"}))
+
+
 def read(found: Iterable[tuple[str, Json] | Problem]) -> Iterator[Entry]:
     count, unfinished = 0, False
     for each in found:

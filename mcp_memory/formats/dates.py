@@ -61,8 +61,10 @@ class Dates:
 
     def _year_first(self, match: re.Match[str], place: str) -> str:
         first, mark, second, year, rest = match.groups()
-        # Nobody puts the month first between dots.
-        order = "day-first" if mark == "." or int(first) == int(second) else self.order or order_shown(match[0])
+        order = self.order or order_shown(match[0])
+        # Between dots the day comes first, unless the file or the user says otherwise.
+        if order is None and (mark == "." or int(first) == int(second)):
+            order = "day-first"
         if order is None and max(int(first), int(second)) <= 12:
             raise InvalidInputError(
                 f"{place}: {_shown(match[0])} could have its day or its month first. "

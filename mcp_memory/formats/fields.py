@@ -1,7 +1,7 @@
 """A record's fields, checked against the same limits as any other write."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any, Literal, TypeVar, get_args
@@ -19,6 +19,35 @@ _ID = re.compile(r"[0-9A-Za-z-]{1,64}")
 _DIGEST = re.compile(r"[0-9a-f]{32}")
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _EVENTS: tuple[Literal["UPDATE", "DELETE"], ...] = ("UPDATE", "DELETE")
+_NAMED = (
+    *("memory", "id", *ID_FIELDS, *DATE_FIELDS, "speaker", "role", "metadata", "categories"),
+    *("immutable", "feedback", "feedback_reason"),
+)
+_BY_SPELLING = {name.replace("_", ""): name for name in _NAMED}
+_ALIASES = {
+    **{"text": "memory", "tags": "categories", "category": "categories", "user": "user_id", "agent": "agent_id"},
+    **dict.fromkeys(("timestamp", "created", "date"), "created_at"),
+    **{"updated": "updated_at", "modified": "updated_at", "expires": "expiration_date"},
+    **{"sessionid": "run_id", "actorid": "speaker"},
+}
+
+
+def spelling(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.casefold())
+
+
+def field_named(name: str) -> str | None:
+    """The field that a column or a key stands for, however it is spelled: User ID, userId, user."""
+    return _BY_SPELLING.get(spelling(name)) or _ALIASES.get(spelling(name))
+
+
+def by_field(names: Iterable[str]) -> dict[str, str]:
+    """Which of the names fills each field. A field's own name wins over an alias."""
+    chosen: dict[str, str] = {}
+    for name in sorted(names, key=lambda each: spelling(each) in _ALIASES):
+        if field := field_named(name):
+            chosen.setdefault(field, name)
+    return chosen
 
 
 def to_memory(fields: Json, dates: Dates, now: datetime) -> Memory:

@@ -16,7 +16,7 @@ Found: TypeAlias = tuple[str, Json] | Problem
 
 # A bare list; Mem0's; mcp-memory-service's; server-memory's read_graph.
 _LISTS = ("", "results", "memories", "entities")
-_DAMAGED = (ijson.JSONError, UnicodeDecodeError)
+_CHUNK_CHARACTERS = 2**16
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,9 +35,17 @@ def outline(file: TextIO) -> Outline:
                 return Outline(path, has_next_page)
             if (path, event) == ("", "end_map"):
                 break
-    except _DAMAGED:
+    except ijson.JSONError:
         pass  # Reading the records meets the same damage, and names its place.
     return Outline(None)
+
+
+def has_lines(file: TextIO) -> bool:
+    """Whether the first line ends an object and the next starts one. A line can be too long to read whole."""
+    file.seek(0)
+    pieces = (each for each in iter(partial(file.readline, _CHUNK_CHARACTERS), "") if each.strip())
+    end_of_first = next((each for each in pieces if each.endswith("\n")), "")
+    return end_of_first.rstrip().endswith("}") and next(pieces, "").startswith("{")
 
 
 def in_lines(lines: Iterable[str]) -> Iterator[Found]:
@@ -57,20 +65,20 @@ def in_document(file: TextIO, path: str | None, noun: str = "record") -> Iterato
     try:
         for number, value in enumerate(ijson.items(_chunks(file), prefix, use_float=True, multiple_values=True), 1):
             yield _found(f"{noun} {number}", value)
-    except _DAMAGED as error:
+    except ijson.JSONError as error:
         # The lines after the first quote the file.
         cause = str(error).partition("\\n")[0].splitlines()[0].removeprefix("b'").rstrip(".")
         yield Problem(
             f"{noun} {number + 1}",
             f"The JSON is damaged here ({cause}), so the rest was not read. "
-            "Look for a missing end, a stray comma, NaN or Infinity, or pass --encoding, and import again.",
+            "Look for a missing end, a stray comma, NaN or Infinity, and import again.",
         )
 
 
 def _unwrapped(place: str, value: Any) -> Iterator[Found]:
     """A line can hold a whole page of records."""
     lists = [value[name] for name in _LISTS if isinstance(value, dict) and isinstance(value.get(name), list)]
-    if not lists or "memory" in value or "content" in value:
+    if not lists or value.keys() & {"memory", "text", "content"}:
         yield _found(place, value)
     else:
         yield from (_found(f"{place}, record {number}", each) for number, each in enumerate(lists[0], 1))
@@ -82,4 +90,4 @@ def _found(place: str, value: Any) -> Found:
 
 def _chunks(file: TextIO) -> Any:
     file.seek(0)
-    return ijson.from_iter(each.encode(errors="surrogateescape") for each in iter(partial(file.read, 2**16), ""))
+    return ijson.from_iter(each.encode() for each in iter(partial(file.read, _CHUNK_CHARACTERS), ""))

@@ -15,7 +15,7 @@ from mcp_memory.formats.peers import spaced
 from mcp_memory.records import ID_FIELDS, Json
 
 # Only the blocks matter: what is inside them is kept as it was typed.
-_PARSER = MarkdownIt("commonmark").enable("table").disable("inline")
+_PARSER = MarkdownIt("commonmark").enable("table").disable(["inline", "reference"])
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n((?:.*\n)*?)(?:---|\.\.\.)[ \t]*(?:\n|$)")
 _BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)])(?:[ \t]+|$)")
 # Text copied from a web page has no-break spaces, which Markdown does not take for the space after a mark.
@@ -33,7 +33,7 @@ _CONTAINERS = ("bullet_list_open", "ordered_list_open", "hr")
 
 @dataclass(frozen=True, slots=True)
 class _Block:
-    kind: Literal["bullet", "paragraph", "other"]
+    kind: Literal["bullet", "paragraph", "other", "bare heading"]
     line: int
     headings: tuple[str, ...]
     text: str
@@ -61,6 +61,8 @@ def read(text: str, name: str, prefix: str = "") -> Iterator[Entry]:
     for block in _joined(blocks):
         if block.kind == "bullet" and _TASK.match(block.text):
             yield Skipped("task")
+        elif block.kind == "bare heading":
+            yield Skipped("heading with nothing under it")
         else:
             fields = _fields(block, title, front)
             # By its text alone, so that a new tag on a note does not bring all its facts in again.
@@ -85,6 +87,9 @@ def _blocks(text: str) -> tuple[list[_Block], str | None]:
             headings = {tag: each for tag, each in headings.items() if tag < token.tag}
             headings[token.tag] = tokens[at + 1].content
             title = title or headings.get("h1")
+            following = tokens[at + 3 : at + 4]  # past the heading's text and its end
+            if all(each.type == "heading_open" and each.tag <= token.tag for each in following):
+                blocks.append(_Block("bare heading", token.map[0] + 1, tuple(headings.values()), ""))
             continue
         source = lines[token.map[0] : token.map[1]]
         if is_bullet:
@@ -103,7 +108,7 @@ def _joined(blocks: list[_Block]) -> list[_Block]:
     joined: list[_Block] = []
     lead: _Block | None = None
     for block in blocks:
-        last = joined[-1] if joined and joined[-1].headings == block.headings else None
+        last = joined[-1] if joined and joined[-1].text and joined[-1].headings == block.headings else None
         introduced = last is not None and last.kind == "paragraph" and last.text.rstrip("*_").endswith(":")
         if last and (block.text.startswith(("```", "~~~")) or (introduced and block.kind == "other")):
             joined[-1] = replace(

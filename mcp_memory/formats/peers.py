@@ -3,12 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from mcp_memory.formats.entries import Entry, Problem, Record, Skipped
+from mcp_memory.formats.entries import Entry, Problem, Record, Remark, Skipped
+from mcp_memory.formats.fields import by_field, spelling
 from mcp_memory.records import ID_FIELDS, Json
 
 UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _COMMON = (*ID_FIELDS, "metadata", "categories", "created_at", "updated_at", "expiration_date")
-_OPTIONAL = ("speaker", "role", "immutable", "feedback", "feedback_reason", "relations")
+_OPTIONAL = ("speaker", "role", "immutable", "feedback", "feedback_reason")
+# What Mem0 works out from a record, so nothing is lost with it.
+_DERIVED = ("hash", "score", "structuredattributes")
 _PUT_AWAY = ("paused", "archived", "deleted")
 
 
@@ -31,7 +34,7 @@ def read(place: str, fields: Json) -> Iterator[Entry]:
         case "mcp-memory-service":
             yield _memory_service(place, fields)
         case _:
-            yield _mem0(place, fields)
+            yield from _mem0(place, fields)
 
 
 def openmemory(place: str, fields: Json) -> Entry:
@@ -44,30 +47,21 @@ def openmemory(place: str, fields: Json) -> Entry:
     return Record(place, {**_common(fields, app=fields.get("app")), "memory": fields.get("content")})
 
 
-def related(source: str, relationship: str, target: str) -> Json:
-    """A relation lives on a memory, so one that stands alone gets a sentence of its own."""
-    return {
-        "memory": spaced(f"{source} {relationship} {target}"),
-        "relations": [{"source": source, "relationship": relationship, "target": target}],
-    }
-
-
 def spaced(name: str) -> str:
     """Search reads Ines_Varga as one word, and would not find it by "Ines"."""
     return name.replace("_", " ")
 
 
-def _mem0(place: str, fields: Json) -> Record:
-    ours = {
-        **_common(fields),
-        **{name: fields.get(name) for name in _OPTIONAL},
-        "memory": fields.get("memory", fields.get("text")),
-        "run_id": fields.get("run_id") or fields.get("session_id"),
-        "speaker": fields.get("speaker") or fields.get("actor_id"),
-        "categories": fields.get("categories") or fields.get("tags"),
-        "created_at": fields.get("created_at") or fields.get("timestamp"),
-    }
-    return Record(place, ours)
+def _mem0(place: str, fields: Json) -> Iterator[Entry]:
+    """Mem0's JavaScript client writes userId, and people's own files have names of their own."""
+    given = {key: value for key, value in fields.items() if value not in (None, "", [], {})}
+    keys = by_field(given)
+    named = {field: given[key] for field, key in keys.items()}
+    ours = {name: named.get(name) for name in ("memory", *_OPTIONAL)}
+    yield Record(place, {**_common(named), **ours, "relations": given.get("relations")})
+    for key in given:
+        if key not in (*keys.values(), "relations") and spelling(key) not in _DERIVED:
+            yield Remark(f"The field {key!r:.40} was left out. To keep such a field, move it into metadata.")
 
 
 def _memory_service(place: str, fields: Json) -> Record:
@@ -108,4 +102,6 @@ def _relation(place: str, fields: Json) -> Entry:
     parts = [fields.get(name) for name in ("from", "relationType", "to")]
     if not all(isinstance(each, str) and each.strip() for each in parts):
         return Problem(place, "A relation needs from, relationType and to, each as text.")
-    return Record(place, related(*map(str, parts)))
+    # A relation lives on a memory, so one that stands alone gets a sentence of its own.
+    relation = dict(zip(("source", "relationship", "target"), parts, strict=True))
+    return Record(place, {"memory": spaced(" ".join(map(str, parts))), "relations": [relation]})

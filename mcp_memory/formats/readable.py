@@ -10,6 +10,12 @@ from mcp_memory.records import Memory
 _MARKUP = re.compile(r"[\\`*_\[\]<>&#|~$]")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 _LIST_OR_RULE = re.compile(r"^[-+=]|^\d+[.)](?!\S)")
+_OPENING = re.compile(r"# Memories\n\n## (user|agent|app|run) .*\n\n- (.*\\\n)+  \*\d{4}-\d\d-\d\d")
+
+
+def wrote(text: str) -> bool:
+    """Read as a note, such a file would give escaped texts to the wrong user."""
+    return bool(_OPENING.match(text))
 
 
 def lines(memories: Iterable[Memory], now: datetime) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """A file or folder to import: which format it has, told by its content, and its entries."""
 
 import codecs
-import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from mcp_memory.errors import InvalidInputError
-from mcp_memory.formats import backup, json_files, notes, openmemory, peers, spreadsheet
+from mcp_memory.formats import backup, json_files, notes, openmemory, peers, readable, spreadsheet
 from mcp_memory.formats.dates import DateOrder, Dates, order_shown
 from mcp_memory.formats.entries import Entry, Problem, Record, Remark
 from mcp_memory.formats.fields import DATE_FIELDS
@@ -25,8 +24,10 @@ _STARTS_JSON = re.compile(r'\s*(\{|\[\s*([{\]"]|null|$))(?![^\n{"]*\]\()')
 _COMMENTED_JSON = re.compile(r'(?:(?:#|//).*\n+)+[\[\s]*\{\s*"')
 _MARKDOWN = re.compile(r" {0,3}(#{1,6} |[-*+] |\d+[.)] |```|---+\s*$|===+\s*$)")
 _ONE_FENCE = re.compile(r"\s*```\w*\s*\n(?:(?!```).*\n)*```\s*")
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_ENCODING_ADVICE = "Save the file as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16."
+_NOT_TEXT = (
+    "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16. "
+    "An archive or a database must be unpacked or exported first."
+)
 
 Reader = Callable[[], Iterator[Entry]]
 
@@ -44,7 +45,7 @@ class Source:
 
 def open_source(path: Path, encoding: str = "utf-8", date_order: DateOrder | None = None) -> Source:
     """Reads the whole source once, so that a file that cannot be imported is refused before anything is stored."""
-    opener = partial(_opened, encoding=_codec(encoding))
+    opener = partial(Path.open, encoding=_codec(encoding))
     with _translated(path, encoding):
         name, reader = _identify(path, opener)
 
@@ -59,6 +60,8 @@ def open_source(path: Path, encoding: str = "utf-8", date_order: DateOrder | Non
         if isinstance(entry, Record):
             for order in filter(None, (order_shown(entry.fields.get(field)) for field in DATE_FIELDS)):
                 shown.setdefault(order, entry.place)
+    if not size:
+        return Source(name, entries, size, Dates(), ("The file holds no records. Check the export that made it.",))
     if date_order is None and len(shown) == 1:
         ((order, place),) = shown.items()
         return Source(name, entries, size, Dates(order), (f"Dates were read {order}, as {place} shows them to be.",))
@@ -66,11 +69,6 @@ def open_source(path: Path, encoding: str = "utf-8", date_order: DateOrder | Non
 
 
 def explained(record: Record, error: Exception) -> Problem:
-    """Bytes that did not decode are refused as half a surrogate pair, which would not tell the user what to do."""
-    if isinstance(error.__cause__, UnicodeError) and _UNDECODED.search(
-        json.dumps(record.fields, ensure_ascii=False, default=str)
-    ):
-        return Problem(record.place, f"It holds bytes that are not text in this encoding. {_ENCODING_ADVICE}")
     return Problem(record.place, str(error).removeprefix("Nothing was stored: "))
 
 
@@ -82,12 +80,10 @@ def _codec(encoding: str) -> str:
     return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
 
 
-def _opened(path: Path, encoding: str) -> TextIO:
-    # Bad bytes then cost their own record, and not the file.
-    return path.open(encoding=encoding, errors="surrogateescape")
-
-
 def _identify(path: Path, opener: Callable[[Path], TextIO]) -> tuple[str, Reader]:
+    folder = path.parent if path.name in openmemory.FILES else path
+    if openmemory.is_unpacked_in(folder):
+        return "OpenMemory", partial(openmemory.read, folder)
     if path.is_dir():
         return "Markdown", partial(_folder, path, opener)
     if path.exists() and not path.is_file():
@@ -99,8 +95,6 @@ def _identify(path: Path, opener: Callable[[Path], TextIO]) -> tuple[str, Reader
         head = file.read(_HEAD_CHARACTERS)
     if not head.strip():
         raise InvalidInputError(f"{path} is empty. Check the export that made it.")
-    if head.count("\0") > len(head) // 10 or head.startswith(("\x1f\udc8b", "SQLite format", "%PDF")):
-        raise InvalidInputError(f"{path} is not text in this encoding. Unpack or export it first. {_ENCODING_ADVICE}")
     if _ONE_FENCE.fullmatch(head):
         raise InvalidInputError(f"All of {path} is inside a code fence. Remove its first and last lines, the ```.")
     lines = head.split("\n")[:_HEAD_LINES]
@@ -142,10 +136,11 @@ def _is_commented_table(head: list[str], layout: spreadsheet.Layout) -> bool:
 def _json(opened: Callable[[], TextIO], *, is_indented: bool) -> tuple[str, Reader]:
     with opened() as file:
         outline = json_files.outline(file)
+        by_line = json_files.has_lines(file) or (outline.records is None and not is_indented)
 
     def found() -> Iterator[json_files.Found]:
         with opened() as file:
-            if outline.records is None and not is_indented:
+            if by_line:
                 yield from json_files.in_lines(file)
             else:
                 yield from json_files.in_document(file, outline.records)
@@ -165,7 +160,7 @@ def _json(opened: Callable[[], TextIO], *, is_indented: bool) -> tuple[str, Read
             yield Remark("Mem0's graph relations were left out, since they name no memory and no user.")
 
     first = next((each[1] for each in found() if isinstance(each, tuple)), None)
-    if first is not None and first.get("type") in backup.TYPES:
+    if first is not None and backup.wrote(first):
         return "mcp-memory", lambda: backup.read(found())
     return "JSON" if first is None else peers.format_of(first), from_peer
 
@@ -173,8 +168,8 @@ def _json(opened: Callable[[], TextIO], *, is_indented: bool) -> tuple[str, Read
 def _note(path: Path, opener: Callable[[Path], TextIO], prefix: str = "") -> Iterator[Entry]:
     with opener(path) as file:
         text = file.read()
-    if "\0" in text[:4]:
-        yield Problem(f"{prefix}line 1", f"The note is not text in this encoding. {_ENCODING_ADVICE}")
+    if readable.wrote(text):
+        yield Problem(f"{prefix}line 1", "This export is for reading, and no backup. Import a .jsonl export instead.")
     else:
         yield from notes.read(text, path.stem, prefix)
 
@@ -189,6 +184,8 @@ def _folder(folder: Path, opener: Callable[[Path], TextIO]) -> Iterator[Entry]:
             yield from _note(folder / name, opener, f"{name.as_posix()}, ")
         except OSError as error:
             yield Problem(name.as_posix(), f"It cannot be read: {error.strerror}.")
+        except UnicodeError:
+            yield Problem(name.as_posix(), f"It is not text in this encoding. {_NOT_TEXT}")
 
 
 @contextmanager
@@ -198,4 +195,4 @@ def _translated(path: Path, encoding: str) -> Iterator[None]:
     except OSError as error:
         raise InvalidInputError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from error
     except UnicodeError as error:
-        raise InvalidInputError(f"{path} is not text in {encoding}. {_ENCODING_ADVICE}") from error
+        raise InvalidInputError(f"{path} is not text in {encoding}. {_NOT_TEXT}") from error

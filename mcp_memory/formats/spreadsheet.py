@@ -12,23 +12,12 @@ from typing import Any
 
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.formats.entries import Entry, Problem, Record, Skipped
-from mcp_memory.formats.fields import DATE_FIELDS
+from mcp_memory.formats.fields import by_field, field_named, spelling
 from mcp_memory.formats.peers import UUID
-from mcp_memory.records import ID_FIELDS
 
 _SEPARATORS = ",;\t|"
 # A file of one column has no separator, so a comma in it is text.
 _NO_SEPARATOR = "\x1f"
-_FIELDS = (
-    *("memory", "id", *ID_FIELDS, *DATE_FIELDS, "speaker", "role", "metadata", "categories"),
-    *("immutable", "feedback", "feedback_reason"),
-)
-_ALIASES = {
-    **{"text": "memory", "tags": "categories", "category": "categories", "user": "user_id", "agent": "agent_id"},
-    **dict.fromkeys(("timestamp", "created", "date"), "created_at"),
-    **{"updated": "updated_at", "modified": "updated_at", "expires": "expiration_date", "sessionid": "run_id"},
-}
-_BY_SPELLING = {name.replace("_", ""): name for name in _FIELDS}
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,9 +37,9 @@ def find_layout(head: Sequence[str]) -> Layout | None:
         for separator in (_NO_SEPARATOR, *(declared[1] if declared else _SEPARATORS)):
             names = _split([line], separator)[0]
             # A row of a Markdown table starts with its separator.
-            if not line.startswith("|") and any(_field(name) == "memory" for name in names):
+            if not line.startswith("|") and any(field_named(name) == "memory" for name in names):
                 below = [row for row in _split(head[at + 1 :], separator) if any(row)][:5]
-                known = sum(_field(name) is not None for name in names)
+                known = sum(field_named(name) is not None for name in names)
                 regular = {len(row) for row in below} == {len(names)}
                 layouts.append((-known, at, Layout(at, separator, regular)))
                 break
@@ -77,7 +66,8 @@ def read(lines: Iterable[str], layout: Layout) -> Iterator[Entry]:
         except csv.Error as error:
             last = layout.header_line + rows.line_num
             place = f"line {first}" if first == last else f"lines {first} to {last}"
-            cause = f"The row cannot be read ({error}). Close its quotes, and double any quote within a cell."
+            reason = str(error).replace(f"'{_NO_SEPARATOR}'", "line end")
+            cause = f"The row cannot be read ({reason}). Close its quotes, and double any quote within a cell."
             if not header:
                 raise InvalidInputError(f"The header, {place}: {cause}") from error
             yield Problem(place, cause)
@@ -92,22 +82,12 @@ def _split(lines: Sequence[str], separator: str) -> list[list[str]]:
     return [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
 
 
-def _spelling(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name.casefold())
-
-
-def _field(name: str) -> str | None:
-    return _BY_SPELLING.get(_spelling(name)) or _ALIASES.get(_spelling(name))
-
-
 def _columns(header: Sequence[str]) -> list[tuple[str | None, str]]:
     """For each column, the field that it fills, if any, and the metadata key that it fills otherwise."""
-    if repeated := [name for name, count in Counter(map(_spelling, header)).items() if name and count > 1]:
+    if repeated := [name for name, count in Counter(map(spelling, header)).items() if name and count > 1]:
         raise InvalidInputError(f"The header has more than one column named {repeated[0]!r:.40}. Rename or remove one.")
-    owners: dict[str | None, str] = {}
-    for name in sorted(header, key=lambda each: _spelling(each) in _ALIASES):
-        owners.setdefault(_field(name), name)
-    return [(_field(name) if owners[_field(name)] == name else None, name.removeprefix("metadata.")) for name in header]
+    filled = {name: field for field, name in by_field(header).items()}
+    return [(filled.get(name), name.removeprefix("metadata.")) for name in header]
 
 
 def _row(place: str, columns: Sequence[tuple[str | None, str]], cells: Sequence[str]) -> Entry:

@@ -117,3 +117,10 @@ def test_the_name_of_a_note_cannot_steer_the_terminal(tmp_path):
     (tmp_path / "notes").mkdir()
     (tmp_path / "notes" / "a\u202e.md").write_text("---\ntitle: a: b\n---\n")
     assert run("import", tmp_path / "notes").stderr.startswith("a\\u202e.md, line 1")
+
+
+def test_the_export_for_reading_is_not_imported_as_garbled_copies(table, tmp_path):
+    run("import", table)
+    run("export", tmp_path / "memories.md")
+    result = run("import", tmp_path / "memories.md")
+    assert (result.exit_code, "no backup" in result.stderr, "Added 0" in result.stdout) == (1, True, True)

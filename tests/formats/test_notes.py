@@ -90,11 +90,17 @@ def test_a_basic_memory_note_gives_facts_with_its_title_tags_dates_and_relations
         ("Memory\n======\n\n- Use tabs\n", ["Memory: Use tabs"]),
         ("We watch cpu, memory, disk\n\n- Use tabs\n", ["We watch cpu, memory, disk", "Use tabs"]),
         ('# Config\n```\n{"a": 1}\n{"b": 2}\n{"c": 3}\n```\n', ['Config: ```\n{"a": 1}\n{"b": 2}\n{"c": 3}\n```']),
+        ("# Links\n[wiki]: https://example.com\n", ["Links: [wiki]: https://example.com"]),
         ("#\xa0Style\n-\xa0Use tabs\n", ["Style: Use tabs"]),
     ],
 )
 def test_notes_that_resemble_other_formats_are_still_notes(parse, content, texts):
     assert parse(content, name="CLAUDE.md").texts == texts
+
+
+def test_a_heading_with_nothing_under_it_is_counted_as_left_out(parse):
+    result = parse("# Rules\n## Use pnpm\n## Tests\n- Run them\n## Never push\n")
+    assert (result.texts, result.skipped) == (["Rules > Tests: Run them"], ["heading with nothing under it"] * 2)
 
 
 def test_a_folder_gives_every_note_and_names_the_file_of_a_bad_one(tmp_path):
@@ -107,8 +113,9 @@ def test_a_folder_gives_every_note_and_names_the_file_of_a_bad_one(tmp_path):
     for name, content in notes.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(content)
+    (tmp_path / "windows.md").write_text("- Likes café\n", encoding="cp1252")
     result = read(tmp_path)
-    assert (result.texts, result.places) == (["Tomo Aoki: Likes ramen"], ["broken.MD, line 1"])
+    assert (result.texts, result.places) == (["Tomo Aoki: Likes ramen"], ["broken.MD, line 1", "windows.md"])
 
 
 def test_a_folder_without_notes_and_a_missing_file_are_refused(tmp_path):

@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import re
 from datetime import UTC, date, datetime
 from zipfile import ZipFile
 
@@ -8,6 +9,7 @@ import pytest
 
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Relation, Scope
+from tests.formats.reading import read
 
 ID = "7c1e2f00-0000-4000-8000-000000000001"
 BEES = {
@@ -30,6 +32,8 @@ MEM0 = {
     "bare list": "\ufeff" + json.dumps([BEES, HENS]),
     "one a line": f"{json.dumps(BEES)}\r\n\r\n{json.dumps(HENS)}",
     "pages joined": json.dumps({"results": [BEES]}) + "\n" + json.dumps({"results": [HENS]}),
+    "a page, then a record": json.dumps({"results": [BEES]}) + "\n" + json.dumps(HENS),
+    "from JavaScript": re.sub(r"_([a-z])", lambda letter: letter[1].upper(), json.dumps([BEES, HENS])),
     "through jq": json.dumps(BEES, indent=2) + "\n" + json.dumps(HENS, indent=2),
 }
 
@@ -70,6 +74,27 @@ def test_what_a_mem0_file_lacks_or_cannot_give_is_said(parse):
     assert "relations" in graph
 
 
+def test_a_file_of_ones_own_keeps_its_users_and_dates_and_is_told_what_was_left_out(parse):
+    result = parse(as_lines({"type": "user", "Text": "Sails", "user": "tomo", "date": "2025-01-02", "note": None}))
+    (memory,) = result.memories
+    assert (memory.memory, memory.user_id, memory.created_at.date()) == ("Sails", "tomo", date(2025, 1, 2))
+    assert [each.split()[2] for each in result.warnings] == ["'type'"]
+
+
+def test_a_damaged_page_costs_only_its_own_line(parse):
+    result = parse(as_lines({"results": [BEES] * 300}, '{"results": [oops', {"results": [HENS]}))
+    assert (result.texts[299:], result.places) == (["Keeps bees", "Keeps hens"], ["line 2"])
+
+
+def test_a_list_within_the_first_record_is_not_taken_for_the_records(parse):
+    assert parse(as_lines({**BEES, "entities": []}, HENS)).texts == ["Keeps bees", "Keeps hens"]
+
+
+@pytest.mark.parametrize("content", ['{"results": []}', "text,user_id\n"])
+def test_a_file_without_records_says_so(parse, content):
+    assert "no records" in parse(content).warnings[0]
+
+
 def test_bad_records_are_named_and_the_rest_are_read(parse):
     bad = [None, {"id": "1"}, {"memory": 7}, {**HENS, "created_at": "soon"}, {**HENS, "metadata": [1]}]
     result = parse(json.dumps([*bad, {"memory": "x" * 64_001}, BEES]))
@@ -78,11 +103,9 @@ def test_bad_records_are_named_and_the_rest_are_read(parse):
     assert "64,000" in result.problems[-1].cause
 
 
-@pytest.mark.parametrize(
-    "ending", ['{"memory": "password: hunter', '{"memory": password hunter}]}', '{"memory": "hunter\udce9"}]}']
-)
+@pytest.mark.parametrize("ending", ['{"memory": "password: hunter', '{"memory": password hunter}]}'])
 def test_damaged_json_gives_what_came_before_and_quotes_nothing(parse, ending):
-    result = parse(f'{{"results": [{json.dumps(BEES)}, {ending}'.encode(errors="surrogateescape"))
+    result = parse(f'{{"results": [{json.dumps(BEES)}, {ending}')
     assert (result.texts, result.places) == (["Keeps bees"], ["record 2"])
     assert "the rest was not read" in result.problems[0].cause
     assert "hunter" not in result.problems[0].cause
@@ -146,6 +169,12 @@ def test_openmemory_gives_active_memories_to_their_owner_and_revives_none(parse,
         ["paused", "archived", "deleted"],
         ["line 5"],
     )
+
+
+@pytest.mark.parametrize("name", ["", "memories.json", "memories.jsonl.gz"])
+def test_openmemory_unpacked_by_a_browser_reads_like_its_zip(tmp_path, name):
+    ZipFile(io.BytesIO(openmemory_zip({"content": "Keeps bees", "state": "active"}))).extractall(tmp_path)
+    assert [(each.memory, each.scope) for each in read(tmp_path / name).memories] == [("Keeps bees", Scope("ines"))]
 
 
 @pytest.mark.parametrize(

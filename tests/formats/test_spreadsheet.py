@@ -74,6 +74,12 @@ def test_an_order_that_other_dates_prove_is_used_and_said(parse):
     assert parse(SAVED_AS["day first"]).warnings == ["Dates were read day-first, as line 2 shows them to be."]
 
 
+def test_dates_with_dots_follow_the_order_that_is_given_or_proved(parse):
+    content = "text,date\na,03.04.2025\n"
+    assert parse(content, date_order="month-first").memories[0].created_at.month == 3
+    assert [each.created_at.month for each in parse(content + "b,12.25.2025\n").memories] == [3, 12]
+
+
 def test_dates_in_both_orders_prove_nothing(parse):
     assert parse("text,date\na,31/01/2024\nb,01/31/2024\nc,01/02/2024\n").places == ["line 4"]
 
@@ -85,9 +91,8 @@ def test_bad_rows_are_named_by_line_and_the_rest_are_read(parse):
 
 
 def test_another_encoding_is_read_only_when_named(parse):
-    result = parse(PLAIN.encode("cp1252"))
-    assert (result.texts, result.places) == (["Keeps bees, and hens"], ["line 3"])
-    assert "--encoding cp1252" in result.problems[0].cause
+    with pytest.raises(InvalidInputError, match="--encoding cp1252"):
+        parse(PLAIN.encode("cp1252"))
     assert parse(PLAIN.encode("cp1252"), encoding="cp1252").texts[1] == "Likes café"
     assert parse(PLAIN.encode("utf-16"), encoding="utf-16").texts[1] == "Likes café"
 
