@@ -22,7 +22,7 @@ from mcp_memory.errors import ConfigurationError
 from mcp_memory.rules.inputs import MAX_REQUEST_BYTES, REQUEST_TOO_LARGE
 from mcp_memory.server.dashboard import dashboard_routes
 from mcp_memory.server.guard import KeyCheck, OriginCheck, is_loopback
-from mcp_memory.server.protocol import mcp_server
+from mcp_memory.server.protocol import end_on_ctrl_c, mcp_server
 from mcp_memory.server.rest import rest_app
 
 
@@ -74,14 +74,17 @@ async def serve_http(memory: AsyncMemory, on_listening: Callable[[str], None]) -
             "Set MCP_MEMORY_API_KEY or run `mcp-memory keys create`, or leave out --host."
         )
     with _listen(host, memory.settings.port) as listener:
-        async with memory:
-            await memory.check()
-            # No access log: a URL can hold ids and filters.
-            config = uvicorn.Config(
-                http_app(memory), log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=5
-            )
-            on_listening(url_of(host, listener.getsockname()[1]))
-            await uvicorn.Server(config).serve([listener])
+        # No access log: a URL can hold ids and filters.
+        server = uvicorn.Server(
+            uvicorn.Config(http_app(memory), log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=5)
+        )
+        end_on_ctrl_c()
+        # uvicorn passes a signal on when it has stopped. Hold it until the store has closed, and so compacted.
+        with server.capture_signals():
+            async with memory:
+                await memory.check()
+                on_listening(url_of(host, listener.getsockname()[1]))
+                await server.serve([listener])
 
 
 def url_of(host: str, port: int) -> str:

@@ -5,6 +5,7 @@ It is built on the SDK's low-level server, because the high-level one drops unkn
 
 import json
 import logging
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -52,9 +53,16 @@ def mcp_server(memory: AsyncMemory) -> Server[Any]:
 
 async def serve_stdio(memory: AsyncMemory) -> None:
     server = mcp_server(memory)
+    end_on_ctrl_c()
     # The transport comes first: it turns stdout away from whatever the libraries print as they load.
     async with stdio_server() as (incoming, outgoing), memory:
         await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+def end_on_ctrl_c() -> None:
+    """Lets Ctrl+C end the process as SIGTERM does. Python would wait for threads that read stdin or fetch a model."""
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 class _Handlers:
@@ -159,3 +167,5 @@ def _as_protocol_error(**data: str) -> Iterator[None]:
     except McpMemoryError as error:
         is_callers = isinstance(error, InvalidInputError | NotFoundError)
         raise MCPError(types.INVALID_PARAMS if is_callers else types.INTERNAL_ERROR, str(error), data or None) from None
+    except Exception as error:  # noqa: BLE001  As for a tool.
+        raise MCPError(types.INTERNAL_ERROR, unexpected(error)) from None

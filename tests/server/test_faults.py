@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import signal
 import subprocess
 import sys
 import tempfile
@@ -15,9 +16,10 @@ import pytest
 
 from mcp_memory import AsyncMemory, Settings
 from mcp_memory.errors import ConfigurationError, StorageError
-from tests.serving import in_process, over_stdio, texts
+from tests.decoding import decoded
+from tests.serving import http_process, in_process, over_http, over_stdio, texts
 
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX resource limits and permissions")
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals, limits and permissions")
 
 
 def program_after(code):
@@ -208,3 +210,27 @@ sys.addaudithook(lambda event, given: event == "import" and given[0] in ("lanced
         async with over_stdio(program=program_after(hanging)) as tools:
             await anyio.sleep(0.2)
             assert (await tools.client.list_tools()).tools
+
+
+@posix_only
+def test_ctrl_c_ends_a_stdio_server_quietly_while_its_stdin_is_open():
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    # A shell has its background jobs ignore Ctrl+C, and pytest may be one.
+    in_a_terminal = program_after("import signal; signal.signal(signal.SIGINT, signal.default_int_handler)")
+    with subprocess.Popen([*in_a_terminal, "serve"], text=True, **pipes) as server:
+        print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"}), file=server.stdin, flush=True)
+        assert json.loads(server.stdout.readline())["id"] == 1
+        server.send_signal(signal.SIGINT)
+        assert (server.wait(60), server.stderr.read()) == (-signal.SIGINT, "")
+
+
+@posix_only
+async def test_an_http_server_that_is_told_to_stop_first_clears_deleted_text_from_its_files(folder):
+    with http_process() as (server, url):
+        async with over_http(url) as tools:
+            doomed, _ = (await tools.add_memory(messages=[{"content": "I keep bees"}, {"content": "I row"}]))["results"]
+            await tools.delete_memory(memory_id=doomed["id"])
+        server.terminate()
+        assert server.wait(60) == -signal.SIGTERM
+    assert decoded(folder).with_text("I row")
+    assert not decoded(folder).with_text("I keep bees")
