@@ -19,6 +19,7 @@ _TIME_FIELDS = {
 _ID_OPERATORS = ("eq", "ne", "in")
 _TIME_OPERATORS = ("eq", "ne", "in", "gt", "gte", "lt", "lte")
 _TEXT_OPERATORS = ("eq", "ne", "in", "contains", "icontains")
+_PLAIN = (str, int, float)
 FIELDS = (*ID_FIELDS, *_TIME_FIELDS, "categories", "keywords", "metadata", "memory_ids")
 
 Test = Callable[[str, Any, str], Filter]
@@ -176,7 +177,14 @@ def _metadata_test(key: str) -> Test:
             return in_text(operator, operand, place)
         if operator in ("contains", "icontains"):
             return Where(lambda memory: any(same_json(each, operand) for each in elements(memory)))
-        options = operand if operator == "in" else [operand]
-        return Where(lambda memory: any(same_json(memory.metadata.get(key), each) for each in options))
+        is_listed = _among(operand if operator == "in" else [operand])
+        return Where(lambda memory: is_listed(memory.metadata.get(key)))
 
     return test
+
+
+def _among(options: Sequence[Any]) -> Callable[[Any], bool]:
+    """Texts and numbers are looked up, since there may be thousands. To Python, true would be 1."""
+    plain = frozenset(each for each in options if type(each) in _PLAIN)
+    others = [each for each in options if type(each) not in _PLAIN]
+    return lambda value: value in plain if type(value) in _PLAIN else any(same_json(value, each) for each in others)

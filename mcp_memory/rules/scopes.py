@@ -9,6 +9,9 @@ from mcp_memory.rules import inputs
 from mcp_memory.rules.filter_syntax import WILDCARD, FilterParser, id_is
 from mcp_memory.rules.filters import AllOf, Filter, named_ids, pinned
 
+# Looking for a user costs a query even if there is none, so past this it is quicker to ask which users exist.
+_FEW_USERS = 16
+
 
 @dataclass(frozen=True, slots=True)
 class Selection:
@@ -19,8 +22,9 @@ class Selection:
     bare_keys: tuple[str, ...] = ()
 
     def users(self) -> frozenset[str | None] | None:
-        """The only users whose memories can match, or None if any can."""
-        return pinned(self.asked, "user_id")
+        """The few users whose memories can match, or None if `among` has to tell."""
+        named = pinned(self.asked, "user_id")
+        return named if named is not None and len(named) <= _FEW_USERS else None
 
     def scope(self) -> Scope:
         """The ids that every match carries."""
@@ -69,7 +73,9 @@ class Caller:
         match = inputs.choice(scope_match or self.default_match, "scope_match", get_args(ScopeMatch))
         scope = self._within_key(given_scope(ids))
         parser = FilterParser(allow_bare_keys=not deleting)
-        asked = AllOf(()) if filters is None or filters == {} else parser.parse(filters)
+        # Models fill an argument that they do not need with "". A delete does not guess that this was meant.
+        unfiltered = filters in ((None, {}) if deleting else (None, {}, ""))
+        asked = AllOf(()) if unfiltered else parser.parse(filters)
         arguments = (scope._replace(run_id=None) if any_run else scope).named()
         named = {*arguments, *named_ids(asked)}
         if deleting and not named:

@@ -188,3 +188,12 @@ async def test_a_memory_is_visible_through_its_expiration_day(tools, clock):
         assert [each["expiration_date"] for each in reply["results"]] == ["2026-06-15"]
     clock.advance(minutes=1)
     assert texts(await tools.get_memories()) == texts(await tools.search_memories(query="milk")) == []
+
+
+async def test_a_filter_may_list_as_many_values_as_the_limit_allows(tools):
+    for user, pin in {"u1": 1, "u2": True, "u3": "1", "u4": [1], "other": 1}.items():
+        await add(tools, user, user_id=user, metadata={"pin": pin})
+    users = {"in": [f"u{number}" for number in range(5_000)]}
+    for pins, found in [(range(5_000), ["u1"]), ([1.0, [1]], ["u4", "u1"]), ([True, "1"], ["u3", "u2"])]:
+        reply = await tools.get_memories(filters={"user_id": users, "metadata": {"pin": {"in": list(pins)}}})
+        assert texts(reply) == found
