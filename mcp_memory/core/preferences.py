@@ -105,7 +105,8 @@ class Preferring(Part):
             if given and given not in {*known_contexts(space), *(preferences.context_of(row.memory) for row in rows)}:
                 known = ", ".join(known_contexts(space))
                 warnings.append(f"There is no such context, so only global preferences apply. Use one of: {known}.")
-            if chosen and log and space.documents.user(scope.user_id).retention == "default":
+            may_log = log and not space.settings.read_only
+            if chosen and may_log and space.documents.user(scope.user_id).retention == "default":
                 warnings.extend(self._log(scope, context, chosen))
             changed = previous is not None and context != previous
             prompt = briefing.prompt_block(chosen, context)

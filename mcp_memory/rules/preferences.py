@@ -17,6 +17,7 @@ STATED = {"confidence": 1.0, "confidence_level": "high", "source": "explicit"}
 _INFERRED = ((0.6, "low"), (0.75, "medium"), (0.9, "high"))
 _ACCUMULATING = ("topic_context", "decision_history")
 _MOST_CANDIDATES = 8
+_MOST_SIMILAR = 20
 # One observation, and less than half of another.
 _STRAY_WEIGHT = 1.5
 _NEGATION = re.compile(r"\b(?:no longer|never|not|no|dont|doesnt|cannot)\b|n['’]t\b")
@@ -27,8 +28,8 @@ _AFFIRMING = (
     (_NEGATION.pattern, " "),
     (r"\b(?:always|do)\b", " "),
 )
-# Symbols count as words, because C, C++ and C# are different things.
-_WORD = re.compile(r"[\w+#]+")
+# Only a sentence's punctuation is ignored: C and C++ differ, as do $5 and €5, and two words by a vowel sign.
+_WORD = re.compile(r"[^\s.,;:!?…()'\"‘’“”。、，！？]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,11 +115,12 @@ def learn(
     losers = [each for each in losers if statement.explicit or not is_stated(each)]
     gone = {new.id, *(each.id for each in losers)}
     kept = (each for each in peers if each.id not in gone and not ageing.has_lapsed(each))
+    similar = sorted((each for each in kept if _may_conflict(statement, each)), key=ageing.age)
     result = PreferenceResult(
         preference=new,
         event="ADD" if old is None else "UPDATE" if overturned or new.metadata != old.metadata else "NOOP",
         replaced=(*([old] if old and overturned else []), *losers),
-        similar=tuple(each for each in kept if _may_conflict(statement, each)),
+        similar=tuple(similar[:_MOST_SIMILAR]),
     )
     return result, [new, *(retired(each, new.id, ageing.now) for each in losers)]
 

@@ -8,13 +8,14 @@ from mcp_memory.views import View
 
 _BYTES_A_RESULT = 1_200
 _LEAST_RESULTS = 20
+_EXTRAS = ("metadata", "categories", "feedback_reason")
 _NOTE = "Long texts or metadata were cut where `truncated` is true. get_memory returns a memory whole."
 
 
 def fitted(reply: View, *keys: str, query: str = "") -> View:
     """Cuts only the longest memories under `keys`, and only if together they are over the budget."""
     memories = [each for key in keys for each in reply[key]]
-    sizes = [_size(each.get("memory", "")) + _metadata_size(each) for each in memories]
+    sizes = [_size(each["memory"]) + _size_of_extras(each) for each in memories]
     share = _fair_share(sizes, _BYTES_A_RESULT * max(_LEAST_RESULTS, len(memories)))
     if share is None:
         return reply
@@ -31,11 +32,12 @@ def _fair_share(sizes: Sequence[int], budget: int) -> int | None:
 
 
 def _cut(memory: View, share: int, query: str) -> View:
-    text = memory.get("memory", "")
-    if _size(text) + _metadata_size(memory) <= share:
+    text, kept = memory["memory"], dict(memory)
+    if _size(text) + _size_of_extras(memory) <= share:
         return memory
-    kept = {key: value for key, value in memory.items() if key != "metadata" or _metadata_size(memory) <= share // 2}
-    room = share - _metadata_size(kept)
+    while _size_of_extras(kept) > share // 2:
+        del kept[max(_EXTRAS, key=lambda key: _size_of_field(kept, key))]
+    room = share - _size_of_extras(kept)
     if _size(text) > room:
         kept["memory"] = _excerpt(text, len(text) * room // _size(text), query)
     return kept | {"truncated": True}
@@ -54,8 +56,12 @@ def _excerpt(text: str, length: int, query: str) -> str:
     return ("…" if start else "") + text[start : start + length] + ("…" if start + length < len(text) else "")
 
 
-def _metadata_size(memory: View) -> int:
-    return _size(json.dumps(memory["metadata"], ensure_ascii=False)) if "metadata" in memory else 0
+def _size_of_extras(memory: View) -> int:
+    return sum(_size_of_field(memory, key) for key in _EXTRAS)
+
+
+def _size_of_field(memory: View, key: str) -> int:
+    return _size(json.dumps(memory[key], ensure_ascii=False)) if key in memory else 0
 
 
 def _size(text: str) -> int:

@@ -249,7 +249,7 @@ async def retry_event(call: Call, event_id: str) -> View:
 async def remember_preference(call: Call, **given: Any) -> View:
     """Save how the user wants to be answered, when they say so or you notice it: style, format, expertise, current
     topics, decisions. A stated value replaces the old one with the same key and context."""
-    return views.remembered(await call.memory.remember_preference(**given))
+    return fitted(views.remembered(await call.memory.remember_preference(**given)), "replaced", "similar")
 
 
 @tool(

@@ -258,6 +258,22 @@ async def test_seeing_a_preference_again_renews_it_but_seeing_a_rival_does_not(t
     assert set(await in_force(tools)) == {"Works on billing", "Fluent in Go"}
 
 
+@pytest.mark.parametrize(
+    "both", [("The budget is $500", "The budget is €500"), ("Set the bias to -2", "Set the bias to 2"), ("दिन", "दान")]
+)
+async def test_decisions_that_differ_by_a_symbol_or_a_vowel_sign_both_stay(tools, both):
+    for text in both:
+        await state(tools, text, "decision_history")
+    assert set(await in_force(tools)) == set(both)
+
+
+async def test_similar_lists_only_the_newest_of_many(tools, clock):
+    for number in range(22):
+        clock.advance(minutes=1)
+        reply = await state(tools, f"Works on project {number}", "topic_context")
+    assert said(reply["similar"]) == [f"Works on project {number}" for number in range(20, 0, -1)]
+
+
 async def test_a_lapsed_preference_is_not_offered_as_similar(tools, clock):
     await state(tools, "Use tables")
     clock.advance(days=366)

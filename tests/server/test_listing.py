@@ -138,6 +138,7 @@ async def test_a_text_that_looks_like_json_stays_text(tools):
         ("delete_all_memories", {}, "must name its scope"),
         ("delete_all_memories", {"user_id": "default", "filters": {"usr_id": "ines"}}, "does not guess"),
         ("delete_all_memories", {"user_id": "default", "filters": []}, "filters must be an object"),
+        ("delete_all_memories", {"user_id": "default", "filters": ""}, "filters must be an object"),
         ("delete_entities", {}, "Name what to delete"),
         ("forget_it", {}, "no tool 'forget_it'"),
     ],
@@ -160,3 +161,27 @@ async def test_long_memories_are_cut_to_a_budget_and_the_reply_says_how_to_get_t
     best = found["results"][0]
     assert "The spare key is under the gnome." in best["memory"]
     assert (await tools.get_memory(memory_id=best["id"]))["memory"] == notes[-1]
+
+
+async def test_the_budget_covers_categories_and_the_reason_for_feedback(tools):
+    many = [f"{number} {'x' * 200}" for number in range(500)]
+    (added,) = (await tools.add_memory(text="I keep bees", categories=many, metadata={"hives": 3}))["results"]
+    await tools.give_feedback(memory_id=added["id"], feedback="POSITIVE", feedback_reason="Useful. " * 8_000)
+    listing = await tools.get_memories()
+    assert len(json.dumps(listing)) < 1_000
+    assert [(each["memory"], each["metadata"], each["truncated"]) for each in listing["results"]] == [
+        ("I keep bees", {"hives": 3}, True)
+    ]
+
+
+async def test_a_read_takes_empty_strings_for_arguments_left_out(tools):
+    await tools.add_memory(text="I keep bees")
+    for name, needed in {"get_memories": {}, "search_memories": {"query": "bees"}}.items():
+        blanks = dict.fromkeys((await listed(tools))[name].input_schema["properties"], "")
+        assert texts(await getattr(tools, name)(**blanks | needed)) == ["I keep bees"]
+
+
+async def test_a_read_only_server_logs_no_injection(memory, clock):
+    await memory.remember_preference("Use tables", preference_type="output_format")
+    assert (await AsyncMemory(Settings(read_only=True), clock=clock).get_preferences()).prompt
+    assert await memory.list_injections() == ()
