@@ -55,10 +55,8 @@ class Adding(Queueing):
                 scope=self._caller.scope(ids),
                 metadata=inputs.json_object(metadata or {}, "metadata"),
                 categories=inputs.names(categories or (), "categories"),
-                timestamp=None if timestamp in (None, "") else times.moment(timestamp, "timestamp"),
-                expiration_date=None
-                if expiration_date in (None, "")
-                else times.day(expiration_date, "expiration_date"),
+                timestamp=times.optional_moment(timestamp, "timestamp"),
+                expiration_date=times.optional_day(expiration_date, "expiration_date"),
                 immutable=bool(immutable),
                 supersedes=inputs.names(supersedes or (), "supersedes"),
                 relations=inputs.relations(relations or ()),

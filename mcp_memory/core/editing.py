@@ -79,11 +79,10 @@ def _changes(memory: Memory, edit: Edit) -> dict[str, Any]:
         changes["metadata"] = _merged(memory.metadata, edit.metadata)
     if edit.categories is not None:
         changes["categories"] = inputs.names(edit.categories, "categories")
-    if edit.timestamp not in (None, ""):
-        changes["created_at"] = times.moment(edit.timestamp, "timestamp")
+    if created_at := times.optional_moment(edit.timestamp, "timestamp"):
+        changes["created_at"] = created_at
     if edit.expiration_date is not None:
-        expiry = edit.expiration_date
-        changes["expiration_date"] = None if expiry == "" else times.day(expiry, "expiration_date")
+        changes["expiration_date"] = times.optional_day(edit.expiration_date, "expiration_date")
     if not changes:
         raise InvalidInputError(
             "There is nothing to change. Give text, metadata, categories, timestamp or expiration_date."

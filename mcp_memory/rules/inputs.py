@@ -153,7 +153,7 @@ def criteria(values: object) -> tuple[Criterion, ...]:
 
 
 def messages(plain: str | None, conversation: object) -> list[Message]:
-    """What a call asks to store. System prompts and messages without text are no memories."""
+    """What a call asks to store. System prompts are no memories."""
     if not conversation:
         if plain is None:
             raise InvalidInputError("There is nothing to store. Give text or messages.")

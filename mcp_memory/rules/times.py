@@ -22,6 +22,14 @@ def day(value: object, place: str) -> date:
     return moment(value, place).date()
 
 
+def optional_moment(value: object, place: str) -> datetime | None:
+    return None if value in (None, "") else moment(value, place)
+
+
+def optional_day(value: object, place: str) -> date | None:
+    return None if value in (None, "") else day(value, place)
+
+
 def span(value: object, place: str) -> tuple[int, int]:
     """The first microsecond that the value stands for, and the first after it. A bare date is its whole day."""
     parsed = _parse(value, place)
