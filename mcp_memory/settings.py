@@ -1,5 +1,6 @@
 """How one process is set up: `MCP_MEMORY_*` variables, which keyword arguments and flags override."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -18,6 +19,12 @@ def _split_commas(value: object) -> object:
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
+def _bucket_uri(uri: str) -> str:
+    if not re.fullmatch(r"s3:/(/\w[\w.=-]*)+/?", uri, re.ASCII):
+        raise ValueError("write it as s3://bucket/prefix, with only ASCII letters, digits and . _ = - in the names")
+    return uri.rstrip("/")
+
+
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_commas)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -29,7 +36,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, env_ignore_empty=True, frozen=True, populate_by_name=True)
 
     dir: Folder = Field(default_factory=lambda: platformdirs.user_data_path("mcp-memory", appauthor=False))
-    uri: str | None = Field(default=None, pattern=r"^s3://[^/]+")
+    uri: Annotated[str, AfterValidator(_bucket_uri)] | None = None
     memory_budget_mb: Positive = 512
     purge_seconds: Positive = 60
     lock_timeout_seconds: Positive = 60

@@ -19,7 +19,7 @@ class Bucket:
     """`fence_tables` makes an empty commit to each table."""
 
     def __init__(self, uri: str, settings: Settings, fence_tables: Callable[[], None]) -> None:
-        self.uri = uri.rstrip("/")
+        self.uri = uri
         self._objects = Objects(self.uri)
         self._lease = Lease(self._objects, settings.lease_seconds, settings.lock_timeout_seconds)
         self._fence_tables = fence_tables

@@ -47,9 +47,10 @@ def seaweed(folder: Path) -> Iterator[None]:
         *(f"-{name}={port}" for name, port in ports.items()),
     ]
     endpoint = f"http://{HOST}:{ports['s3.port']}"
+    variables = os.environ | {"HOME": str(folder)}
     with (
         (folder / "weed.log").open("w") as log,
-        subprocess.Popen(command, cwd=folder, env=os.environ | {"HOME": str(folder)}, stdout=log, stderr=log) as server,
+        subprocess.Popen(command, cwd=folder, env=variables, stdout=log, stderr=log) as server,
     ):
         try:
             deadline = time.monotonic() + 90
@@ -57,7 +58,7 @@ def seaweed(folder: Path) -> Iterator[None]:
                 assert server.poll() is None and time.monotonic() < deadline, f"SeaweedFS did not start: {log.name}"
                 time.sleep(0.2)
             with _aws_variables(endpoint, keys["accessKey"], keys["secretKey"]):
-                S3Store(BUCKET).put("ready", b"yes")  # The gateway's first put can take longer than a replica waits.
+                S3Store(BUCKET).put("ready", b"yes")  # This waits for the master's 15 seconds of warm-up.
                 yield
         finally:
             server.kill()

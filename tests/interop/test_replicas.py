@@ -500,3 +500,9 @@ def test_a_wrong_variable_is_refused_before_any_request(uri, relay, monkeypatch,
         replica(uri)
 
     assert relay.requests == []
+
+
+@pytest.mark.parametrize("wrong", ["memories/team", "s3://", "s3://memories//team", "s3://memories/team#1"])
+def test_a_uri_that_names_no_plain_prefix_is_refused(wrong):
+    with pytest.raises(ConfigurationError, match=r"MCP_MEMORY_URI.*s3://bucket/prefix"):
+        Settings(uri=wrong)
