@@ -1,4 +1,5 @@
 import json
+from contextlib import aclosing
 
 import pytest
 from mcp import MCPError
@@ -39,6 +40,13 @@ def said(memories):
 
 def sureness(metadata):
     return metadata["confidence"], metadata["confidence_level"], metadata["source"], metadata["observation_count"]
+
+
+@pytest.fixture
+async def memory(folder, clock):
+    """Without its background tasks, whose compaction would upset the count of commits."""
+    async with aclosing(AsyncMemory(Settings(dir=folder), clock=clock)) as opened:
+        yield opened
 
 
 def commits(folder):
