@@ -69,12 +69,19 @@ def _coerced(value: object, name: str, argument: Argument) -> object:
         return json.dumps(value) if isinstance(value, int | float) else value
     if argument.kind in _SCALARS:
         return None if value == "" else _scalar(value, name, *_SCALARS[argument.kind])
+    return _structure(value, name, argument)
+
+
+def _structure(value: object, name: str, argument: Argument) -> object:
+    """An object or an array may come as JSON text, and an array as its only item. "" stays, to clear a field."""
+    is_array = argument.kind == "array"
     if isinstance(value, str) and value:
-        is_one_item = argument.kind == "array" and argument.items["type"] == "string" and value.lstrip()[:1] not in "[{"
-        value = [value] if is_one_item else _decoded(value, name, argument.kind)
+        if is_array and argument.items["type"] == "string" and not value.lstrip().startswith(("[", "{")):
+            return [value]
+        value = _decoded(value, name, argument.kind)
     if not isinstance(value, str | list | dict | None):
         raise InvalidInputError(f"{name} must be an {argument.kind}, not {type(value).__name__}.")
-    return [value] if argument.kind == "array" and isinstance(value, dict) and value else value
+    return [value] if is_array and isinstance(value, dict) and value else value
 
 
 def _scalar(value: object, name: str, kind: type, wanted: str) -> object:

@@ -102,8 +102,7 @@ class _Handlers:
             return _failure(str(error))
         except Exception as error:  # noqa: BLE001  The SDK would log its text, which may quote a memory.
             return _failure(unexpected(error))
-        text = json.dumps(reply, ensure_ascii=False, separators=(",", ":"))
-        return types.CallToolResult(content=[types.TextContent(text=text)], structured_content=reply)
+        return types.CallToolResult(content=[types.TextContent(text=_compact(reply))], structured_content=reply)
 
     async def list_prompts(self, *_: object) -> types.ListPromptsResult:
         return types.ListPromptsResult(prompts=[guidance.PROMPT])
@@ -127,7 +126,7 @@ class _Handlers:
     async def _run(self, context: Context, name: str, given: Json) -> View:
         if name not in self._tools:
             raise NotFoundError(f"This server has no tool {name!r:.60}. Use: {', '.join(self._offered(context))}.")
-        if len(json.dumps(given, ensure_ascii=False).encode(errors="surrogatepass")) > MAX_REQUEST_BYTES:
+        if len(_compact(given).encode(errors="surrogatepass")) > MAX_REQUEST_BYTES:
             raise InvalidInputError(REQUEST_TOO_LARGE)
         ticks = count(1)
 
@@ -153,6 +152,10 @@ class _Handlers:
             # A client shows little of a failed start. Every tool call reports this, where the user will read it.
             logger.warning("%s", error)
             return ""
+
+
+def _compact(value: Json) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def _failure(message: str) -> types.CallToolResult:

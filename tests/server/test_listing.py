@@ -185,3 +185,8 @@ async def test_a_read_only_server_logs_no_injection(memory, clock):
     await memory.remember_preference("Use tables", preference_type="output_format")
     assert (await AsyncMemory(Settings(read_only=True), clock=clock).get_preferences()).prompt
     assert await memory.list_injections() == ()
+
+
+async def test_a_request_just_within_the_size_limit_is_taken(tools):
+    prompts = [{"role": "system", "content": "x" * 4_167}] * 999
+    assert texts(await tools.add_memory(messages=[*prompts, {"content": "I keep bees"}])) == ["I keep bees"]
