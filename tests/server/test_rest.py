@@ -152,6 +152,19 @@ async def test_a_list_narrows_by_its_shorthand_conditions(rest, memory):
     assert await rest.listed(end_date="2026-02-01", show_expired=True) == ["Old coupon"]
 
 
+async def test_a_misspelt_field_is_warned_of_in_every_answer_that_has_room(rest):
+    await rest.add("I keep bees", **INES)
+    body = {"query": "bees", "filters": {**INES, "catgories": "farm"}, "output_format": "v1.1"}
+    for path in (
+        "/v2/memories/search/",
+        "/v3/memories/search/",
+        "/v2/memories/",
+        "/v2/memories/?page=1",
+        "/v3/memories/",
+    ):
+        assert "catgories" in str((await rest("POST", path, body)).get("warnings")), path
+
+
 async def test_pages_link_to_each_other_and_an_unpaged_answer_holds_everything(rest):
     people = [{"role": "user", "name": f"user {number}", "content": "Hello"} for number in range(205)]
     await rest("POST", "/v1/memories/", {"messages": people, "run_id": "chat"})
@@ -206,6 +219,17 @@ async def test_delete_all_matches_broadly_and_never_drops_a_condition(rest):
     assert await rest.listed({"user_id": "*"}) == ["Three", "Two"]
     await rest("DELETE", "/v1/memories/", user_id="*")
     assert await rest.listed({"user_id": "*"}) == []
+
+
+async def test_an_id_from_an_unset_variable_names_nobody(rest):
+    await rest.add("Deploys need a review", agent_id="ci")
+    await rest.add("I keep bees", **INES, agent_id="ci")
+    for unset in ({"user_id": None}, {"AND": [{"userId": None}, {"run_id": {"in": [None]}}]}):
+        assert "Say whose" in await rest.refusal(400, "DELETE", "/v1/memories/", filters=str(unset))
+        assert "Say whose" in await rest.refusal(400, "POST", "/v3/memories/", {"filters": unset})
+    assert await rest.listed({"user_id": None, "agent_id": "ci"}) == ["Deploys need a review"]
+    assert await rest.listed({"user_id": {"ne": None}}) == ["I keep bees"]
+    assert await rest.listed({"user_id": {"in": []}}) == []
 
 
 async def test_an_entity_is_erased_by_name_or_by_id_and_no_file_keeps_its_name(rest, folder):
@@ -286,6 +310,7 @@ async def test_bad_requests_are_refused_with_their_cause(rest):
         (400, "'>='", "POST", search, {"query": "x", "filters": {**INES, "created_at": {">=": "2026-01-01"}}}),
         (400, "two spellings", "POST", search, {"query": "x", "filters": {**INES, "userId": "omar"}}),
         (400, "deeper", "POST", search, {"query": "x", "filters": deep}),
+        (400, "end_date: 'May'", "POST", "/v3/memories/", {"filters": INES, "start_date": "", "end_date": "May"}),
         (400, "top_k", "POST", search, {"query": "x", "filters": INES, "top_k": 0}),
         (400, "page_size", "POST", "/v3/memories/?page_size=201", {"filters": INES}),
         (400, "page", "GET", "/v1/entities/?page=0", None),

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from mcp_memory import views
 from mcp_memory.errors import InvalidInputError
-from mcp_memory.records import MemoryPage, SearchResult
-from mcp_memory.rules import inputs
+from mcp_memory.records import MemoryPage
+from mcp_memory.rules import inputs, times
 from mcp_memory.server.rest import replies
 from mcp_memory.server.rest.replies import Memory, Page, Results
 from mcp_memory.server.rest.requests import Ids, Object, PageNumber, PageSize, Store, Time, scoped_filters
@@ -40,7 +40,11 @@ class Selection(Ids):
         return {**self._conditions(), "scope_match": "broad", "enable_graph": False}
 
     def _conditions(self) -> dict[str, Any]:
-        span = {bound: day for bound, day in (("gte", self.start_date), ("lte", self.end_date)) if day is not None}
+        span = {}
+        for name, bound in (("start_date", "gte"), ("end_date", "lte")):
+            if (day := getattr(self, name)) not in (None, ""):
+                times.span(day, name)  # Core would name a place in a filter that the caller never wrote.
+                span[bound] = day
         conditions = self.model_dump(include={"categories", "keywords"})
         filters = scoped_filters(self.ids, self.filters, metadata=self.metadata, created_at=span, **conditions)
         return {"filters": filters, "include_expired": self.show_expired}
@@ -60,7 +64,7 @@ class Search(Selection):
         top_k = self.limit if self.top_k is None else self.top_k
         found = await memory.search(self.query, top_k=top_k, **options, **selection)
         fields = self.fields and [*self.fields, "score"]
-        return _with_notes({"results": [replies.memory(views.hit(each), fields) for each in found.results]}, found)
+        return {"results": [replies.memory(views.hit(each), fields) for each in found.results], **replies.notes(found)}
 
 
 class Listing(Selection):
@@ -79,9 +83,7 @@ class Listing(Selection):
         self, memory: Store, request: Request, selection: dict[str, Any], page: int = 1, page_size: int = _PAGE_SIZE
     ) -> Page[Memory]:
         found = await memory.get_all(page=page, page_size=page_size, **selection)
-        reply = replies.page(self.shown(found), found.count, request.url, page, page_size)
-        _with_notes(reply, found)
-        return reply
+        return {**replies.page(self.shown(found), found.count, request.url, page, page_size), **replies.notes(found)}
 
 
 @router.post("/v2/memories/search/")
@@ -104,7 +106,7 @@ async def list_v2(
     if paging := body.paging(page, page_size):
         return await body.one_page(memory, request, body.v2(), **paging)
     found = await memory.get_all(page_size=None, **body.v2())
-    return _bare_if_plain(_with_notes({"results": body.shown(found)}, found), body)
+    return _bare_if_plain({"results": body.shown(found), **replies.notes(found)}, body)
 
 
 @router.post("/v3/memories/")
@@ -113,13 +115,6 @@ async def list_v3(
 ) -> Page[Memory]:
     """Newest first, 100 a page. The ids go in `filters`, and are refused at the top level."""
     return await body.one_page(memory, request, body.v3(), **body.paging(page, page_size))
-
-
-def _with_notes(reply: Results[Memory], found: SearchResult | MemoryPage) -> Results[Memory]:
-    if found.relations is not None:
-        hits = found.results if isinstance(found, SearchResult) else None
-        reply["relations"] = replies.relations(found.relations, hits)
-    return replies.noted(reply, found.warnings)
 
 
 def _bare_if_plain(reply: Results[Memory], body: Selection) -> Results[Memory] | list[Memory]:

@@ -42,8 +42,9 @@ class Message(Body):
         """What holds no speaker's text goes as a system message, which core skips but counts in its errors."""
         text = self.content
         if isinstance(text, list | dict):
-            parts = (each.get("text") if type(each) is dict else each for each in _listed(text))
-            text = "\n".join(each for each in parts if isinstance(each, str))
+            parts = text if isinstance(text, list) else [text]
+            texts = (each.get("text") if isinstance(each, dict) else each for each in parts)
+            text = "\n".join(each for each in texts if isinstance(each, str))
         if self.role.lower() in ("tool", "function") or (isinstance(text, str) and not text.strip()):
             return _SKIPPED
         return {"role": self.role, "content": text, "name": self.name}
@@ -88,12 +89,11 @@ class AddV1(Add):
     enable_graph: bool | None = None
 
 
-class Receipt(TypedDict):
+class Receipt(replies.Warnings):
     message: str
     status: str
     event_id: str
     results: NotRequired[list[Item]]
-    warnings: NotRequired[list[str]]
 
 
 class Update(BaseModel):
@@ -146,7 +146,10 @@ async def add_v1(memory: Store, body: AddV1) -> replies.Results[Item | Receipt] 
     results: list[Item | Receipt] = (
         [await _receipt(memory, body, added)] if body.async_mode else [*replies.items(added.results)]
     )
-    return results if body.output_format == "v1.0" else replies.noted({"results": results}, added.warnings)
+    reply: replies.Results[Item | Receipt] = {"results": results}
+    if added.warnings:
+        reply["warnings"] = list(added.warnings)
+    return results if body.output_format == "v1.0" else reply
 
 
 @router.post("/v3/memories/add/")
@@ -228,7 +231,3 @@ async def _receipt(memory: Store, body: Add, added: AddResult) -> Receipt:
         return {"message": "The messages are queued for extraction.", "status": "PENDING", "event_id": added.event_id}
     event = await memory.record_event("ADD", added.results, **body.scope)
     return {"message": "The messages are stored as they are.", "status": "PENDING", "event_id": event.id}
-
-
-def _listed(content: list[Any] | Object) -> list[Any]:
-    return content if isinstance(content, list) else [content]

@@ -70,10 +70,16 @@ class Relation(TypedDict):
     score: NotRequired[float]
 
 
-class Results(TypedDict, Generic[T]):
+class Warnings(TypedDict, total=False):
+    warnings: list[str]
+
+
+class Notes(Warnings, total=False):
+    relations: list[Relation]
+
+
+class Results(Notes, Generic[T]):
     results: list[T]
-    relations: NotRequired[list[Relation]]
-    warnings: NotRequired[list[str]]
 
 
 class Page(Results[T]):
@@ -121,7 +127,16 @@ def items(outcomes: Iterable[records.Outcome]) -> list[Item]:
     ]
 
 
-def relations(found: Iterable[records.Relation], hits: Sequence[records.Hit] | None = None) -> list[Relation]:
+def notes(found: records.SearchResult | records.MemoryPage) -> Notes:
+    """What goes beside the results of a search or a list."""
+    shown: Notes = {"warnings": list(found.warnings)} if found.warnings else {}
+    if found.relations is not None:
+        hits = found.results if isinstance(found, records.SearchResult) else None
+        shown["relations"] = _relations(found.relations, hits)
+    return shown
+
+
+def _relations(found: Iterable[records.Relation], hits: Sequence[records.Hit] | None) -> list[Relation]:
     """In a search, a relation scores as the best result that has a relation with one of its names."""
     scores = {name: hit.score for hit in reversed(hits or ()) for own in hit.memory.relations for name in _names(own)}
     shown = []
@@ -138,10 +153,6 @@ def relations(found: Iterable[records.Relation], hits: Sequence[records.Hit] | N
             relation["score"] = round(max(scores.get(source, 0), scores.get(target, 0)), 4)
         shown.append(relation)
     return shown
-
-
-def noted(reply: Results[T], warnings: Sequence[str]) -> Results[T]:
-    return reply | {"warnings": list(warnings)} if warnings else reply
 
 
 def page(results: Iterable[T], count: int, url: URL, number: int, size: int) -> Page[T]:

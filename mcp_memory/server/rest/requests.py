@@ -13,7 +13,7 @@ from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import ID_FIELDS, Json, ScopeIds
 from mcp_memory.rules import inputs
 from mcp_memory.rules.filter_syntax import FilterParser
-from mcp_memory.rules.filters import named_ids
+from mcp_memory.rules.filters import AllOf, AnyOf, Filter, IdIn, named_ids
 
 _CAMEL_CASE_IDS = {field.replace("_id", "Id"): field for field in ID_FIELDS}
 
@@ -63,8 +63,19 @@ class Ids(Body):
 
 def require_an_id(ids: Json, filters: Json | None = None) -> None:
     """Unlike a tool, a route assumes no user."""
-    if not ids and not (filters and any(named_ids(FilterParser(allow_bare_keys=True).parse(filters)))):
+    if not ids and not (filters and _names_anyone(FilterParser(allow_bare_keys=True).parse(filters))):
         raise InvalidInputError("Say whose memories these are: name a user_id, agent_id, app_id or run_id.")
+
+
+def _names_anyone(node: Filter) -> bool:
+    """A null id does not count. It comes of an unset variable, and matched broadly it is all that lack that id."""
+    match node:
+        case AllOf(parts) | AnyOf(parts):
+            return any(map(_names_anyone, parts))
+        case IdIn(_, values):
+            return values != {None}
+        case _:
+            return any(named_ids(node))
 
 
 def scoped_filters(ids: Json, filters: Json | None, **conditions: Any) -> Json | None:
