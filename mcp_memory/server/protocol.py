@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from itertools import count
 from typing import Any, TypeAlias
 
-from mcp import MCPError, types
-from mcp.server import ServerRequestContext
-from mcp.server.context import CallNext, HandlerResult
+from mcp import types
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+from mcp.shared.exceptions import MCPError
 
 from mcp_memory import __version__
 from mcp_memory.core.memory import AsyncMemory

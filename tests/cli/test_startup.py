@@ -17,3 +17,20 @@ print(TableApi.__name__)
 
 def test_lancedb_loads_without_its_rest_client_which_still_loads_on_demand():
     assert subprocess.check_output([sys.executable, "-c", PROGRAM], text=True).split() == ["False", "TableApi"]
+
+
+def test_the_server_loads_without_the_sdks_client_which_still_loads_on_demand():
+    program = """
+import sys
+from mcp_memory.cli.startup import speed_up_the_sdk
+
+speed_up_the_sdk()
+import mcp_memory.server.protocol
+
+print("mcp.client" in sys.modules, "mcp.server.mcpserver" in sys.modules)
+import mcp
+
+print(mcp.Client.__name__, mcp.server.MCPServer.__name__)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed.split() == ["False", "False", "Client", "MCPServer"]
