@@ -8,7 +8,7 @@ from mcp_memory.backends.rows import Row
 from mcp_memory.core.part import Part, writes
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Edit, Feedback, Json, Memory, Time
-from mcp_memory.rules import inputs, preferences, revisions, times
+from mcp_memory.rules import graph, inputs, preferences, revisions, times
 
 
 class Editing(Part):
@@ -59,13 +59,14 @@ class Editing(Part):
         memory = revisions.revised(old, space.now(), **_changes(old, edit))
         if memory is old:
             return row
-        if preferences.is_preference(memory.metadata):
+        memory = replace(memory, relations=graph.after_edit(old.relations, old.memory, memory.memory))
+        if is_preference := preferences.is_preference(memory.metadata):
             memory = preferences.edited(old, memory, space.now())
         space.guard.check_memory(memory)
         changed = space.row(memory, row)
         custom = space.project().custom_categories
         # Categories that came from the old text follow the new one. Those that somebody chose stay.
-        follows = edit.categories is None and memory.memory != old.memory
+        follows = edit.categories is None and memory.memory != old.memory and not is_preference
         if follows and old.categories == space.categories_near(row.vectors, custom):
             return space.categorised(replace(changed, memory=replace(memory, categories=())), custom)
         return changed

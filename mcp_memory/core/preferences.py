@@ -33,6 +33,7 @@ from mcp_memory.rules.scopes import Selection
 
 # The user is waiting for an answer, so this call does not get a job's minutes of retries.
 _DETECTION_SECONDS = 5
+_CATEGORY = "user_preferences"
 
 
 class Preferring(Part):
@@ -102,7 +103,7 @@ class Preferring(Part):
             rows = [row for row in in_force(space, selection) if oldest is None or ageing.age(row.memory) <= oldest]
             relevance = {} if vector is None else {row.memory.id: float((row.vectors @ vector).max()) for row in rows}
             chosen = briefing.choose((row.memory for row in rows), context, relevance, ageing, limit)
-            if given and given not in {*known_contexts(space), *(preferences.context_of(row.memory) for row in rows)}:
+            if context not in {*known_contexts(space), *(preferences.context_of(row.memory) for row in rows)}:
                 known = ", ".join(known_contexts(space))
                 warnings.append(f"There is no such context, so only global preferences apply. Use one of: {known}.")
             may_log = log and not space.settings.read_only
@@ -191,10 +192,12 @@ def learn(space: Workspace, scope: Scope, statements: Sequence[Statement], effec
     """Puts what the statements change into `effect`. The caller is writing."""
     ageing = space.ageing()
     custom = space.project().custom_categories
-    rows = {row.memory.id: row for row in _findable(space, scopes.exactly(scope, any_run=True))}
+    # By likeness, "Show results as tables" would be about food.
+    categories = (_CATEGORY,) if not custom or _CATEGORY in custom else ()
+    rows = {row.memory.id: row for row in _listed(space, scopes.exactly(scope, any_run=True))}
     results = []
     for statement in statements:
-        blank = Memory(str(uuid.uuid4()), statement.text, scope, ageing.now, ageing.now)
+        blank = Memory(str(uuid.uuid4()), statement.text, scope, ageing.now, ageing.now, categories=categories)
         standing = [row.memory for row in rows.values() if row.memory.superseded_by is None]
         result, changed = preferences.learn(statement, blank, standing, ageing)
         for memory in changed:
@@ -208,7 +211,8 @@ def learn(space: Workspace, scope: Scope, statements: Sequence[Statement], effec
 
 def in_force(space: Workspace, selection: Selection) -> list[Row]:
     ageing = space.ageing()
-    return [row for row in _findable(space, selection) if not ageing.has_lapsed(row.memory)]
+    findable = (row for row in _listed(space, selection) if row.memory.is_findable(ageing.now))
+    return [row for row in findable if not ageing.has_lapsed(row.memory)]
 
 
 def interactions(space: Workspace, scope: Scope) -> int:
@@ -216,12 +220,12 @@ def interactions(space: Workspace, scope: Scope) -> int:
     return sum(counts.values()) if scope.app_id is None else counts.get(digest(scope.app_id), 0)
 
 
-def _findable(space: Workspace, selection: Selection) -> list[Row]:
+def _listed(space: Workspace, selection: Selection) -> list[Row]:
     with space.index.matching(selection) as matches:
         return [
             row
             for partition, selected, _ in matches
-            for row in partition.rows(selected & partition.flags("is_preference") & partition.findable(space.now()))
+            for row in partition.rows(selected & partition.flags("is_preference") & partition.listed(space.now()))
         ]
 
 

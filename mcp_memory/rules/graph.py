@@ -1,6 +1,7 @@
 """The relations of some memories, and those one hop beyond."""
 
 import heapq
+import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 
@@ -24,6 +25,20 @@ def neighbourhood(
         unreached = [name for name in _names(others) if name not in reached]
         found |= _touching(others, _alike(list(reached)[:MOST_COMPARED], unreached, threshold, embed))
     return list(found)[:most]
+
+
+def after_edit(relations: Iterable[Relation], old_text: str, new_text: str) -> tuple[Relation, ...]:
+    """Without those whose source or target the edit took out of the text."""
+
+    def is_gone(name: str) -> bool:
+        return _mentions(old_text, name) and not _mentions(new_text, name)
+
+    return tuple(each for each in relations if not (is_gone(each.source) or is_gone(each.target)))
+
+
+def _mentions(text: str, name: str) -> bool:
+    # ASCII, so that a name in a script without spaces still has edges.
+    return bool(re.search(rf"(?<!\w){re.escape(_plain(name))}(?!\w)", _plain(text), re.ASCII))
 
 
 def _touching(relations: Sequence[Relation], names: Collection[str]) -> dict[Relation, None]:

@@ -102,6 +102,9 @@ def learn(
 ) -> tuple[PreferenceResult, list[Memory]]:
     """What one statement does to the preferences that exist, and the rows to write. `blank` is used if it is new."""
     peers = [each for each in existing if context_of(each) == statement.context_tag and not each.immutable]
+    if rejected := _rejected_before(statement, peers, ageing):
+        return PreferenceResult(rejected, "NOOP"), []
+    peers = [each for each in peers if each.is_findable(ageing.now)]
     rivals = sorted(
         (each for each in peers if _same_subject(statement, each)),
         key=lambda each: (is_stated(each), each.updated_at),
@@ -110,16 +113,18 @@ def learn(
     old = rivals[0] if rivals else None
     new, overturned = _observed(statement, old or blank, ageing, is_new=old is None)
     losers = rivals[1:]
-    if statement.exclusive:
-        losers += [each for each in peers if type_of(each) == statement.preference_type and each not in rivals]
+    if statement.exclusive and _confirms(statement, new, ageing):
+        of_type = (each for each in peers if type_of(each) == statement.preference_type and each not in rivals)
+        losers += [each for each in of_type if statement.explicit or _times_seen(each) <= _times_seen(new)]
     losers = [each for each in losers if statement.explicit or not is_stated(each)]
     gone = {new.id, *(each.id for each in losers)}
     kept = (each for each in peers if each.id not in gone and not ageing.has_lapsed(each))
     similar = sorted((each for each in kept if _may_conflict(statement, each)), key=ageing.age)
+    reworded = old is not None and _spelling(old.memory) != _spelling(new.memory)
     result = PreferenceResult(
         preference=new,
         event="ADD" if old is None else "UPDATE" if overturned or new.metadata != old.metadata else "NOOP",
-        replaced=(*([old] if old and overturned else []), *losers),
+        replaced=(*([old] if old and (overturned or reworded) else []), *losers),
         similar=tuple(similar[:_MOST_SIMILAR]),
     )
     return result, [new, *(retired(each, new.id, ageing.now) for each in losers)]
@@ -132,6 +137,18 @@ def edited(old: Memory, new: Memory, now: datetime) -> Memory:
         kept = {name: value for name, value in new.metadata.items() if name != "value" or not same_value}
         new = replace(new, metadata={**kept, **STATED, "observation_count": 1}, candidates=(), seen_at=now)
     return new if new.created_at == old.created_at else replace(new, seen_at=None)
+
+
+def _rejected_before(statement: Statement, peers: Sequence[Memory], ageing: Ageing) -> Memory | None:
+    """What the user rated VERY_NEGATIVE comes back only when they state it, never by inference."""
+    same = [each for each in peers if _same_subject(statement, each) and _confirms(statement, each, ageing)]
+    if statement.explicit or any(each.feedback != "VERY_NEGATIVE" for each in same):
+        return None
+    return next(iter(same), None)
+
+
+def _confirms(statement: Statement, row: Memory, ageing: Ageing) -> bool:
+    return _counted(statement, row.candidates[:1] or (_sole_candidate(row),), ageing).count > 1
 
 
 def _same_subject(statement: Statement, other: Memory) -> bool:
@@ -209,9 +226,13 @@ def _described(statement: Statement, row: Memory, winner: Candidate, *, stated: 
 def _sole_candidate(row: Memory) -> Candidate:
     """For a preference that was added or edited as an ordinary memory."""
     value = str(row.metadata.get("value") or "").strip().casefold() or _spelling(row.memory)
-    count = row.metadata.get("observation_count")
-    count = count if type(count) is int and 0 < count < 2**31 else 1
+    count = _times_seen(row)
     return Candidate(value, row.memory, count, float(count), row.seen_at or row.created_at)
+
+
+def _times_seen(row: Memory) -> int:
+    count = row.metadata.get("observation_count")
+    return count if type(count) is int and 0 < count < 2**31 else 1
 
 
 def _spelling(text: str) -> str:

@@ -240,6 +240,27 @@ async def test_exclusive_replaces_all_of_that_type_and_context_in_one_commit(too
     assert retired["superseded_by"] == reply["preference"]["id"]
 
 
+async def test_an_exclusive_inference_that_loses_replaces_nothing(tools):
+    await state(tools, "Use tables", key="layout")
+    await state(tools, "Add a chart", explicit=False)
+    reply = await state(tools, "Use prose", key="layout", explicit=False, exclusive=True)
+    assert (reply["event"], reply["replaced"]) == ("NOOP", [])
+    assert set(await in_force(tools)) == {"Use tables", "Add a chart"}
+
+
+async def test_an_exclusive_inference_replaces_a_habit_only_once_it_is_seen_as_often(tools):
+    for _ in range(2):
+        await state(tools, "Use tables", explicit=False)
+    replies = [await state(tools, "Use prose", explicit=False, exclusive=True) for _ in range(2)]
+    assert [said(each["replaced"]) for each in replies] == [[], ["Use tables"]]
+
+
+async def test_new_words_for_the_same_value_report_the_old_ones_as_replaced(tools):
+    await state(tools, "Indent by 2 spaces", key="indent", value="spaces")
+    reply = await state(tools, "Indent by 4 spaces", key="indent", value="spaces")
+    assert said(reply["replaced"]) == ["Indent by 2 spaces"]
+
+
 # Ageing
 
 
@@ -491,6 +512,34 @@ async def test_an_expired_or_rejected_preference_stays_out_of_the_prompt(tools):
     await tools.update_memory(memory_id=expired, expiration_date="2026-06-14")
     await tools.give_feedback(memory_id=rejected, feedback="VERY_NEGATIVE")
     assert (await tools.get_preferences())["prompt"] == ""
+
+
+async def test_a_rejected_preference_comes_back_when_it_is_stated_and_not_when_it_is_inferred(tools, clock):
+    rejected = (await state(tools, "Use emoji", key="emoji", explicit=False))["preference"]["id"]
+    await tools.give_feedback(memory_id=rejected, feedback="VERY_NEGATIVE")
+    reply = await state(tools, "Use emoji", key="emoji", explicit=False)
+    assert (reply["event"], reply["preference"]["id"], await in_force(tools)) == ("NOOP", rejected, [])
+    await state(tools, "Never use emoji", key="emoji", explicit=False)
+    assert await in_force(tools) == ["Never use emoji"]
+    await state(tools, "Use emoji", key="emoji")
+    clock.advance(days=300)
+    await state(tools, "Use emoji", key="emoji", explicit=False)
+    clock.advance(days=300)
+    assert await in_force(tools) == ["Use emoji"]
+
+
+async def test_a_preference_is_filed_under_user_preferences_if_the_list_has_that(tools):
+    preference = (await state(tools, "Be blunt"))["preference"]
+    edited = await tools.update_memory(memory_id=preference["id"], text="Write flowing prose")
+    tables = (await state(tools, "Show results as tables"))["preference"]
+    assert edited["categories"] == tables["categories"] == ["user_preferences"]
+    await tools.update_project_settings(custom_categories=[{"pets": "Dogs and cats"}])
+    assert "categories" not in (await state(tools, "Use British spelling"))["preference"]
+
+
+async def test_staying_in_a_context_that_does_not_exist_gives_a_warning(tools):
+    reply = await tools.get_preferences(query="yes, go on", previous_context_tag="analysys")
+    assert "no such context" in reply["warnings"][0]
 
 
 # The log, the prompt and the resource

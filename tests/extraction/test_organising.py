@@ -132,3 +132,14 @@ async def test_criteria_reorder_a_search_by_their_weights_unless_it_skips_them(t
         await tools.update_project_settings(retrieval_criteria=[joy, gloom])
         assert texts(await tools.search_memories(query="trip to Oslo", top_k=1)) == [first]
         assert await tools.search_memories(query="trip to Oslo", use_criteria=False) == plain
+
+
+async def test_an_edit_drops_the_relations_whose_names_it_takes_out_of_the_text(tools):
+    job, home, unsaid = (
+        link("Ines", "works_at", "Lark"),
+        link("Ines", "lives_in", "New_York"),
+        link("Ines", "is", "vet"),
+    )
+    added = await tools.add_memory(text="Ines works at Lark in New York", relations=[job, home, unsaid])
+    await tools.update_memory(memory_id=added["results"][0]["id"], text="Ines works at Larkmill in New York")
+    assert (await tools.get_memories(enable_graph=True))["relations"] == [home, unsaid]
