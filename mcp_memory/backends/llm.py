@@ -126,7 +126,7 @@ def _text_of(message: "Message") -> str:
     if message.stop_reason not in ("end_turn", "stop_sequence"):
         stopped = f"The model stopped before it finished ({message.stop_reason}). Retry."
         raise ExtractionError(_STOPS.get(str(message.stop_reason), stopped))
-    return "".join(block.text for block in message.content if block.type == "text")
+    return "".join(block.text or "" for block in message.content if block.type == "text")
 
 
 def _object_in(text: str) -> Json:

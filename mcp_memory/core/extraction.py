@@ -103,7 +103,7 @@ class _Extraction:
             try:
                 self._apply(fact, piece, target)
             except PrivacyError as error:
-                self._warnings.append(f"One fact was left out. {str(error).removeprefix('Nothing was stored: ')}")
+                self._warnings.append(f"One fact was left out{str(error).removeprefix('Nothing was stored')}")
             except InvalidInputError as error:
                 raise ExtractionError(f"The model's reply cannot be stored: {error}") from error
 
@@ -121,6 +121,11 @@ class _Extraction:
                 effect.results.append(Outcome(memory_id, change))
             if change in ("UPDATE", "DELETE"):
                 effect.write(row)
+            if change == "NOOP" and (lacking := _lacking(row.memory, addition)):
+                effect.warnings.append(
+                    f"The memory {memory_id} says this already, and was left without this call's {lacking}. "
+                    "To store those, use infer=false with supersedes."
+                )
         drafts = [row for change, row in self._changes.values() if change == "ADD"]
         users = [row.memory.user_id for change, row in self._changes.values() if change != "ADD"]
         users += [row.memory.user_id for row in drafts]
@@ -159,6 +164,8 @@ class _Extraction:
                 self._changes.setdefault(target.memory.id, ("NOOP", target))
             return
         if target is None and fact.event == "DELETE":
+            if not fact.id:
+                self._warnings.append("The model took a memory to be untrue but did not say which. None was retired.")
             return
         said = self._said_by(fact.speaker, piece, target)
         if target is not None and (reason := self._why_closed(target.memory, said)):
@@ -181,6 +188,8 @@ class _Extraction:
     def _why_closed(self, memory: Memory, said: Message) -> str | None:
         if _is_locked(memory):
             return "extraction does not change immutable memories, preferences or long texts"
+        if memory.created_at > self._said_at:
+            return "it dates from after this conversation"
         if memory.scope != scopes.scope_of_message(self.addition.scope, said):
             return "it is not this speaker's"
         return None
@@ -237,6 +246,17 @@ class _Extraction:
 def _is_locked(memory: Memory) -> bool:
     """Preferences change by their own rules, and the model is shown only the start of a long text."""
     return memory.immutable or is_preference(memory.metadata) or len(memory.memory) > _SHOWN_CHARACTERS
+
+
+def _lacking(memory: Memory, addition: Addition) -> str:
+    """The fields that the call gave and the memory does not have."""
+    differs = {
+        "metadata": not revisions.same_json(memory.metadata, {**memory.metadata, **addition.metadata}),
+        "categories": not set(addition.categories) <= set(memory.categories),
+        "expiration_date": addition.expiration_date not in (None, memory.expiration_date),
+        "immutable": addition.immutable and not memory.immutable,
+    }
+    return ", ".join(name for name, is_lacking in differs.items() if is_lacking)
 
 
 @cache

@@ -46,7 +46,7 @@ Give each fact an event:
 - DELETE: the memory `id` is no longer true, and nothing takes its place.
 - NOOP: the memory `id` says it already.
 Use only ids from `memories`, and change each at most once. Never UPDATE or DELETE one that is `locked`; ADD instead. \
-One that is `newer` dates from after this conversation: where the two disagree it stands, so ADD the fact as past.
+One that is `newer` dates from after this conversation: leave it too, and if they disagree, ADD the fact as past.
 
 If messages have a `name`, `speaker` is the name of the one who said the fact, spelled the same; otherwise null. \
 A speaker's fact never changes a memory that has another `speaker`.

@@ -175,7 +175,7 @@ async def test_a_credential_is_neither_sent_nor_stored(opened, model):
         model.will(facts(add(f"The new token is {SECRET}"), add("Uses GitHub")))
         result = await extract(memory, "I made a new token on GitHub")
     assert outcomes(result) == [("ADD", "Uses GitHub")]
-    assert "One fact was left out" in result.warnings[0]
+    assert "One fact was left out: " in result.warnings[0]
     assert SECRET not in str(result) + str(model.requests)
 
 
@@ -208,3 +208,25 @@ async def test_with_a_user_id_a_name_is_kept_as_the_speaker(memory, model):
     stored = await memory.get(result.id)
     assert (stored.user_id, stored.speaker) == ("ines", "Tomo")
     assert model.requests[1].data["memories"][0]["speaker"] == "Tomo"
+
+
+@pytest.mark.parametrize(("event", "added"), [("UPDATE", ["Lives in Riga"]), ("DELETE", [])])
+async def test_an_old_conversation_does_not_undo_a_newer_memory(memory, model, event, added):
+    await store(memory, "Lives in Ghent")
+    model.will(change(event, "Lives in Ghent", "Lives in Riga"))
+    result = await extract(memory, "I live in Riga", timestamp="2019-01-01")
+    assert await held(memory) == ["Lives in Ghent", *added]
+    assert "after this conversation" in result.warnings[0]
+
+
+async def test_a_known_fact_says_which_of_the_calls_fields_it_did_not_take(memory, model):
+    await store(memory, "Is in Paris", expiration_date="2026-07-01", metadata={"via": "chat"})
+    model.will(*[change("NOOP", "Is in Paris")] * 2)
+    assert (await extract(memory, "I am in Paris", metadata={"via": "chat"})).warnings == ()
+    result = await extract(memory, "I am in Paris", expiration_date="2026-12-01")
+    assert "without this call's expiration_date." in result.warnings[0]
+
+
+async def test_a_delete_that_names_no_memory_is_reported(memory, model):
+    model.will(facts(add("Keeps bees", event="DELETE")))
+    assert "None was retired" in (await extract(memory, "I sold my bees")).warnings[0]

@@ -121,6 +121,7 @@ async def test_a_bad_answer_fails_the_job_with_its_cause_and_stores_nothing(open
         (["I have noted that."], "malformed"),
         ([message()], "malformed"),
         ([f'With none I would say {{"facts": []}}, but here: {WRITTEN}'], "several JSON objects"),
+        ([message({"type": "text", "text": None})], "no complete JSON object"),
         ([{}], "wrong shape at facts"),
         ([{"facts": None}], "wrong shape at facts"),
         ([facts(add("Lives in Porto", event="MERGE"))], "wrong shape at facts.0.event"),
