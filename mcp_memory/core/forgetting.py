@@ -7,7 +7,7 @@ from typing import Unpack, get_args
 from mcp_memory.backends.documents import Erasure
 from mcp_memory.core.part import Part, reads, writes
 from mcp_memory.core.workspace import Workspace
-from mcp_memory.errors import ForbiddenError
+from mcp_memory.errors import ForbiddenError, InvalidInputError
 from mcp_memory.records import Json, Retention, Scope, ScopeIds, ScopeMatch
 from mcp_memory.rules import inputs, jobs
 
@@ -52,6 +52,8 @@ class Forgetting(Part):
         retention = inputs.choice(data_retention, "data_retention", get_args(Retention))
         if self.access.app_id is not None:
             raise ForbiddenError("Retention holds for a user in every app, so a key bound to an app cannot set it.")
+        if retention == "none" and not user_id:
+            raise InvalidInputError('"none" erases a user for good, so give user_id. The default user is "default".')
         ids = {"user_id": user_id}
         scope = self._caller.named_scope(ids) if retention == "none" else self._caller.scope(ids)
         with self._space.writing():

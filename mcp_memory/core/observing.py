@@ -58,9 +58,10 @@ class Observing(Queueing):
 
     def _observe(self, scope: Scope, exchange: dict[str, str], context_tag: str | None) -> Observation:
         space = self._space
-        context = preferences.known_context(space, context_tag) if context_tag else None
         may_pause = scope.user_id is not None and self.access.app_id is None
         asks_to_stop = opt_out.is_asked_in(_users_words(exchange))
+        # Nothing else that is wrong with the call may keep that request from being heard.
+        context = preferences.known_context(space, context_tag) if context_tag and not asks_to_stop else None
         if space.settings.extraction and not asks_to_stop:
             space.guard.check(**exchange)
         with space.writing():
@@ -127,7 +128,7 @@ def _statements(space: Workspace, reply: prompts.Inference, effect: Effect) -> l
         try:
             statement = preferences.checked(space, Statement(**noticed.model_dump()))
         except PrivacyError as error:
-            effect.warnings.append(f"One preference was left out. {str(error).removeprefix('Nothing was stored: ')}")
+            effect.warnings.append(f"One preference was left out{str(error).removeprefix('Nothing was stored')}")
         except InvalidInputError as error:
             raise ExtractionError(f"The model's reply cannot be stored: {error}") from error
         else:

@@ -104,7 +104,7 @@ async def add_memory(call: Call, **given: Any) -> View:
     top_k=Argument("integer", "Default 10."),
     limit=Argument("integer", "Same as top_k."),
     threshold=Argument("number", "Least score, 0 to 1."),
-    keyword_search=Argument("boolean", "false matches by meaning only."),
+    keyword_search=Argument("boolean", "false gives no credit for shared words."),
     rerank=Argument("boolean", "Slower, more precise order."),
     explain=Argument("boolean", "Show each signal's share of a score."),
     use_criteria=Argument("boolean", "false skips the project's retrieval criteria."),
@@ -201,7 +201,7 @@ async def get_project_settings(call: Call) -> View:
 @tool(
     "overwrites",
     custom_instructions=Argument("string", "What to save and what to skip."),
-    custom_categories=Argument("array", 'Each as {"name": "what it covers"}.', items={"type": "object"}),
+    custom_categories=Argument("array", 'Each like {"pets": "what it covers"}.', items={"type": "object"}),
     custom_contexts=Argument("array", "More kinds of task for preferences, in that form.", items={"type": "object"}),
     retrieval_criteria=Argument(
         "array", "What search should favour.", items=object_of("name", "description", weight="number")
@@ -283,7 +283,7 @@ async def observe_interaction(call: Call, **given: Any) -> View:
 
 @tool(
     "overwrites",
-    user_id=Argument("string", 'The default user is "default".'),
+    user_id=Argument("string", 'Required for none. The default user is "default".'),
     data_retention=Argument("string", required=True, options=get_args(Retention)),
 )
 async def set_retention(call: Call, data_retention: Retention, user_id: str | None = None) -> View:

@@ -338,3 +338,8 @@ async def test_a_program_clears_what_it_deleted_as_it_closes_and_the_files_of_a_
     assert decoded(folder).with_text(HERS["text"])
     await memory.aclose()
     assert decoded(folder).with_text(HERS["text"]) == []
+
+
+async def test_an_opt_out_that_names_no_user_says_which_argument_is_missing(memory):
+    async with in_process(memory) as tools:
+        assert "give user_id. The default user" in await tools.error("set_retention", data_retention="none")

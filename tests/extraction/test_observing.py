@@ -120,3 +120,8 @@ async def test_the_model_can_detect_the_context_and_its_failure_is_reported(open
     assert "401" in local.warnings[0]
     assert "detected locally" in unsent.warnings[0]
     assert len(model.requests) == 3
+
+
+async def test_an_unknown_context_does_not_keep_a_request_to_stop_from_being_heard(memory):
+    await observe(memory, "Stop remembering things about me", context_tag="coding")
+    assert await memory.get_retention("ines") == "paused"
