@@ -37,6 +37,7 @@ class Adding(Queueing):
         relations: Sequence[Json] | None = None,
         custom_instructions: str | None = None,
         custom_categories: Descriptions | None = None,
+        group_chat: bool = True,
         on_progress: OnProgress | None = None,
         **ids: Unpack[ScopeIds],
     ) -> AddResult:
@@ -45,6 +46,8 @@ class Adding(Queueing):
         With extraction on and `infer`, a job extracts facts instead. The call then returns its `event_id` at once,
         or with `async_mode=False` waits for it. `supersedes` names memories that the new one makes obsolete.
         `custom_instructions` and `custom_categories` stand in for the project's, for this call.
+        With a `run_id` and no `user_id`, each message goes to the user or agent in its `name`, unless `group_chat` is
+        false.
         """
         self._check_writable()
         extracts = infer and self._space.settings.extraction
@@ -65,6 +68,7 @@ class Adding(Queueing):
                 excludes=inputs.optional_text(excludes, "excludes"),
                 custom_instructions=inputs.optional_text(custom_instructions, "custom_instructions"),
                 custom_categories=inputs.descriptions(custom_categories or (), "custom_categories"),
+                group_chat=bool(group_chat),
             )
             self._space.guard.check_addition(addition)
             if addition.supersedes and not addition.messages:
@@ -83,7 +87,7 @@ class Adding(Queueing):
         with self._space.writing():
             self._space.check_retention(addition.users)
             storing.check_replaceable(addition, self._rows(addition.supersedes).values())
-            return self._queue("ADD", addition.scope, as_job_input(addition))
+            return self._queue("ADD", addition.scope, as_job_input(addition.for_a_job()))
 
     def _store_verbatim(self, addition: Addition) -> AddResult:
         space = self._space

@@ -165,6 +165,33 @@ async def test_a_misspelt_field_is_warned_of_in_every_answer_that_has_room(rest)
         assert "catgories" in str((await rest("POST", path, body)).get("warnings")), path
 
 
+@pytest.mark.parametrize(
+    ("path", "owners"),
+    [("/v1/memories/", {("ines", None), (None, "planner")}), ("/v3/memories/add/", {(None, None)})],
+)
+async def test_a_name_gives_an_id_on_v1_only(rest, path, owners):
+    chat = [
+        {"role": "user", "name": "ines", "content": "I keep bees"},
+        {"role": "assistant", "name": "planner", "content": "Noted"},
+    ]
+    await rest("POST", path, {"messages": chat, "run_id": "chat"})
+
+    listed = (await rest("POST", "/v3/memories/", {"filters": {"run_id": "chat"}}))["results"]
+    assert len(listed) == 2 and {(each.get("user_id"), each.get("agent_id")) for each in listed} == owners
+
+
+async def test_on_v3_the_model_reads_a_name_that_gives_no_id(folder):
+    chat = [{"role": "user", "name": name, "content": "I keep bees"} for name in ("ines", "omar")]
+    with ScriptedModel() as model:
+        model.will(facts(add("Ines keeps bees", speaker="ines")))
+        async with AsyncMemory(model.settings(dir=folder)) as memory, rest_of(memory) as rest:
+            receipt = await rest("POST", "/v3/memories/add/", {"messages": chat, "run_id": "chat"})
+            await ended(memory, receipt["event_id"])
+
+            assert [each.user_id for each in (await memory.get_all(run_id="chat")).results] == [None]
+        assert "omar" in str(model.requests[0].data)
+
+
 async def test_pages_link_to_each_other_and_an_unpaged_answer_holds_everything(rest):
     people = [{"role": "user", "name": f"user {number}", "content": "Hello"} for number in range(205)]
     await rest("POST", "/v1/memories/", {"messages": people, "run_id": "chat"})

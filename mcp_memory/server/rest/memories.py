@@ -73,10 +73,10 @@ class Add(Ids):
         require_an_id(scope)
         return cast(ScopeIds, scope)
 
-    async def run(self, memory: Store, *, wait: bool, enable_graph: bool | None = None) -> AddResult:
+    async def run(self, memory: Store, *, wait: bool, group_chat: bool, enable_graph: bool | None = None) -> AddResult:
         options = {name: getattr(self, name) for name in Add.model_fields.keys() - {"messages", "filters", *ID_FIELDS}}
         turns = [each.turn for each in self.messages]
-        options |= {"async_mode": not wait, "enable_graph": enable_graph}
+        options |= {"async_mode": not wait, "group_chat": group_chat, "enable_graph": enable_graph}
         added = await memory.add(messages=turns, **options, **self.scope)
         skipped = [f"messages[{at}]" for at, turn in enumerate(turns) if turn is _SKIPPED]
         notes = [f"Left out, as no text of a user or an assistant: {', '.join(skipped)}."] if skipped else []
@@ -142,7 +142,7 @@ class Rating(TypedDict):
 @router.post("/v1/memories/")
 async def add_v1(memory: Store, body: AddV1) -> replies.Results[Item | Receipt] | list[Item | Receipt]:
     """Store messages. Answers with an event to poll or, if `async_mode` is false, with the changes."""
-    added = await body.run(memory, wait=not body.async_mode, enable_graph=body.enable_graph)
+    added = await body.run(memory, wait=not body.async_mode, group_chat=True, enable_graph=body.enable_graph)
     results: list[Item | Receipt] = (
         [await _receipt(memory, body, added)] if body.async_mode else [*replies.items(added.results)]
     )
@@ -155,7 +155,7 @@ async def add_v1(memory: Store, body: AddV1) -> replies.Results[Item | Receipt] 
 @router.post("/v3/memories/add/")
 async def add_v3(memory: Store, body: Add) -> Receipt:
     """Store messages. Answers with an event to poll and, if `infer` is false, with the changes."""
-    added = await body.run(memory, wait=False)
+    added = await body.run(memory, wait=False, group_chat=False)
     receipt = await _receipt(memory, body, added)
     if not body.infer:
         receipt |= {"status": "SUCCEEDED", "results": replies.items(added.results)}
