@@ -1,17 +1,19 @@
-"""What every HTTP request passes first: its Host and Origin, its key, and the key's rate limit."""
+"""What every HTTP request passes first: its Host and Origin, its key, the key's rate limit, and its size."""
 
 import ipaddress
 import math
 import time
 from urllib.parse import urlsplit
 
+from mcp.server.transport_security import RequestBodyLimitMiddleware
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mcp_memory import errors
 from mcp_memory.core.memory import AsyncMemory
 from mcp_memory.records import ApiKey
+from mcp_memory.rules.inputs import MAX_REQUEST_BYTES, REQUEST_TOO_LARGE
 from mcp_memory.settings import Settings
 
 _STATUSES = {
@@ -23,9 +25,14 @@ _STATUSES = {
 }
 
 
+def refusal(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
+    text = detail.encode(errors="replace").decode()
+    return JSONResponse({"detail": text, "error": text}, status, headers)  # Mem0's clients read one or the other.
+
+
 def error_response(error: errors.McpMemoryError) -> Response:
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
-    return _refusal(status, str(error), {"WWW-Authenticate": "Bearer"} if status == 401 else None)
+    return refusal(status, str(error), {"WWW-Authenticate": "Bearer"} if status == 401 else None)
 
 
 def is_loopback(host: str) -> bool:
@@ -43,18 +50,18 @@ class OriginCheck:
         self._is_public = not is_loopback(settings.host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(Headers(scope=scope)) if scope["type"] == "http" else None
-        await (refusal or self._app)(scope, receive, send)
+        refused = self._refusal(Headers(scope=scope)) if scope["type"] == "http" else None
+        await (refused or self._app)(scope, receive, send)
 
     def _refusal(self, headers: Headers) -> Response | None:
         host, origin = headers.get("host", "").lower(), headers.get("origin", "").lower()
         name = _host_name(f"//{host}")
         # Rebinding needs a name, so a server that listens on the network answers to any of its addresses.
         if not (is_loopback(name) or name in self._hosts or (self._is_public and _address(name))):
-            return _refusal(421, "This server does not answer to that Host. Add it to MCP_MEMORY_ALLOWED_HOSTS.")
+            return refusal(421, "This server does not answer to that Host. Add it to MCP_MEMORY_ALLOWED_HOSTS.")
         is_own = origin in (f"http://{host}", f"https://{host}")
         if origin and not (is_own or origin in self._origins or is_loopback(_host_name(origin))):
-            return _refusal(403, "Requests from that Origin are refused. Add it to MCP_MEMORY_ALLOWED_ORIGINS.")
+            return refusal(403, "Requests from that Origin are refused. Add it to MCP_MEMORY_ALLOWED_ORIGINS.")
         return None
 
 
@@ -81,9 +88,11 @@ class KeyCheck:
             return self._app if wants_the_page else error_response(error)
         except errors.McpMemoryError as error:
             return error_response(error)
+        if key is None and not is_loopback(self._memory.settings.host):  # It had keys, or it would not have started.
+            return refusal(503, "This server is on a network, and its keys are gone. Run `mcp-memory keys create`.")
         if key is not None and (seconds := self._seconds_to_wait(key)):
             message = f"This key is over its rate limit. Try again in {seconds} seconds."
-            return _refusal(429, message, {"Retry-After": str(seconds)})
+            return refusal(429, message, {"Retry-After": str(seconds)})
         memory = self._memory if key is None else self._memory.restricted(key.access)
         scope["state"] = {**scope.get("state", {}), "memory": memory}
         return self._app
@@ -100,9 +109,24 @@ class KeyCheck:
         return max(0, math.ceil((1 - left) * 60 / limit))
 
 
-def _refusal(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
-    text = detail.encode(errors="replace").decode()
-    return JSONResponse({"detail": text, "error": text}, status, headers)  # Mem0's clients read one or the other.
+class SizeCheck:
+    """The SDK's limit, which also counts a body of no stated length, with a refusal that names it."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._limited = RequestBodyLimitMiddleware(app, MAX_REQUEST_BYTES)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_refused = False
+
+        async def reworded(message: Message) -> None:
+            nonlocal is_refused
+            if message["type"] == "http.response.start" and message["status"] == 413:
+                is_refused = True
+                await refusal(413, REQUEST_TOO_LARGE)(scope, receive, send)
+            elif not is_refused:
+                await send(message)
+
+        await self._limited(scope, receive, reworded)
 
 
 def _host_name(url: str) -> str:

@@ -6,35 +6,20 @@ from contextlib import asynccontextmanager
 
 import uvicorn
 from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
-from mcp.server.transport_security import RequestBodyLimitMiddleware
 from starlette.applications import Starlette
-from starlette.datastructures import Headers
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
-from starlette.types import Receive, Scope, Send
 
 from mcp_memory import __version__
 from mcp_memory.core.memory import AsyncMemory
 from mcp_memory.errors import ConfigurationError
-from mcp_memory.rules.inputs import MAX_REQUEST_BYTES, REQUEST_TOO_LARGE
 from mcp_memory.server.dashboard import dashboard_routes
-from mcp_memory.server.guard import KeyCheck, OriginCheck, is_loopback
+from mcp_memory.server.guard import KeyCheck, OriginCheck, SizeCheck, is_loopback
 from mcp_memory.server.protocol import end_on_ctrl_c, mcp_server
 from mcp_memory.server.rest import rest_app
-
-
-class _BodyLimit(RequestBodyLimitMiddleware):
-    """The SDK's limit, with a refusal that names it."""
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        length = Headers(scope=scope).get("content-length", "") if scope["type"] == "http" else ""
-        if length.isdecimal() and int(length) > self.max_body_size:
-            await JSONResponse({"detail": REQUEST_TOO_LARGE}, 413)(scope, receive, send)
-        else:
-            await super().__call__(scope, receive, send)
 
 
 def http_app(memory: AsyncMemory) -> Starlette:
@@ -60,7 +45,7 @@ def http_app(memory: AsyncMemory) -> Starlette:
         Middleware(OriginCheck, settings),
         Middleware(CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"]),
         Middleware(KeyCheck, memory),
-        Middleware(_BodyLimit, MAX_REQUEST_BYTES),
+        Middleware(SizeCheck),
     ]
     return Starlette(routes=routes, middleware=guards, lifespan=lifespan)
 

@@ -52,6 +52,12 @@ async def test_without_a_key_the_server_binds_only_loopback():
         await serve_http(AsyncMemory(Settings(host="0.0.0.0", port=0)), pytest.fail)
 
 
+@pytest.mark.parametrize(("method", "path"), ROUTES)
+async def test_a_server_on_the_network_stays_shut_if_its_store_loses_the_keys(method, path):
+    response = await client(host="0.0.0.0").request(method, path)
+    assert response.status_code == (200 if path == "/health" else 503)
+
+
 async def test_a_port_in_use_is_named(memory):
     async with listening(memory) as url:
         with pytest.raises(ConfigurationError, match="another --port"):
@@ -59,7 +65,14 @@ async def test_a_port_in_use_is_named(memory):
 
 
 async def test_a_request_over_four_mebibytes_is_refused(memory):
+    body = b"x" * (4 * 2**20 + 1)
+
+    async def of_no_stated_length():
+        yield body
+
     async with listening(memory) as url, httpx2.AsyncClient(base_url=url, trust_env=False) as http:
         for path in ("/mcp", "/v1/memories/"):
-            response = await http.post(path, json={"text": "x" * 4 * 2**20})
-            assert (response.status_code, "4 MiB" in response.text) == (413, True)
+            for content in (body, of_no_stated_length()):
+                response = await http.post(path, content=content)
+                assert response.status_code == 413
+                assert "4 MiB" in response.json()["detail"] == response.json()["error"]

@@ -13,7 +13,7 @@ from mcp_memory.records import EventStatus
 from mcp_memory.server import arguments
 from mcp_memory.server.dashboard.calls import CALLS, IDS
 from mcp_memory.server.dashboard.page import assembled
-from mcp_memory.server.guard import error_response
+from mcp_memory.server.guard import error_response, refusal
 from mcp_memory.server.tools import Call
 
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin"}
@@ -51,14 +51,14 @@ def _json_route(path: str, answer: Callable[[Request, dict[str, Any]], Awaitable
     async def endpoint(request: Request) -> Response:
         # Another site's form or script cannot send this type without the browser asking first.
         if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
-            return JSONResponse({"detail": "Send the arguments with Content-Type: application/json."}, 415)
+            return refusal(415, "Send the arguments with Content-Type: application/json.")
         body = await request.body()
         try:
             return await answer(request, _object_in(body))
         except McpMemoryError as error:
             return error_response(error)
         except Exception as error:  # noqa: BLE001  uvicorn would log its text, which may quote a memory.
-            return JSONResponse({"detail": unexpected(error)}, 500)
+            return refusal(500, unexpected(error))
 
     return Route(path, endpoint, methods=["POST"])
 

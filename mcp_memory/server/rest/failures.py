@@ -4,11 +4,11 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mcp_memory.errors import McpMemoryError, unexpected
-from mcp_memory.server.guard import error_response
+from mcp_memory.server.guard import error_response, refusal
 
 _MOST_PROBLEMS = 5
 _ADVICE = {
@@ -27,18 +27,16 @@ class Failure(BaseModel):
 def answer_in(app: FastAPI) -> None:
     @app.exception_handler(McpMemoryError)
     async def refused(_: Request, error: McpMemoryError) -> Response:
-        return _failure(error_response(error).status_code, str(error))
+        return error_response(error)
 
     @app.exception_handler(HTTPException)
     async def unrouted(_: Request, error: HTTPException) -> Response:
-        response = _failure(error.status_code, _ADVICE.get(error.detail, error.detail))
-        response.headers.update(error.headers or {})
-        return response
+        return refusal(error.status_code, _ADVICE.get(error.detail, error.detail), dict(error.headers or {}))
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: RequestValidationError) -> Response:
         problems = [_problem(each["loc"], each["type"], each["msg"]) for each in error.errors()[:_MOST_PROBLEMS]]
-        return _failure(400, " ".join(problems))
+        return refusal(400, " ".join(problems))
 
     app.add_middleware(_Bugs)
 
@@ -53,7 +51,7 @@ class _Bugs:
         try:
             await self._app(scope, receive, send)
         except Exception as error:  # noqa: BLE001
-            await _failure(500, unexpected(error))(scope, receive, send)
+            await refusal(500, unexpected(error))(scope, receive, send)
 
 
 def _problem(location: tuple[str | int, ...], kind: str, message: str) -> str:
@@ -61,8 +59,3 @@ def _problem(location: tuple[str | int, ...], kind: str, message: str) -> str:
         return "The body must be a JSON object, sent with `Content-Type: application/json`."
     place = "".join(f"[{each}]" if isinstance(each, int) else f".{each:.60}" for each in location[1:])
     return f"{place.removeprefix('.')}: {message}."
-
-
-def _failure(status: int, message: str) -> Response:
-    printable = message.encode(errors="replace").decode()
-    return JSONResponse(Failure(detail=printable, error=printable).model_dump(), status)
