@@ -26,6 +26,7 @@ _LINE = "waiting"
 # How long a free lease is kept for the first in line.
 _GRACE_SECONDS = 1
 _POLL_SECONDS = (0.01, 0.1)
+_ATTEMPTS = 8
 _NEVER = (-math.inf, -math.inf)
 
 
@@ -143,10 +144,15 @@ class Lease:
 
     def _change_own(self, **changes: Any) -> bool:
         """False if the lease is not ours. A put whose reply was lost fails when it is retried, hence the loop."""
-        while self._state.holder == self._ticket:
+        for _ in range(_ATTEMPTS):
+            if self._state.holder != self._ticket:
+                return False
             if self._swap(**changes):
                 return True
-        return False
+        raise StorageError(
+            f"{self._objects.uri} keeps refusing a put of {_NAME} whose condition holds. The change may or may not "
+            "have been stored. Check the store, and any proxy or cache in front of it, then repeat the call."
+        )
 
     def _swap(self, **changes: Any) -> bool:
         state = self._state.model_copy(update={"beat": self._state.beat + 1, **changes})

@@ -14,6 +14,7 @@ from obstore.store import S3Store
 from mcp_memory.errors import ConfigurationError, StorageError
 
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+_PROBE = "probe"
 _RETRIES = 3
 _RETRY_SECONDS = 5
 _CONNECT_TIMEOUT = "3s"
@@ -84,16 +85,17 @@ class Objects:
             return sorted(each["path"] for each in self._store.list(folder).collect())
 
     def check_conditions(self) -> None:
-        """Some stores take a put's condition and ignore it, which would let every replica hold the lease."""
-        if self.get("probe").tag is None:
-            self.swap("probe", None, None)
-        if self.swap("probe", None, None) or self.swap("probe", None, f'"{secrets.token_hex(16)}"'):
+        """A store that ignores conditions lets every replica hold the lease; one that fails them all, none free it."""
+        tag = self.get(_PROBE).tag or self.swap(_PROBE, None, None) or self.get(_PROBE).tag
+        if self.swap(_PROBE, None, None) or self.swap(_PROBE, None, f'"{secrets.token_hex(16)}"'):
+            raise self._without_conditions()
+        if not self.swap(_PROBE, None, tag) and self.get(_PROBE).tag == tag:  # Else another replica came first.
             raise self._without_conditions()
 
     def _without_conditions(self) -> ConfigurationError:
         return ConfigurationError(
-            f"{self._endpoint} does not honour conditional puts (If-None-Match and If-Match), so writers would "
-            "overwrite each other. Nothing was stored. Upgrade the store, or use one that does."
+            f"{self._endpoint} does not honour conditional puts (If-None-Match and If-Match), so writers cannot "
+            "take turns. Nothing was stored. Upgrade the store, or use one that does."
         )
 
     @contextmanager

@@ -17,6 +17,8 @@ class Relay(ThreadingHTTPServer):
         """Gets `METHOD /path?query` before the store does."""
         self.reply = lambda status, content: (status, content)
         """Gives what the replica gets instead of the store's reply."""
+        self.fails_condition = lambda request: False
+        """Picks the puts with `If-Match` that get a 412 without reaching the store."""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -28,6 +30,9 @@ class _Handler(BaseHTTPRequestHandler):
         request = f"{self.command} {unquote(self.path)}"
         self.server.requests.append(request)
         self.server.before(request)
+        if "If-Match" in self.headers and self.server.fails_condition(request):
+            self.send_error(412)
+            return
         store = HTTPConnection(self.server.store)
         store.request(self.command, self.path, body, dict(self.headers))  # Host stays, since it is signed.
         reply = store.getresponse()

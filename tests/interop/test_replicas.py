@@ -192,6 +192,27 @@ async def test_a_slow_writer_keeps_its_lease_and_a_waiter_gives_up_with_advice(u
     assert await held(impatient, "ines") == ["I keep bees", "I keep goats", "I keep hens"]
 
 
+@pytest.mark.parametrize("step", ["lease.json", "project.json", r"\.manifest"])
+async def test_a_put_whose_reply_is_lost_takes_effect_once(uri, relay, step):
+    memory, last, turns = replica(uri), threading.local(), count()
+    memory_id = await added(memory, "I keep bees", "ines")
+    relay.before = lambda request: setattr(last, "request", request)
+
+    def lose_every_other(status, content):
+        is_lost = status == 200 and re.match(f"PUT .*{step}", last.request) and next(turns) % 2 == 0
+        return (500, b"") if is_lost else (status, content)
+
+    relay.reply = lose_every_other
+    for text in ("I keep hens", "I keep goats"):
+        await memory.add(text, user_id="ines")
+        await memory.update(memory_id, text=f"{text} no more")
+        await memory.update_project_settings(custom_instructions=text)
+
+    assert next(turns) > 1
+    for reader in (memory, replica(uri)):
+        assert await held(reader, "ines") == ["I keep goats", "I keep goats no more", "I keep hens"]
+
+
 # A holder that stalls
 
 
@@ -483,6 +504,25 @@ async def test_a_store_without_conditional_puts_is_refused_before_anything_is_st
         await replica(uri).add("I keep bees")
 
     assert [each["path"] for each in S3Store.from_url(uri).list().collect()] == ["probe"]
+
+
+async def test_a_store_that_fails_a_condition_that_holds_is_refused(uri, relay):
+    relay.fails_condition = lambda request: request.startswith("PUT")
+
+    with pytest.raises(ConfigurationError, match="does not honour conditional puts"):
+        await replica(uri).check()
+
+
+async def test_a_holder_whose_renewals_are_all_refused_gives_up_and_recovers(uri, relay):
+    memory = replica(uri, lease_seconds=1)
+    relay.fails_condition = lambda request: re.match("PUT .*/lease.json", request)
+    with pytest.raises(StorageError, match="keeps refusing"):
+        await memory.create_key("refused")
+
+    relay.fails_condition = lambda request: False
+    await memory.create_key("laptop")
+
+    assert [each.name for each in await memory.list_keys()] == ["laptop"]
 
 
 @pytest.mark.parametrize(
