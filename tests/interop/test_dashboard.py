@@ -137,6 +137,23 @@ async def test_an_edit_is_saved_with_its_feedback_expiry_and_history(visit, memo
     assert saved.metadata == {"ticket": 2**60 + 1, "fresh": True}
 
 
+async def test_editing_the_categories_keeps_one_that_holds_a_comma(visit, memory):
+    added = await memory.add("Bakes rye bread", categories=["Food, drink", "hobbies"])
+    async with visit(memory) as page:
+        await rows(page).click()
+        await page.get_by_label("Categories").fill("home, Food, drink")
+        await button(page, "Save").click()
+        await expect(page.get_by_role("status")).to_have_text("Saved")
+    assert (await memory.get(added.results[0].id)).categories == ("home", "Food, drink")
+
+
+async def test_a_user_whom_another_client_adds_can_be_chosen_in_the_next_view(visit, filled):
+    async with visit(filled) as page:
+        await filled.add("Plays the oboe", user_id="ravi")
+        await show(page, "entities")
+        await expect(page.get_by_label("Showing")).to_contain_text("ravi")
+
+
 async def test_a_text_that_the_list_cuts_is_edited_whole(visit, memory):
     text = "A long day at the mill. " * 1500 + "The end"
     added = await memory.add(text)

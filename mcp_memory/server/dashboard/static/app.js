@@ -10,7 +10,7 @@ const VIEWS = {
 };
 const titled = (word) => word[0].toUpperCase() + word.slice(1);
 
-/** What the key allows and which entities there are. It is fetched again after every change. */
+/** What the key allows and which entities there are. It is fetched again after every change, and for each new view. */
 let overview;
 let shown;
 let latestRender = 0;
@@ -25,10 +25,11 @@ async function changed(message) {
 async function render({ afresh = false } = {}) {
   const [turn, here, main] = [++latestRender, place(), byId("main")];
   const typed = byId("search")?.value;
+  const isNewView = shown && shown.view !== here.view;
   main.setAttribute("aria-busy", "true");
   let content;
   try {
-    if (afresh || !overview) overview = await call("overview");
+    if (afresh || isNewView || !overview) overview = await call("overview");
     content = await VIEWS[here.view](here);
   } catch (error) {
     if (error instanceof KeyNeeded && turn === latestRender) return askForKey(error);
@@ -37,7 +38,6 @@ async function render({ afresh = false } = {}) {
   }
   if (turn !== latestRender) return;
 
-  const isNewView = shown && shown.view !== here.view;
   const restoreFocus = rememberFocus(typed);
   if (overview) drawSidebar(here);
   fill(main, h("div.view", content));

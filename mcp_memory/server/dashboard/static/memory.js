@@ -38,7 +38,7 @@ async function openMemory(id) {
 const mayDiscard = () => confirmed("Discard your changes?", h("p", "They have not been saved."), "Discard");
 
 async function saveMemory(memory, { feedback, feedback_reason, ...edits }) {
-  if ("categories" in edits) edits.categories = edits.categories.split(",").map((each) => each.trim()).filter(Boolean);
+  if ("categories" in edits) edits.categories = categoriesIn(edits.categories, memory.categories ?? []);
   if ("metadata" in edits) edits.metadata = metadataPatch(memory.metadata ?? {}, edits.metadata);
   if (Object.keys(edits).length) await call("update_memory", { memory_id: memory.id, ...edits });
   if (feedback === undefined && feedback_reason === undefined) return;
@@ -47,6 +47,18 @@ async function saveMemory(memory, { feedback, feedback_reason, ...edits }) {
     feedback: feedback ?? memory.feedback ?? "",
     feedback_reason: feedback_reason ?? memory.feedback_reason,
   });
+}
+
+/** Splits at commas, but not at those inside a name that the memory already has. */
+function categoriesIn(text, known) {
+  const split = (list) => list.split(",").map((each) => each.trim()).filter(Boolean);
+  const parts = split(text);
+  for (const name of known.filter((each) => split(each).length > 1)) {
+    const pieces = split(name);
+    const at = parts.findIndex((_, start) => pieces.every((piece, offset) => parts[start + offset] === piece));
+    if (at >= 0) parts.splice(at, pieces.length, name);
+  }
+  return parts;
 }
 
 /** The keys that differ, with null for those removed. The rest stay out, since JavaScript rounds large numbers. */
