@@ -1,4 +1,4 @@
-"""The `mcp-memory` command. A command's module imports only click at its top, so that `--help` appears at once."""
+"""The `mcp-memory` command. A command's module imports no library but click at its top, to keep `--help` quick."""
 
 import io
 import sys

@@ -13,7 +13,7 @@ from mcp_memory.cli import hook, options
 from mcp_memory.cli.clients import CLIENTS, ClientApp
 from mcp_memory.cli.config_file import ConfigFile
 from mcp_memory.cli.probe import probe_hook, probe_server
-from mcp_memory.cli.registration import KEY_VARIABLE, Entry, our_servers, strings_in, url_of
+from mcp_memory.cli.registration import KEY_VARIABLE, Entry, our_servers, settings_in, url_of
 from mcp_memory.errors import McpMemoryError, StorageError
 from mcp_memory.settings import Settings
 
@@ -124,7 +124,7 @@ async def _check_client(client: ClientApp, settings: Settings) -> list[Finding]:
 def _remarks(entry: Entry, settings: Settings) -> list[str]:
     """Why a server that works may still seem to have forgotten everything."""
     remarks = ["It is switched off in the client."] if entry.get("disabled") else []
-    env = strings_in(entry, "env")
+    env = settings_in(entry)
     theirs = env.get("MCP_MEMORY_URI") or env.get("MCP_MEMORY_DIR")
     if url_of(entry):
         differs = False

@@ -28,16 +28,16 @@ _CLOSING = "</user_memories>\n"
 @click.option(
     "--budget", type=click.IntRange(500), default=_DEFAULT_BUDGET, show_default=True, help="The most characters."
 )
-@click.option("--log/--no-log", default=True, help="Record this in `preferences --log` (the default), or not.")
+@click.option("--no-log", is_flag=True, help="Keep this run out of `preferences --log`.")
 @options.with_memory
 async def context(
-    memory: "AsyncMemory", query: str | None, context_tag: str | None, budget: int, log: bool, **scope: Any
+    memory: "AsyncMemory", query: str | None, context_tag: str | None, budget: int, no_log: bool, **scope: Any
 ) -> None:
     """Print preferences and top memories for a model.
 
     Preferences come first, and memories fill the rest of the budget: those with positive feedback, then the newest.
     """
-    block = await _preference_block(memory, budget, log, query=query, context_tag=context_tag, **scope)
+    block = await _preference_block(memory, budget, not no_log, query=query, context_tag=context_tag, **scope)
     click.echo(block + _memory_block(await _top_memories(memory, query, scope), budget - len(block)), nl=False)
 
 

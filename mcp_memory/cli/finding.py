@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mcp_memory.cli import options, terminal
+from mcp_memory.rules.inputs import MAX_TOP_K
 
 if TYPE_CHECKING:
     from mcp_memory.core.memory import AsyncMemory
@@ -17,7 +18,7 @@ _everyone_option = click.option("--everyone", is_flag=True, help="Cover every us
 @click.argument("words", metavar="QUERY", nargs=-1, required=True)
 @options.selection_options
 @_everyone_option
-@click.option("--top-k", "--limit", "-n", type=int, default=10, show_default=True, help="How many to show.")
+@options.limit_option("top_k", 10, MAX_TOP_K, "How many to show.")
 @click.option("--threshold", type=float, help="The lowest score to show, from 0 to 1.")
 @click.option("--include-expired", is_flag=True, help="Search expired memories too.")
 @options.json_option

@@ -21,9 +21,11 @@ def hook_entry(program: list[str], env: dict[str, str], previous_args: list[str]
     """With `args`, Claude Code runs the command without a shell, so no path needs quoting on any system."""
     args = list(previous_args)
     for variable, flag in FLAGS.items():
+        place = args.index(flag) if flag in args else len(args)
         if variable in env:
-            place = args.index(flag) if flag in args else len(args)
             args[place : place + 2] = [flag, env[variable]]
+        elif flag == "--dir" and env.get("MCP_MEMORY_URI"):
+            del args[place : place + 2]  # It would win over the bucket.
     return {"type": "command", "command": program[0], "args": [*program[1:], "context", *args]}
 
 

@@ -20,6 +20,7 @@ from mcp_memory.cli.registration import (
     Registration,
     add_server,
     our_servers,
+    settings_in,
     strings_in,
     this_program,
 )
@@ -54,10 +55,10 @@ class _Edit:
 )
 @click.option("--url", help="Register a running HTTP server, such as http://127.0.0.1:8765/mcp, instead of a command.")
 @click.option("--hook", "with_hook", is_flag=True, help="Start every Claude Code conversation with your memories.")
-@click.option("--model/--no-model", default=True, help="Fetch the embedding model now (the default) or at first use.")
+@click.option("--no-download", is_flag=True, help="Leave the embedding model's download to its first use.")
 @_dry_run_option
 def install(
-    client_names: tuple[str, ...], name: str, url: str | None, with_hook: bool, model: bool, dry_run: bool
+    client_names: tuple[str, ...], name: str, url: str | None, with_hook: bool, no_download: bool, dry_run: bool
 ) -> None:
     """Register the server in your MCP clients.
 
@@ -75,11 +76,11 @@ def install(
         )
         for client in clients
     ]
-    if with_hook:
+    if with_hook or (CLIENTS["claude-code"] in clients and _has_hook_for(name)):
         edits.append(_Edit("Claude Code hook", hook.settings_path(), partial(_add_hook, name, registration)))
     made = [_make(edit, dry_run, done="registered in", idle="already registered in") for edit in edits]
     if any(made) and not dry_run:
-        if model and not url:
+        if not (no_download or url):
             _fetch_model()
         click.echo("Restart your clients to connect them. To check the set-up, run: mcp-memory doctor")
     _exit_unless_all(made)
@@ -120,6 +121,8 @@ def _check_url(url: str) -> None:
         raise click.BadParameter(str(error), param_hint="--url") from error
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise click.BadParameter("give a whole address, such as http://127.0.0.1:8765/mcp", param_hint="--url")
+    if not parts.path.strip("/"):
+        click.echo(f"{url} has no path. Unless a proxy adds it, the address must end in /mcp.", err=True)
 
 
 def _carried_settings() -> dict[str, str]:
@@ -142,13 +145,22 @@ def _carried_settings() -> dict[str, str]:
     return carried
 
 
+def _has_hook_for(name: str) -> bool:
+    """A hook must move with its server. Beside a server of another name, it could be that one's."""
+    client = CLIENTS["claude-code"]
+    try:
+        names = our_servers(ConfigFile(client.config_path()), client).keys()
+        return names == {name} and bool(hook.our_hooks(ConfigFile(hook.settings_path())))
+    except ConfigurationError as error:
+        click.echo(f"Claude Code hook: not checked. {error}", err=True)
+        return False
+
+
 def _add_hook(name: str, registration: Registration, config: ConfigFile) -> None:
     """The hook reads the memories that Claude Code's server uses, so it follows edits to that entry."""
     client = CLIENTS["claude-code"]
     server = our_servers(ConfigFile(client.config_path()), client).get(name, {})
-    env = ONE_PERSON | strings_in(server, "env") | registration.env
-    if "MCP_MEMORY_URI" in env:
-        env.pop("MCP_MEMORY_DIR", None)  # As a flag it would win over the bucket.
+    env = ONE_PERSON | settings_in({**server, "env": strings_in(server, "env") | registration.env})
     hook.add_hook(config, registration.program, env)
     needless = {*hook.FLAGS, "MCP_MEMORY_EXTRACTION", "ANTHROPIC_API_KEY"}
     if inherited := sorted(env.keys() - needless):

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from mcp_memory.rules.inputs import MAX_PAGE_SIZE
+
 if TYPE_CHECKING:
     from mcp_memory.core.memory import AsyncMemory
     from mcp_memory.settings import Settings
@@ -81,6 +83,13 @@ def id_option(kind: str, help_text: str) -> Decorator:
     return click.option(f"--{kind}-id", metavar="ID", callback=not_blank, help=help_text)
 
 
+def limit_option(name: str, default: int, most: int, help_text: str) -> Decorator:
+    """The range is checked here too, since core's message would name a tool's argument and not this flag."""
+    return click.option(
+        "--limit", "-n", name, type=click.IntRange(1, most), default=default, show_default=True, help=help_text
+    )
+
+
 def _together(*decorators: Decorator) -> Decorator:
     return lambda command: reduce(lambda inner, each: each(inner), reversed(decorators), command)
 
@@ -104,6 +113,6 @@ selection_options = _together(
     click.option("--filters", metavar="JSON", callback=json_object, help="A filter, as the tools take it."),
 )
 paging_options = _together(
-    click.option("--page", type=int, default=1, help="The page to show, from 1."),
-    click.option("--page-size", "--limit", "-n", type=int, default=20, show_default=True, help="Rows on a page."),
+    click.option("--page", type=click.IntRange(1), default=1, help="The page to show."),
+    limit_option("page_size", 20, MAX_PAGE_SIZE, "Rows on a page."),
 )

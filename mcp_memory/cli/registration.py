@@ -98,6 +98,22 @@ def arguments_after(subcommand: str, entry: Entry) -> list[str] | None:
     return None
 
 
+def settings_in(entry: Entry) -> dict[str, str]:
+    """The server's variables as they take effect: `--dir` wins over a bucket, and a bucket over MCP_MEMORY_DIR."""
+    env = strings_in(entry, "env")
+    if folder := value_of("--dir", arguments_after("serve", entry) or []):
+        env["MCP_MEMORY_DIR"] = folder
+        env.pop("MCP_MEMORY_URI", None)
+    elif env.get("MCP_MEMORY_URI"):
+        env.pop("MCP_MEMORY_DIR", None)
+    return env
+
+
+def value_of(flag: str, args: list[str]) -> str | None:
+    words = [part for word in args for part in (word.split("=", 1) if word.startswith(f"{flag}=") else [word])]
+    return dict(pairwise(words)).get(flag)
+
+
 def command_of(entry: Entry) -> list[str]:
     args = entry.get("args")
     return [str(word) for word in (entry.get("command"), *(args if isinstance(args, list) else []))]

@@ -30,7 +30,7 @@ _USERS_NAMED = 5
 @click.option("--date-order", type=click.Choice(["day-first", "month-first"]), help="How to read 01/02/2026.")
 @options.folder_option
 def import_(file: Path, folder: str | None, **asked: Any) -> None:
-    """Bring in memories from a backup, another memory server, Markdown or CSV.
+    """Bring in a backup, another server's memories, Markdown or CSV.
 
     FILE is an export of mcp-memory, Mem0, OpenMemory, server-memory or mcp-memory-service, a CSV file with a text or
     memory column, or a Markdown note or a folder of them. Nothing is added twice, so an import can be run again.
@@ -103,10 +103,11 @@ def reembed(model: str | None, folder: str | None) -> None:
     async def move(memory: "AsyncMemory", progress: "Progress") -> str:
         count, name = await memory.reembed(on_progress=progress), memory.settings.embedding_model
         if count is None:
-            return f"Nothing to do: the store has no vectors of a model other than {name}."
+            store = memory.settings.uri or memory.settings.dir
+            return f"Nothing to do: {store} has no vectors of a model other than {name}."
         return (
-            f"Moved {terminal.memories(count)} to {name}. "
-            f"Restart every server and client on this store with MCP_MEMORY_EMBEDDING_MODEL={name}"
+            f"Moved {terminal.memories(count)} to {name}. Set the variable below, run `mcp-memory install` to give it "
+            f"to your clients, and restart them and every server on this store.\nMCP_MEMORY_EMBEDDING_MODEL={name}"
         )
 
     terminal.say(_run("Embedding", move, folder, embedding_model=model))

@@ -135,3 +135,13 @@ def test_a_url_where_no_server_runs_says_how_to_start_one():
         reserved.bind(("127.0.0.1", 0))
         run_install("cursor", "--url", f"http://127.0.0.1:{reserved.getsockname()[1]}/mcp")
         assert "serve --http" in line_of(run_doctor(exit_code=1), "FAIL Cursor")
+
+
+def test_a_folder_that_an_entry_names_by_flag_is_compared_with_the_shells(home, cursor):
+    gone = str(home / "gone/mcp-memory")
+    write_servers(
+        cursor,
+        same={"command": gone, "args": ["serve", "--dir", str(home / "memories")]},
+        other={"command": gone, "args": ["serve", "--dir", str(home / "elsewhere")]},
+    )
+    assert "elsewhere" in line_of(run_doctor(exit_code=1), 'note Cursor "')

@@ -52,7 +52,7 @@ def cursor(home):
 
 
 def run_install(*args, exit_code=0):
-    result = CliRunner().invoke(install, [*args, "--no-model"], catch_exceptions=False)
+    result = CliRunner().invoke(install, [*args, "--no-download"], catch_exceptions=False)
     assert result.exit_code == exit_code, result.output
     return result.output
 
@@ -381,3 +381,39 @@ def test_with_a_bucket_the_hook_gets_no_folder_and_install_says_what_is_not_copi
     assert "AWS_*" in output
     assert "Claude Code: MCP_MEMORY_URI" in output
     assert "--dir" not in hook.settings_path().read_text()
+
+
+def hook_args():
+    [group] = read(hook.settings_path())["hooks"]["SessionStart"]
+    return group["hooks"][0]["args"]
+
+
+@pytest.mark.parametrize("flag", [["--dir", "/notes"], ["--dir=/notes"]])
+def test_the_hook_gets_the_folder_that_a_flag_of_the_server_names(home, flag):
+    env = {"MCP_MEMORY_DIR": "/overruled", "MCP_MEMORY_URI": "s3://overruled/too"}
+    write_servers(home / ".claude.json", memory={"command": "mcp-memory", "args": ["serve", *flag], "env": env})
+    run_install("claude-code", "--hook")
+    assert hook_args()[-2:] == ["--dir", "/notes"]
+
+
+def test_a_hook_moves_with_its_server_but_not_to_a_second_one(home, monkeypatch):
+    run_install("claude-code", "--hook")
+    monkeypatch.setenv("MCP_MEMORY_DIR", str(home / "moved"))
+    run_install("claude-code")
+    assert hook_args()[-2:] == ["--dir", str(home / "moved")]
+    monkeypatch.setenv("MCP_MEMORY_DIR", str(home / "work"))
+    run_install("claude-code", "--name", "work")
+    assert hook_args()[-2:] == ["--dir", str(home / "moved")]
+
+
+def test_a_hook_loses_its_folder_when_the_server_moves_to_a_bucket(home, monkeypatch):
+    monkeypatch.setenv("MCP_MEMORY_DIR", str(home))
+    run_install("claude-code", "--hook")
+    monkeypatch.setenv("MCP_MEMORY_URI", "s3://bucket/mine")
+    run_install("claude-code", "--hook")
+    assert "--dir" not in hook_args()
+
+
+def test_the_dashboards_address_gets_a_warning():
+    assert "end in /mcp" in run_install("cursor", "--url", DEFAULT_URL.removesuffix("mcp"))
+    assert "end in /mcp" not in run_install("vscode", "--url", DEFAULT_URL)

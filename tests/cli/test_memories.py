@@ -76,8 +76,8 @@ def test_further_pages_and_expired_memories_get_a_hint():
     for text in ("one", "two", "three"):
         add(text)
     add("Parks on level 3", "--expiration-date", "2020-01-01")
-    assert "2 of 3. For more, add --page 2" in run("list", "--page-size", 2).stderr
-    assert texts("list", "--page-size", 2, "--page", 2) == ["one"]
+    assert "2 of 3. For more, add --page 2" in run("list", "--limit", 2).stderr
+    assert texts("list", "--limit", 2, "--page", 2) == ["one"]
     assert "1 expired. Add --include-expired" in run("search", "parking").stderr
     assert texts("search", "parking", "--include-expired")[0] == "Parks on level 3"
 
@@ -161,7 +161,8 @@ def test_delete_heeds_its_filters_and_forget_takes_every_scope():
         (["add", "x", "--timestamp", "soon"], None, 1, "timestamp"),
         (["add", "-"], b"caf\xe9", 1, "not UTF-8"),
         (["add", "-"], "long", 1, "64,000"),
-        (["list", "--page-size", "201"], None, 1, "200"),
+        (["list", "--limit", "201"], None, 2, "'--limit'"),
+        (["search", "bees", "-n", "0"], None, 2, "'--limit'"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(folder, words, typed, status, cause):
