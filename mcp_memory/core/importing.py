@@ -26,7 +26,10 @@ _BATCH_RECORDS = 500
 _BATCH_CHARACTERS = 250_000
 _ID_NAMESPACE = uuid.UUID("6f0d3c1e-52b7-4a89-9c41-7be2a5d08f13")
 _ID_TAKEN = "Its id is that of a memory with another text or scope, which was kept. Delete that one, or drop the id."
-_OWN_USER = "Records that name a user of their own kept it. To give those to --user-id too, import with --reassign."
+_OWN_USER = (
+    "Records that name a user of their own kept it. "
+    "To give them to --user-id, delete those that were stored, and import with --reassign."
+)
 
 
 class _Draft(NamedTuple):

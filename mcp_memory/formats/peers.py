@@ -19,7 +19,11 @@ def format_of(fields: Json) -> str:
     if fields.get("type") in ("entity", "relation") or "entityType" in fields or "relationType" in fields:
         return "server-memory"
     if "content" in fields and "memory" not in fields:
-        return "OpenMemory" if "state" in fields else "mcp-memory-service"
+        if "state" in fields:
+            return "OpenMemory"
+        # People's own files say content too, and their other keys must not be dropped unseen.
+        if fields.keys() & {"content_hash", "memory_type"} or fields.keys() <= {"content", "tags", *_COMMON}:
+            return "mcp-memory-service"
     return "Mem0"
 
 
@@ -55,7 +59,7 @@ def spaced(name: str) -> str:
 def _mem0(place: str, fields: Json) -> Iterator[Entry]:
     """Mem0's JavaScript client writes userId, and people's own files have names of their own."""
     given = {key: value for key, value in fields.items() if value not in (None, "", [], {})}
-    keys = by_field(given)
+    keys = ({"memory": "content"} if "content" in given else {}) | by_field(given)
     named = {field: given[key] for field, key in keys.items()}
     ours = {name: named.get(name) for name in ("memory", *_OPTIONAL)}
     yield Record(place, {**_common(named), **ours, "relations": given.get("relations")})

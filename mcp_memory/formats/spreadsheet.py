@@ -18,6 +18,7 @@ from mcp_memory.formats.peers import UUID
 _SEPARATORS = ",;\t|"
 # A file of one column has no separator, so a comma in it is text.
 _NO_SEPARATOR = "\x1f"
+_DECLARED_SEPARATOR = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +32,7 @@ class Layout:
 
 def find_layout(head: Sequence[str]) -> Layout | None:
     """Looks in a file's first lines for a header with a text or memory column."""
-    declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0], re.IGNORECASE)
+    declared = _DECLARED_SEPARATOR.fullmatch(head[0])
     layouts = []
     for at, line in enumerate(head):
         for separator in (_NO_SEPARATOR, *(declared[1] if declared else _SEPARATORS)):
@@ -53,9 +54,12 @@ def looks_like_table(head: Sequence[str]) -> bool:
 
 
 def read(lines: Iterable[str], layout: Layout) -> Iterator[Entry]:
-    rows = csv.reader(
-        islice(lines, layout.header_line, None), delimiter=layout.separator, skipinitialspace=True, strict=True
-    )
+    lines = iter(lines)
+    for line in islice(lines, layout.header_line):
+        # Counted, since a row that looks like a header would otherwise hide all those above it.
+        if line.strip(f'{_SEPARATORS}" \r\n') and not _DECLARED_SEPARATOR.fullmatch(line):
+            yield Skipped("line above the header")
+    rows = csv.reader(lines, delimiter=layout.separator, skipinitialspace=True, strict=True)
     header: list[str] = []
     while True:
         first = layout.header_line + rows.line_num + 1

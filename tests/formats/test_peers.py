@@ -188,3 +188,10 @@ def test_openmemory_unpacked_by_a_browser_reads_like_its_zip(tmp_path, name):
 def test_another_zip_is_refused_with_the_way_out(parse, content, message):
     with pytest.raises(InvalidInputError, match=message):
         parse(content)
+
+
+def test_a_file_of_ones_own_that_calls_its_text_content_keeps_its_owner_and_date(parse):
+    result = parse(json.dumps([{"content": "Keeps bees", "userId": "ines", "date": "2025-01-02", "source": "chat"}]))
+    (memory,) = result.memories
+    assert (memory.memory, memory.user_id, str(memory.created_at.date())) == ("Keeps bees", "ines", "2025-01-02")
+    assert ["'source' was left out" in each for each in result.warnings] == [True]

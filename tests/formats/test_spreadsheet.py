@@ -113,3 +113,8 @@ def test_another_encoding_is_read_only_when_named(parse):
 def test_a_file_that_cannot_be_read_as_meant_is_refused_whole(parse, content, message):
     with pytest.raises(InvalidInputError, match=message):
         parse(content)
+
+
+@pytest.mark.parametrize(("saved_as", "count"), [("title rows", 2), ("sep line", 0)])
+def test_lines_above_the_header_are_counted(parse, saved_as, count):
+    assert parse(SAVED_AS[saved_as]).skipped == ["line above the header"] * count
