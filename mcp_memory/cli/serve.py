@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from mcp_memory.cli import options
-from mcp_memory.cli.startup import speed_up_the_sdk
+from mcp_memory.cli.startup import share_heaps, speed_up_the_sdk
 
 
 @click.command()
@@ -17,6 +17,8 @@ from mcp_memory.cli.startup import speed_up_the_sdk
 @click.option("--read-only", is_flag=True, default=None, help="Offer only what changes nothing.")
 def serve(over_http: bool, **flags: Any) -> None:
     """Run the server, over stdio or HTTP."""
+    share_heaps()
+    speed_up_the_sdk()
     import logging
 
     import anyio
@@ -26,7 +28,6 @@ def serve(over_http: bool, **flags: Any) -> None:
     if not over_http and (flags["host"], flags["port"]) != (None, None):
         raise click.UsageError("--host and --port need --http.")
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    speed_up_the_sdk()
     settings = options.settings_of(**flags)
 
     async def run() -> None:

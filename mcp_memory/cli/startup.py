@@ -1,9 +1,13 @@
-"""Shortens the imports of the libraries. Each step touches the whole process, so only the command takes it."""
+"""Makes the libraries load sooner and hold less. Each step touches the whole process, so only the command takes it."""
 
+import ctypes
 import gc
+import platform
 import sys
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec
+
+_M_ARENA_MAX = -8
 
 
 def speed_up_imports() -> None:
@@ -19,6 +23,12 @@ def speed_up_the_sdk() -> None:
     BaseModel.model_config["defer_build"] = True
     _defer("mcp")  # A server needs no client.
     _defer("mcp.server")  # Nor does ours need the high-level server.
+
+
+def share_heaps() -> None:
+    """glibc gives each of Lance's threads a heap of its own, and together they keep some 40 MB that nothing uses."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
 
 
 def _defer(package: str) -> None:
