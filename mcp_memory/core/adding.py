@@ -87,7 +87,7 @@ class Adding(Queueing):
         with self._space.writing():
             self._space.check_retention(addition.users)
             storing.check_replaceable(addition, self._rows(addition.supersedes).values())
-            return self._queue("ADD", addition.scope, as_job_input(addition.for_a_job()))
+            return self._queue("ADD", addition.scope, as_job_input(addition))
 
     def _store_verbatim(self, addition: Addition) -> AddResult:
         space = self._space

@@ -67,7 +67,7 @@ class Editing(Part):
         custom = space.project().custom_categories
         # Categories that came from the old text follow the new one. Those that somebody chose stay.
         follows = edit.categories is None and memory.memory != old.memory and not is_preference
-        if follows and old.categories == space.categories_near(row.vectors, custom):
+        if follows and old.categories == space.categories_for(row, custom):
             return space.categorised(replace(changed, memory=replace(memory, categories=())), custom)
         return changed
 

@@ -63,7 +63,7 @@ class _Extraction:
         addition = self.addition
         check_wanted(self._space, self._event)
         self._space.check_retention(addition.users)
-        speakers = {scopes.scope_of_message(addition.scope, each): each.name for each in piece}
+        speakers = {addition.scope_of(each): each.name for each in piece}
         rows = [row for scope in speakers for row in self._closest(scope, piece)]
         shown = {str(number): row for number, row in enumerate(rows, 1)}
         memories = []
@@ -143,7 +143,7 @@ class _Extraction:
 
     def _closest(self, scope: Scope, piece: Sequence[Message]) -> list[Row]:
         space = self._space
-        said = (each.content for each in piece if scopes.scope_of_message(self.addition.scope, each) == scope)
+        said = (each.content for each in piece if self.addition.scope_of(each) == scope)
         vectors = space.embedder.embed_all([passage for text in said for passage in words.passages(text)])
         with space.index.matching(scopes.exactly(scope)) as matches:
             partition, selected, _ = next(matches)
@@ -190,7 +190,7 @@ class _Extraction:
             return "extraction does not change immutable memories, preferences or long texts"
         if memory.created_at > self._said_at:
             return "it dates from after this conversation"
-        if memory.scope != scopes.scope_of_message(self.addition.scope, said):
+        if memory.scope != self.addition.scope_of(said):
             return "it is not this speaker's"
         return None
 
@@ -225,7 +225,7 @@ class _Extraction:
                 if speaker and each.name and fold(each.name.strip()) == fold(speaker):
                     return each
         call = self.addition.scope
-        owners = {scopes.scope_of_message(call, each): each for each in piece if each.role in (None, "user")}
+        owners = {self.addition.scope_of(each): each for each in piece if each.role in (None, "user")}
         if not speaker and target is not None and target.memory.scope != call and target.memory.scope in owners:
             return owners[target.memory.scope]
         if not owners or call in owners:

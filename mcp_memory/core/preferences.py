@@ -33,7 +33,6 @@ from mcp_memory.rules.scopes import Selection
 
 # The user is waiting for an answer, so this call does not get a job's minutes of retries.
 _DETECTION_SECONDS = 5
-_CATEGORY = "user_preferences"
 
 
 class Preferring(Part):
@@ -192,12 +191,10 @@ def learn(space: Workspace, scope: Scope, statements: Sequence[Statement], effec
     """Puts what the statements change into `effect`. The caller is writing."""
     ageing = space.ageing()
     custom = space.project().custom_categories
-    # By likeness, "Show results as tables" would be about food.
-    categories = (_CATEGORY,) if not custom or _CATEGORY in custom else ()
     rows = {row.memory.id: row for row in _listed(space, scopes.exactly(scope, any_run=True))}
     results = []
     for statement in statements:
-        blank = Memory(str(uuid.uuid4()), statement.text, scope, ageing.now, ageing.now, categories=categories)
+        blank = Memory(str(uuid.uuid4()), statement.text, scope, ageing.now, ageing.now)
         standing = [row.memory for row in rows.values() if row.memory.superseded_by is None]
         result, changed = preferences.learn(statement, blank, standing, ageing)
         for memory in changed:

@@ -25,8 +25,7 @@ from mcp_memory.errors import RetentionError
 from mcp_memory.records import Memory, ProjectSettings
 from mcp_memory.rules import categories, words
 from mcp_memory.rules.guard import Guard
-from mcp_memory.rules.preferences import Ageing
-from mcp_memory.rules.ranking import Floats
+from mcp_memory.rules.preferences import Ageing, is_preference
 from mcp_memory.settings import Settings
 
 T = TypeVar("T")
@@ -38,6 +37,7 @@ _COMPACT_BEFORE_WRITING = 128
 # On a bucket a look at the format costs a round trip, so calls share one. A writer looks again under the lock.
 _BUCKET_FORMAT_SECONDS = 1.0
 
+_PREFERENCES = "user_preferences"
 _REFUSALS = {
     "paused": (
         "Nothing was stored: retention is paused for this user, who asked not to be remembered. Offer to erase what "
@@ -139,11 +139,13 @@ class Workspace:
         """The row with the categories that its text is clearly near, unless it has some."""
         if row.memory.categories:
             return row
-        return replace(row, memory=replace(row.memory, categories=self.categories_near(row.vectors, custom)))
+        return replace(row, memory=replace(row.memory, categories=self.categories_for(row, custom)))
 
-    def categories_near(self, vectors: Floats, custom: Mapping[str, str]) -> tuple[str, ...]:
+    def categories_for(self, row: Row, custom: Mapping[str, str]) -> tuple[str, ...]:
         labels, texts = zip(*categories.examples(custom), strict=True)
-        return categories.assign(labels, (self.embedder.embed_labels(texts) @ vectors.T).max(axis=1))
+        if is_preference(row.memory.metadata) and _PREFERENCES in labels:
+            return (_PREFERENCES,)  # By likeness, "Show results as tables" would be about food.
+        return categories.assign(labels, (self.embedder.embed_labels(texts) @ row.vectors.T).max(axis=1))
 
     def _in_a_known_format(self, work: Callable[[], T]) -> T:
         if self.settings.uri is None or time.monotonic() - self._format_checked > _BUCKET_FORMAT_SECONDS:

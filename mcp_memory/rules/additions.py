@@ -38,21 +38,14 @@ class Addition:
 
     @property
     def users(self) -> set[str | None]:
-        return {self._scope_of(each).user_id for each in self.messages} or {self.scope.user_id}
-
-    def for_a_job(self) -> "Addition":
-        """A job takes every call for a possible group chat, so names that are only context move into the texts."""
-        if self.group_chat or self.scope.user_id is not None or self.scope.run_id is None:
-            return self
-        turns = (Message(f"{name}: {content}" if name else content, role) for content, role, name in self.messages)
-        return replace(self, messages=tuple(turns))
+        return {self.scope_of(each).user_id for each in self.messages} or {self.scope.user_id}
 
     def draft(self, message: Message, now: datetime) -> Memory:
         """A new memory of the message, word for word."""
         return Memory(
             id=str(uuid.uuid4()),
             memory=message.content,
-            scope=self._scope_of(message),
+            scope=self.scope_of(message),
             created_at=self.timestamp or now,
             updated_at=now,
             speaker=message.name,
@@ -63,7 +56,7 @@ class Addition:
             immutable=self.immutable,
         )
 
-    def _scope_of(self, message: Message) -> Scope:
+    def scope_of(self, message: Message) -> Scope:
         return scope_of_message(self.scope, message) if self.group_chat else self.scope
 
 

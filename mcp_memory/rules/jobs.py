@@ -37,7 +37,7 @@ def without_texts(results: Sequence[Outcome]) -> tuple[Outcome, ...]:
 
 def without_messages_of(event: Event, erased: Scope) -> Event | None:
     """A group chat's job without what the erased scope said in it: the same event if nothing, None if all."""
-    if event.kind != "ADD" or event.input is None:
+    if event.kind != "ADD" or event.input is None or not event.input["group_chat"]:
         return event
     messages = event.input["messages"]
     kept = [each for each in messages if not erased.covers(scope_of_message(event.scope, Message(*each)))]

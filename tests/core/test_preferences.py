@@ -532,7 +532,10 @@ async def test_a_preference_is_filed_under_user_preferences_if_the_list_has_that
     preference = (await state(tools, "Be blunt"))["preference"]
     edited = await tools.update_memory(memory_id=preference["id"], text="Write flowing prose")
     tables = (await state(tools, "Show results as tables"))["preference"]
-    assert edited["categories"] == tables["categories"] == ["user_preferences"]
+    metadata = {"preference_type": "output_format", "context_tag": "analysis"}
+    (added,) = (await tools.add_memory(text="Show results as tables", metadata=metadata))["results"]
+    plain = await tools.get_memory(memory_id=added["id"])
+    assert edited["categories"] == tables["categories"] == plain["categories"] == ["user_preferences"]
     await tools.update_project_settings(custom_categories=[{"pets": "Dogs and cats"}])
     assert "categories" not in (await state(tools, "Use British spelling"))["preference"]
 

@@ -188,7 +188,8 @@ async def test_on_v3_the_model_reads_a_name_that_gives_no_id(folder):
             receipt = await rest("POST", "/v3/memories/add/", {"messages": chat, "run_id": "chat"})
             await ended(memory, receipt["event_id"])
 
-            assert [each.user_id for each in (await memory.get_all(run_id="chat")).results] == [None]
+            (fact,) = (await memory.get_all(run_id="chat")).results
+            assert (fact.user_id, fact.speaker) == (None, "ines")
         assert "omar" in str(model.requests[0].data)
 
 
