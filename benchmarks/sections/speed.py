@@ -1,45 +1,78 @@
 """Add and search latency, resident memory and disk, for one user whose memories arrive one at a time."""
 
+from collections import defaultdict
+from contextlib import AsyncExitStack
 from time import perf_counter
 
-from benchmarks.corpus import questions, take
-from benchmarks.plan import Figures, Plan, Sizes, Table
-from benchmarks.stores import USER, add_singly, everyday_name, filling, folder_mb
-from benchmarks.systems import OURS, System
+from benchmarks.corpus import questions, statements, take
+from benchmarks.plan import Figures, Plan, Table
+from benchmarks.stores import USER, everyday_name, filling, folder_mb
+from benchmarks.systems import OURS, Memory
 from benchmarks.systems.model import embed
-from benchmarks.timing import percentiles
+from benchmarks.timing import milliseconds, percentiles
 
 WARM_UPS = 5
+# The systems take turns, so that a busy minute on the machine falls on all alike.
+TURNS = 10
 
 
 async def measure(plan: Plan) -> Table:
-    return {system.name: await _measure(system, plan.sizes) for system in plan.systems}
+    sizes = plan.sizes
+    async with AsyncExitStack() as stack:
+        served = {
+            system.name: await stack.enter_async_context(filling(system, everyday_name(sizes.memories)))
+            for system in plan.systems
+        }
+        memories = {name: memory for name, (memory, _) in served.items()}
+        adds = await _adds(memories, sizes.memories)
+        footprints = {
+            name: {"resident_mb": memory.session.resident_mb(), "disk_mb": folder_mb(folder)}
+            for name, (memory, folder) in served.items()
+        }
+        searches = await _searches(memories, sizes.samples)
+    return {name: searches[name] | adds[name] | footprints[name] for name in served}
 
 
-async def _measure(system: System, sizes: Sizes) -> Figures:
-    asked = questions("speed")
-    warm_ups, queries = take(asked, WARM_UPS), take(asked, sizes.samples)
-    async with filling(system, everyday_name(sizes.memories)) as (memory, folder):
-        adds = await add_singly(memory, sizes.memories)
-        footprint = {"resident_mb": memory.session.resident_mb(), "disk_mb": folder_mb(folder)}
-        await memory.time_searches(USER, warm_ups)
-        searches = await memory.time_searches(USER, queries)
-        footprint["resident_after_searches_mb"] = memory.session.resident_mb()
-    tenth = sizes.memories // 10
+async def _adds(memories: dict[str, Memory], count: int) -> Table:
+    times: dict[str, list[list[float]]] = defaultdict(list)
+    texts = statements(USER)
+    for _ in range(TURNS):
+        batch = take(texts, count // TURNS)
+        for name, memory in memories.items():
+            times[name].append([await milliseconds(memory.add(USER, text)) for text in batch])
+    return {name: _add_figures(turns) for name, turns in times.items()}
+
+
+def _add_figures(turns: list[list[float]]) -> Figures:
     return {
-        **percentiles("search", searches),
-        **percentiles("add", adds),
-        "first_adds_p50_ms": percentiles("add", adds[:tenth])["add_p50_ms"],
-        "last_adds_p50_ms": percentiles("add", adds[-tenth:])["add_p50_ms"],
-        **footprint,
-        **(_bare_embedding(queries) if system is OURS else {}),
+        **percentiles("add", [each for turn in turns for each in turn]),
+        "first_adds_p50_ms": percentiles("add", turns[0])["add_p50_ms"],
+        "last_adds_p50_ms": percentiles("add", turns[-1])["add_p50_ms"],
     }
 
 
-def _bare_embedding(queries: list[str]) -> Figures:
-    times = []
-    for query in queries:
-        started = perf_counter()
-        embed(query)
-        times.append((perf_counter() - started) * 1000)
-    return {"bare_embedding_p50_ms": percentiles("embedding", times)["embedding_p50_ms"]}
+async def _searches(memories: dict[str, Memory], count: int) -> Table:
+    asked = questions("speed")
+    warm_ups = take(asked, WARM_UPS)
+    for memory in memories.values():
+        await memory.time_searches(USER, warm_ups)
+    times: dict[str, list[float]] = defaultdict(list)
+    bare: list[float] = []
+    for _ in range(TURNS):
+        queries = take(asked, count // TURNS)
+        bare += map(_bare_embedding, queries)
+        for name, memory in memories.items():
+            times[name] += await memory.time_searches(USER, queries)
+    table = {
+        name: percentiles("search", times[name]) | {"resident_after_searches_mb": memory.session.resident_mb()}
+        for name, memory in memories.items()
+    }
+    if OURS.name in table:
+        table[OURS.name]["bare_embedding_p50_ms"] = percentiles("embedding", bare)["embedding_p50_ms"]
+    return table
+
+
+def _bare_embedding(query: str) -> float:
+    started = perf_counter()
+    embed(query)
+    return (perf_counter() - started) * 1000

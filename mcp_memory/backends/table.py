@@ -20,7 +20,7 @@ Arrow: TypeAlias = Any
 
 T = TypeVar("T")
 
-CACHE_BYTES = 16 * 2**20
+CACHE_BYTES = 6 * 2**20
 _READ_ATTEMPTS = 8
 # Small fragments bound what one compaction rewrites, and with it how long a writer can be kept waiting.
 _COMPACTION = {"target_rows_per_fragment": 4096, "materialize_deletions_threshold": 0.0, "num_threads": 1}

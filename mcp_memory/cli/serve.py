@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from mcp_memory.cli import options
-from mcp_memory.cli.startup import share_heaps, speed_up_the_sdk
+from mcp_memory.cli.startup import keep_heaps_small, speed_up_the_server
 
 
 @click.command()
@@ -17,8 +17,8 @@ from mcp_memory.cli.startup import share_heaps, speed_up_the_sdk
 @click.option("--read-only", is_flag=True, default=None, help="Offer only what changes nothing.")
 def serve(over_http: bool, **flags: Any) -> None:
     """Run the server, over stdio or HTTP."""
-    share_heaps()
-    speed_up_the_sdk()
+    keep_heaps_small()
+    speed_up_the_server()
     import logging
 
     import anyio

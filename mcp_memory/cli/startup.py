@@ -7,7 +7,7 @@ import sys
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec
 
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def speed_up_imports() -> None:
@@ -16,19 +16,24 @@ def speed_up_imports() -> None:
     _defer("lance_namespace_urllib3_client")  # LanceDB needs its models, but not its REST client.
 
 
-def speed_up_the_sdk() -> None:
+def speed_up_the_server() -> None:
     from pydantic import BaseModel
+    from typing_extensions import override
 
     # The SDK and LanceDB define hundreds of models. This builds each one's validator when it is first used.
     BaseModel.model_config["defer_build"] = True
     _defer("mcp")  # A server needs no client.
     _defer("mcp.server")  # Nor does ours need the high-level server.
+    if sys.version_info < (3, 12):
+        # LanceDB's stand-in for `typing.override` reads the bytecode of every method that it marks.
+        vars(import_module("overrides"))["override"] = override
 
 
-def share_heaps() -> None:
-    """glibc gives each of Lance's threads a heap of its own, and together they keep some 40 MB that nothing uses."""
+def keep_heaps_small() -> None:
+    """Left alone, glibc gives each of Lance's threads a heap, and keeps some 50 MB that nothing uses."""
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
+        for option, value in ((_M_ARENA_MAX, 2), (_M_MMAP_THRESHOLD, 2**20), (_M_TRIM_THRESHOLD, 2**22)):
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _defer(package: str) -> None:

@@ -30,8 +30,8 @@ from mcp_memory.settings import Settings
 
 T = TypeVar("T")
 
-COMPACT_AT_A_LULL = 32
-COMPACT_AT_ONCE = 64
+COMPACT_AT_A_LULL = 16
+COMPACT_AT_ONCE = 32
 # For a program that runs no background tasks.
 _COMPACT_BEFORE_WRITING = 128
 # On a bucket a look at the format costs a round trip, so calls share one. A writer looks again under the lock.

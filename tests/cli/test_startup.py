@@ -22,9 +22,9 @@ def test_lancedb_loads_without_its_rest_client_which_still_loads_on_demand():
 def test_the_server_loads_without_the_sdks_client_which_still_loads_on_demand():
     program = """
 import sys
-from mcp_memory.cli.startup import speed_up_the_sdk
+from mcp_memory.cli.startup import speed_up_the_server
 
-speed_up_the_sdk()
+speed_up_the_server()
 import mcp_memory.server.protocol
 
 print("mcp.client" in sys.modules, "mcp.server.mcpserver" in sys.modules)
