@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import platform
 import sys
 from importlib import import_module
@@ -13,6 +14,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 def speed_up_imports() -> None:
     # At Python 3.11's threshold of 700, a third of start-up goes on collections that find nothing.
     gc.set_threshold(50_000)
+    # numpy's pool spins from its import on, and our matrices are too small to need it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _defer("lance_namespace_urllib3_client")  # LanceDB needs its models, but not its REST client.
 
 
