@@ -1,0 +1,77 @@
+"""What was released keeps working. Each folder beside this file is a release, as record.py found it."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from mcp_memory import Access, AsyncMemory, Settings
+from mcp_memory.errors import AuthenticationError, RetentionError
+from tests.release import surface
+from tests.scripted_model import ScriptedModel, ended
+
+RELEASES = [each.parent for each in Path(__file__).parent.glob("*/names.txt")]
+pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda each: each.name)
+
+
+@pytest.fixture
+def folder(folder, release):
+    shutil.unpack_archive(release / "store.zip", folder)
+    return folder
+
+
+def known(release):
+    return json.loads((release / "known.json").read_text())
+
+
+async def contents(memory):
+    """All that the store holds, as records."""
+    everything = await memory.get_all(user_id="*", scope_match="broad", include_expired=True, page_size=None)
+    retention = [await memory.get_retention(user) for user in ("ines", "tomo", "kofi")]
+    return sorted(everything.results, key=lambda each: each.id), retention, await memory.get_project_settings()
+
+
+async def test_no_released_name_is_missing_and_nothing_new_is_required_of_an_old_call(release):
+    released, present = set((release / "names.txt").read_text().splitlines()), set(await surface.names())
+    assert {each for each in released - present if not each.endswith(" is required")} == set()
+    newly_required = (each for each in present - released if each.endswith(" is required"))
+    assert [each for each in newly_required if " ".join(each.partition("(")[0].split()[:2]) in released] == []
+
+
+@pytest.mark.parametrize("written_to", [False, True])
+async def test_a_released_store_opens_whole(release, folder, clock, tmp_path, written_to):
+    memory = AsyncMemory(Settings(dir=folder), clock=clock)
+    if written_to:
+        await memory.delete((await memory.add("Passing through", user_id="guest")).results[0].id)
+        await memory.aclose()
+    restored = AsyncMemory(Settings(dir=tmp_path / "restored"), clock=clock)
+    report = await restored.import_file(release / "backup.jsonl")
+    assert (report.added, report.problems) == ({"ines": 8, "tomo": 1}, ())
+    assert await contents(memory) == await contents(restored)
+
+    bees = (await memory.search("Which insects does she keep?", user_id="ines")).results[0].memory
+    assert [(each.old_memory, each.old_metadata) for each in bees.history] == [
+        ("Keeps bees", {"hives": 2}),
+        ("Keeps many bees", {"hives": 5}),
+    ]
+    assert (bees.metadata, bees.feedback, bees.relations[0].target) == ({}, "POSITIVE", "bees")
+    assert "gnome" in (await memory.search("Where is the spare key?", user_id="ines")).results[0].memory.memory
+    assert len(await memory.list_injections("ines")) == 1
+    assert "limericks" in (await memory.get_preferences(user_id="ines")).prompt
+
+
+async def test_its_key_and_its_opt_out_hold(release, memory):
+    assert (await memory.authenticate("".join(known(release)["key"]))).access == Access(user_id="ines")
+    with pytest.raises(AuthenticationError):
+        await memory.authenticate(None)
+    for user in ("tomo", "kofi"):
+        with pytest.raises(RetentionError):
+            await memory.add("Something new", user_id=user)
+
+
+async def test_its_queued_job_runs(release, folder):
+    with ScriptedModel() as model:
+        async with AsyncMemory(model.settings(dir=folder)) as memory:
+            event = await ended(memory, known(release)["job"])
+    assert (event.status, [each.memory for each in event.results]) == ("SUCCEEDED", ["I play the oboe"])
