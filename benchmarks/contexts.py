@@ -16,7 +16,7 @@ from typing import NamedTuple
 import anyio
 
 from mcp_memory import AsyncMemory, Settings
-from mcp_memory.rules.contexts import DEFAULT_CONTEXTS
+from mcp_memory.rules.preferences.contexts import DEFAULT_CONTEXTS
 
 TARGET = 0.85
 

@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from mcp_memory.rules.privacy import find_credential, find_personal_detail
+from mcp_memory.rules.privacy.patterns import find_credential, find_personal_detail
 
 
 def read_texts(path: Path) -> Iterator[str]:

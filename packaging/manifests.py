@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from mcp_memory.cli.clients import CLIENTS
-from mcp_memory.cli.hook import hook_entry
-from mcp_memory.cli.registration import DEFAULT_NAME, DEFAULT_URL, ONE_PERSON, Registration
+from mcp_memory.cli.setup.clients import CLIENTS
+from mcp_memory.cli.setup.hook import hook_entry
+from mcp_memory.cli.setup.registration import DEFAULT_NAME, DEFAULT_URL, ONE_PERSON, Registration
 
 FOLDER = Path(__file__).resolve().parents[1] / "manifests"
 PROGRAM = ["mcp-memory"]

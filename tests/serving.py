@@ -13,7 +13,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from mcp_memory.server.http import _listen, http_app, url_of
-from mcp_memory.server.protocol import mcp_server
+from mcp_memory.server.mcp.protocol import mcp_server
 
 PROGRAM = [sys.executable, "-m", "mcp_memory"]
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.plan import BenchmarkError
-from mcp_memory.backends.embeddings import Embedder
+from mcp_memory.models.embedder import Embedder
 from mcp_memory.settings import Settings
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"

@@ -45,7 +45,7 @@ class _Commands(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         module, function = _COMMANDS[cmd_name].split(".")
-        command: click.Command = getattr(import_module(f"{__name__}.{module}"), function)
+        command: click.Command = getattr(import_module(f"{__name__}.commands.{module}"), function)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import Unpack
 
-from mcp_memory.backends.rows import Row
 from mcp_memory.core import storing
-from mcp_memory.core.extraction import as_job_input
-from mcp_memory.core.job_queue import OnProgress, Queueing
+from mcp_memory.core.jobs.extraction import as_job_input
+from mcp_memory.core.jobs.queue import OnProgress, Queueing
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import AddResult, Descriptions, Event, Hit, Json, ScopeIds, Time
-from mcp_memory.rules import inputs, ranking, scopes, times
+from mcp_memory.rules import inputs, scopes, times
 from mcp_memory.rules.additions import Addition, with_relations
+from mcp_memory.rules.search import ranking
+from mcp_memory.store.lance.rows import Row
 
 _MOST_SIMILAR = 3
 _LEAST_SIMILARITY = 0.3  # "I live in Tartu" and "I now live in Ghent" have 0.38; unrelated facts stay under 0.25.

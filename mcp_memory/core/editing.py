@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
-from mcp_memory.backends.rows import Row
 from mcp_memory.core.part import Part, writes
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Edit, Feedback, Json, Memory, Time
-from mcp_memory.rules import graph, inputs, preferences, revisions, times
+from mcp_memory.rules import inputs, revisions, times
+from mcp_memory.rules.preferences import learning
+from mcp_memory.rules.search import graph
+from mcp_memory.store.lance.rows import Row
 
 
 class Editing(Part):
@@ -60,8 +62,8 @@ class Editing(Part):
         if memory is old:
             return row
         memory = replace(memory, relations=graph.after_edit(old.relations, old.memory, memory.memory))
-        if is_preference := preferences.is_preference(memory.metadata):
-            memory = preferences.edited(old, memory, space.now())
+        if is_preference := learning.is_preference(memory.metadata):
+            memory = learning.edited(old, memory, space.now())
         space.guard.check_memory(memory)
         changed = space.row(memory, row)
         custom = space.project().custom_categories

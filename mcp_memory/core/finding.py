@@ -7,9 +7,8 @@ from typing import Unpack
 
 import numpy as np
 
-from mcp_memory.backends.index import Match
-from mcp_memory.backends.store import ScopeSummary
 from mcp_memory.core.part import Part, page_bounds, paged, reads
+from mcp_memory.index.cache import Match
 from mcp_memory.records import (
     Entity,
     Json,
@@ -22,10 +21,12 @@ from mcp_memory.records import (
     ScopeMatch,
     SearchResult,
 )
-from mcp_memory.rules import graph, inputs, ranking, speakers, words
+from mcp_memory.rules import inputs
 from mcp_memory.rules.filters import Mask
-from mcp_memory.rules.ranking import Ranked
 from mcp_memory.rules.scopes import Selection
+from mcp_memory.rules.search import graph, ranking, speakers, words
+from mcp_memory.rules.search.ranking import Ranked
+from mcp_memory.store.lance.memories import ScopeSummary
 
 _BEFORE_ANY_EXPIRY = datetime.min.replace(tzinfo=UTC)
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Unpack, get_args
 
-from mcp_memory.backends.documents import Erasure
 from mcp_memory.core.part import Part, reads, writes
 from mcp_memory.core.workspace import Workspace
 from mcp_memory.errors import ForbiddenError, InvalidInputError
 from mcp_memory.records import Json, Retention, Scope, ScopeIds, ScopeMatch
 from mcp_memory.rules import inputs, jobs
+from mcp_memory.store.small_files import Erasure
 
 
 class Forgetting(Part):

@@ -9,18 +9,18 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from mcp_memory.backends import bulk
-from mcp_memory.backends.documents import UserState
-from mcp_memory.backends.rows import Row
-from mcp_memory.backends.table import digest
 from mcp_memory.core.workspace import Workspace
 from mcp_memory.errors import InvalidInputError
-from mcp_memory.formats import fields
-from mcp_memory.formats.entries import ImportReport, Problem, Record, Remark, Skipped
-from mcp_memory.formats.source import Source, explained
 from mcp_memory.records import Access, Memory, ProjectSettings
 from mcp_memory.rules import revisions
 from mcp_memory.rules.scopes import Caller
+from mcp_memory.store import bulk
+from mcp_memory.store.lance.rows import Row
+from mcp_memory.store.lance.table import digest
+from mcp_memory.store.small_files import UserState
+from mcp_memory.transfer.formats import fields
+from mcp_memory.transfer.formats.entries import ImportReport, Problem, Record, Remark, Skipped
+from mcp_memory.transfer.formats.source import Source, explained
 
 _BATCH_RECORDS = 500
 _BATCH_CHARACTERS = 250_000

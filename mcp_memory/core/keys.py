@@ -5,12 +5,12 @@ import hmac
 import secrets
 from datetime import UTC, datetime
 
-from mcp_memory.backends.documents import Keys
 from mcp_memory.core.part import Part, reads, writes
 from mcp_memory.errors import AuthenticationError, NotFoundError
 from mcp_memory.records import Access, ApiKey
 from mcp_memory.rules import inputs
 from mcp_memory.rules.scopes import Caller
+from mcp_memory.store.small_files import Keys
 
 _MANAGE = "manage keys"
 

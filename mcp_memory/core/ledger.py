@@ -8,15 +8,15 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from datetime import datetime
 
-from mcp_memory.backends.documents import Completion, Documents, Erasure, Intent, UserState
-from mcp_memory.backends.events import EventLog
-from mcp_memory.backends.home import Home
-from mcp_memory.backends.index import Index
-from mcp_memory.backends.store import Store
-from mcp_memory.backends.table import digest
 from mcp_memory.errors import StorageError
+from mcp_memory.index.cache import Index
 from mcp_memory.records import Event, Scope
 from mcp_memory.rules import jobs
+from mcp_memory.store.home.folder import Home
+from mcp_memory.store.lance.events import EventLog
+from mcp_memory.store.lance.memories import Store
+from mcp_memory.store.lance.table import digest
+from mcp_memory.store.small_files import Completion, Documents, Erasure, Intent, UserState
 
 EXPORT_DROPPED = "A memory that this export was made from has been deleted, so it was dropped. Create it again."
 

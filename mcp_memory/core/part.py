@@ -5,12 +5,12 @@ from collections.abc import Callable, Coroutine, Iterable, Sequence
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from mcp_memory.backends.rows import Row
 from mcp_memory.core.workspace import Workspace
 from mcp_memory.errors import ForbiddenError, NotFoundError
 from mcp_memory.records import Access, Page
 from mcp_memory.rules import inputs
 from mcp_memory.rules.scopes import Caller
+from mcp_memory.store.lance.rows import Row
 
 P = ParamSpec("P")
 R = TypeVar("R")

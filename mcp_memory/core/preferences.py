@@ -8,9 +8,7 @@ from typing import Unpack
 
 import anyio
 
-from mcp_memory.backends.rows import Row
-from mcp_memory.backends.table import digest
-from mcp_memory.core import prompts
+from mcp_memory.core.jobs import prompts
 from mcp_memory.core.part import Part, reads, writes
 from mcp_memory.core.storing import Effect
 from mcp_memory.core.workspace import Workspace
@@ -26,10 +24,13 @@ from mcp_memory.records import (
     ScopeIds,
     ScopeMatch,
 )
-from mcp_memory.rules import briefing, contexts, inputs, preferences, scopes
-from mcp_memory.rules.preferences import GLOBAL, Statement
-from mcp_memory.rules.ranking import Floats
+from mcp_memory.rules import inputs, scopes
+from mcp_memory.rules.preferences import briefing, contexts, learning
+from mcp_memory.rules.preferences.learning import GLOBAL, Statement
 from mcp_memory.rules.scopes import Selection
+from mcp_memory.rules.search.ranking import Floats
+from mcp_memory.store.lance.rows import Row
+from mcp_memory.store.lance.table import digest
 
 # The user is waiting for an answer, so this call does not get a job's minutes of retries.
 _DETECTION_SECONDS = 5
@@ -102,7 +103,7 @@ class Preferring(Part):
             rows = [row for row in in_force(space, selection) if oldest is None or ageing.age(row.memory) <= oldest]
             relevance = {} if vector is None else {row.memory.id: float((row.vectors @ vector).max()) for row in rows}
             chosen = briefing.choose((row.memory for row in rows), context, relevance, ageing, limit)
-            if context not in {*known_contexts(space), *(preferences.context_of(row.memory) for row in rows)}:
+            if context not in {*known_contexts(space), *(learning.context_of(row.memory) for row in rows)}:
                 known = ", ".join(known_contexts(space))
                 warnings.append(f"There is no such context, so only global preferences apply. Use one of: {known}.")
             may_log = log and not space.settings.read_only
@@ -119,9 +120,7 @@ class Preferring(Part):
         """The profile: every preference that has not lapsed, by context and then newest first."""
         selection = self._caller.select({**ids, "run_id": None}, None, scope_match, any_run=True)
         found = sorted((row.memory for row in in_force(self._space, selection)), key=self._space.ageing().age)
-        return tuple(
-            sorted(found, key=lambda each: (preferences.context_of(each) != GLOBAL, preferences.context_of(each)))
-        )
+        return tuple(sorted(found, key=lambda each: (learning.context_of(each) != GLOBAL, learning.context_of(each))))
 
     @reads
     def list_injections(self, user_id: str | None = None) -> tuple[Injection, ...]:
@@ -176,7 +175,7 @@ def checked(space: Workspace, given: Statement) -> Statement:
     statement = replace(
         given,
         text=inputs.text(given.text, "text"),
-        preference_type=inputs.choice(given.preference_type, "preference_type", preferences.TYPES),
+        preference_type=inputs.choice(given.preference_type, "preference_type", learning.TYPES),
         context_tag=known_context(space, given.context_tag),
         key=_tag(given.key, "key"),
         value=inputs.optional_name(given.value, "value"),
@@ -196,7 +195,7 @@ def learn(space: Workspace, scope: Scope, statements: Sequence[Statement], effec
     for statement in statements:
         blank = Memory(str(uuid.uuid4()), statement.text, scope, ageing.now, ageing.now)
         standing = [row.memory for row in rows.values() if row.memory.superseded_by is None]
-        result, changed = preferences.learn(statement, blank, standing, ageing)
+        result, changed = learning.learn(statement, blank, standing, ageing)
         for memory in changed:
             rows[memory.id] = space.categorised(space.row(memory, rows.get(memory.id)), custom)
             effect.write(rows[memory.id])
@@ -228,4 +227,4 @@ def _listed(space: Workspace, selection: Selection) -> list[Row]:
 
 def _tag(name: str | None, place: str) -> str | None:
     given = inputs.optional_name(name, place)
-    return given and preferences.tag(given)
+    return given and learning.tag(given)

@@ -8,7 +8,7 @@ from mcp_memory.core.part import Part, reads, writes
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Descriptions, Json, ProjectSettings
 from mcp_memory.rules import inputs
-from mcp_memory.rules.preferences import GLOBAL, tag
+from mcp_memory.rules.preferences.learning import GLOBAL, tag
 
 
 class Project(Part):

@@ -11,15 +11,15 @@ from typing import Self
 
 import numpy as np
 
-from mcp_memory.backends import bulk
-from mcp_memory.backends.index import Index
-from mcp_memory.backends.rows import Row
-from mcp_memory.backends.store import Store
-from mcp_memory.backends.table import digest
 from mcp_memory.core.ledger import Ledger
 from mcp_memory.core.workspace import Workspace
 from mcp_memory.errors import StorageError
+from mcp_memory.index.cache import Index
 from mcp_memory.records import Scope
+from mcp_memory.store import bulk
+from mcp_memory.store.lance.memories import Store
+from mcp_memory.store.lance.rows import Row
+from mcp_memory.store.lance.table import digest
 
 
 class Reembedding:

@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
-from mcp_memory.backends.rows import Row
 from mcp_memory.core.workspace import Workspace
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Json, Memory, Outcome
 from mcp_memory.rules import revisions, scopes
 from mcp_memory.rules.additions import Addition
-from mcp_memory.rules.preferences import is_preference
+from mcp_memory.rules.preferences.learning import is_preference
+from mcp_memory.store.lance.rows import Row
 
 
 @dataclass(slots=True)

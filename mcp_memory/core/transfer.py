@@ -10,18 +10,18 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias, Unpack, get_args
 
-from mcp_memory.backends import bulk
-from mcp_memory.backends.documents import UserState
-from mcp_memory.backends.table import digest
 from mcp_memory.core.part import Part
 from mcp_memory.core.reembedding import Reembedding
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Memory, Scope, ScopeIds
 from mcp_memory.rules import inputs
+from mcp_memory.store import bulk
+from mcp_memory.store.lance.table import digest
+from mcp_memory.store.small_files import UserState
 
 if TYPE_CHECKING:
-    from mcp_memory.formats.dates import DateOrder
-    from mcp_memory.formats.entries import ImportReport
+    from mcp_memory.transfer.formats.date_spellings import DateOrder
+    from mcp_memory.transfer.formats.entries import ImportReport
 
 ExportFormat: TypeAlias = Literal["jsonl", "markdown"]
 Progress: TypeAlias = Callable[[int, int], object]
@@ -52,7 +52,7 @@ class Transfer(Part):
         rest are stored. Nothing is added twice, so to finish an interrupted import, run it again.
         """
         from mcp_memory.core.importing import Importer
-        from mcp_memory.formats.source import open_source
+        from mcp_memory.transfer.formats.source import open_source
 
         self._check_unbound("import files")
         if not dry_run:
@@ -98,7 +98,7 @@ class Transfer(Part):
                 yield line
 
     def _lines(self, format: ExportFormat, within: Scope, on_progress: Progress) -> Iterator[str]:
-        from mcp_memory.formats import backup, readable
+        from mcp_memory.transfer.formats import backup, readable
 
         def memories() -> Iterator[Memory]:
             for piece in bulk.scan(self._space.store, within, by_scope=format == "markdown"):

@@ -11,22 +11,23 @@ from typing import TypeVar
 import anyio
 import anyio.to_thread
 
-from mcp_memory.backends.documents import Documents
-from mcp_memory.backends.embeddings import Embedder, Reranker
-from mcp_memory.backends.events import EventLog
-from mcp_memory.backends.home import Folder, Home, SharedHome
-from mcp_memory.backends.index import Index
-from mcp_memory.backends.llm import LanguageModel
-from mcp_memory.backends.rows import Row
-from mcp_memory.backends.store import Store
-from mcp_memory.backends.table import CACHE_BYTES, Database
 from mcp_memory.core.ledger import Ledger
 from mcp_memory.errors import RetentionError
+from mcp_memory.index.cache import Index
+from mcp_memory.models.embedder import Embedder, Reranker
+from mcp_memory.models.language_model import LanguageModel
 from mcp_memory.records import Memory, ProjectSettings
-from mcp_memory.rules import categories, words
-from mcp_memory.rules.guard import Guard
-from mcp_memory.rules.preferences import Ageing, is_preference
+from mcp_memory.rules import categories
+from mcp_memory.rules.preferences.learning import Ageing, is_preference
+from mcp_memory.rules.privacy.guard import Guard
+from mcp_memory.rules.search import words
 from mcp_memory.settings import Settings
+from mcp_memory.store.home.folder import Folder, Home, SharedHome
+from mcp_memory.store.lance.events import EventLog
+from mcp_memory.store.lance.memories import Store
+from mcp_memory.store.lance.rows import Row
+from mcp_memory.store.lance.table import CACHE_BYTES, Database
+from mcp_memory.store.small_files import Documents
 
 T = TypeVar("T")
 
@@ -156,7 +157,7 @@ class Workspace:
     def _home(self) -> Home:
         if self.settings.uri is None:
             return Folder(self.settings.dir, self.settings.lock_timeout_seconds)
-        from mcp_memory.backends.bucket import Bucket  # A local store should not wait for obstore's import.
+        from mcp_memory.store.home.bucket import Bucket  # A local store should not wait for obstore's import.
 
         shared: SharedHome = Bucket(self.settings.uri, self.settings, self._fence_tables)
         return shared

@@ -7,9 +7,9 @@ from datetime import date, datetime
 from typing import TypeVar
 
 from mcp_memory.records import Json, Memory, Relation, Scope
-from mcp_memory.rules import words
 from mcp_memory.rules.inputs import Message
 from mcp_memory.rules.scopes import scope_of_message
+from mcp_memory.rules.search import words
 
 T = TypeVar("T")
 

@@ -16,9 +16,9 @@ from starlette.routing import BaseRoute, Mount, Route
 from mcp_memory import __version__
 from mcp_memory.core.memory import AsyncMemory
 from mcp_memory.errors import ConfigurationError
+from mcp_memory.server.auth.gate import KeyCheck, OriginCheck, SizeCheck, is_loopback
 from mcp_memory.server.dashboard import dashboard_routes
-from mcp_memory.server.guard import KeyCheck, OriginCheck, SizeCheck, is_loopback
-from mcp_memory.server.protocol import end_on_ctrl_c, mcp_server
+from mcp_memory.server.mcp.protocol import end_on_ctrl_c, mcp_server
 from mcp_memory.server.rest import rest_app
 
 

@@ -6,9 +6,9 @@ import pytest
 from anyio import to_thread
 from click.testing import CliRunner
 
-from mcp_memory.cli.doctor import doctor
-from mcp_memory.cli.install import install
-from mcp_memory.cli.registration import this_program
+from mcp_memory.cli.commands.doctor import doctor
+from mcp_memory.cli.commands.install import install
+from mcp_memory.cli.setup.registration import this_program
 from mcp_memory.settings import Settings
 from tests.cli.shell import json_of, prefer, run
 from tests.cli.test_install import empty_home, run_install, write_servers

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from mcp_memory.cli import hook, jsonc
-from mcp_memory.cli.clients import CLIENTS
-from mcp_memory.cli.install import install, uninstall
-from mcp_memory.cli.registration import DEFAULT_URL, ONE_PERSON, this_program
+from mcp_memory.cli.commands.install import install, uninstall
+from mcp_memory.cli.setup import hook, jsonc
+from mcp_memory.cli.setup.clients import CLIENTS
+from mcp_memory.cli.setup.registration import DEFAULT_URL, ONE_PERSON, this_program
 from mcp_memory.errors import ConfigurationError
 
 ROOT = Path(__file__).parents[2]

@@ -194,5 +194,5 @@ def test_the_shell_completes_commands_options_and_choices():
 def test_help_loads_no_heavy_library():
     code = "import sys; from mcp_memory.cli import main; main(['--help'], standalone_mode=False); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "mcp_memory.cli.keys" in loaded
+    assert "mcp_memory.cli.commands.keys" in loaded
     assert not {"anyio", "mcp", "numpy", "pydantic", "rich"} & set(loaded)

@@ -25,7 +25,7 @@ import sys
 from mcp_memory.cli.startup import speed_up_the_server
 
 speed_up_the_server()
-import mcp_memory.server.protocol
+import mcp_memory.server.mcp.protocol
 
 print("mcp.client" in sys.modules, "mcp.server.mcpserver" in sys.modules)
 import mcp

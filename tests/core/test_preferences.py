@@ -6,7 +6,7 @@ from mcp import MCPError
 
 from benchmarks import contexts as benchmark
 from mcp_memory import AsyncMemory, Settings
-from mcp_memory.rules.contexts import examples
+from mcp_memory.rules.preferences.contexts import examples
 from tests.scripted_model import ScriptedModel
 from tests.serving import in_process, texts
 

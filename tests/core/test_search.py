@@ -4,9 +4,9 @@ import anyio
 import pytest
 
 from mcp_memory import AsyncMemory, Settings
-from mcp_memory.backends.rows import Row
 from mcp_memory.errors import EmbeddingError, InvalidInputError
 from mcp_memory.records import Access, Memory, Scope
+from mcp_memory.store.lance.rows import Row
 
 FACTS = ["I keep bees on the roof", "My sister lives in Ghent", "The gate code is 4471", "I am allergic to walnuts"]
 CHAT = [

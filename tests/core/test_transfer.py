@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from mcp_memory import Access, AsyncMemory, Settings
-from mcp_memory.backends import bulk
-from mcp_memory.backends.documents import Erasure, Intent
 from mcp_memory.core.reembedding import Reembedding
 from mcp_memory.errors import ConfigurationError, EmbeddingError, ForbiddenError, InvalidInputError, RetentionError
 from mcp_memory.records import Scope
+from mcp_memory.store import bulk
+from mcp_memory.store.small_files import Erasure, Intent
 from tests.formats.test_notes import NOTE
 from tests.formats.test_peers import BEES, HENS, ID, as_lines, openmemory_zip
 
@@ -393,7 +393,7 @@ async def test_a_model_that_does_not_load_leaves_the_store_as_it_was(memory, fol
 DIES_IN_THE_COMMIT = """
 import itertools, os
 from mcp_memory import AsyncMemory
-from mcp_memory.backends import bulk
+from mcp_memory.store import bulk
 space, count = AsyncMemory()._space, itertools.count()
 with space.writing():
     bulk.rewrite(space.store, lambda row: row if next(count) < 1 else os._exit(9), 384, "another model")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from mcp_memory.backends.embeddings import Embedder
+from mcp_memory.models.embedder import Embedder
 from mcp_memory.records import Relation
-from mcp_memory.rules import graph
+from mcp_memory.rules.search import graph
 from mcp_memory.settings import Settings
 from tests.extraction.steps import change, extract, store
 from tests.scripted_model import add, facts

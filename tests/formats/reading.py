@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from mcp_memory.errors import InvalidInputError
-from mcp_memory.formats.entries import Problem, Record, Remark, Skipped
-from mcp_memory.formats.fields import to_memory
-from mcp_memory.formats.source import explained, open_source
 from mcp_memory.records import Memory
+from mcp_memory.transfer.formats.entries import Problem, Record, Remark, Skipped
+from mcp_memory.transfer.formats.fields import to_memory
+from mcp_memory.transfer.formats.source import explained, open_source
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
 

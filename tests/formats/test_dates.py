@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from mcp_memory.errors import InvalidInputError
-from mcp_memory.formats.dates import Dates
+from mcp_memory.transfer.formats.date_spellings import Dates
 
 
 @pytest.mark.parametrize(

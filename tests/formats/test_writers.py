@@ -5,8 +5,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from mcp_memory.errors import InvalidInputError
-from mcp_memory.formats import backup, readable
 from mcp_memory.records import Candidate, Memory, Relation, Revision, Scope
+from mcp_memory.transfer.formats import backup, readable
 from tests.formats.reading import NOW
 
 PLAIN = Memory("a-1", "Keeps bees", Scope(agent_id="chef"), NOW, NOW)

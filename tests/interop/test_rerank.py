@@ -5,8 +5,8 @@ import os
 import pytest
 
 from mcp_memory import Settings
-from mcp_memory.backends.embeddings import Reranker
 from mcp_memory.errors import EmbeddingError
+from mcp_memory.models.embedder import Reranker
 
 QUERY = "How many people live in Berlin?"
 ANSWER = "Berlin has a population of 3,520,031 people."

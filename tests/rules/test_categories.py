@@ -4,7 +4,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from mcp_memory.backends.embeddings import Embedder
+from mcp_memory.models.embedder import Embedder
 from mcp_memory.rules.categories import DEFAULT_CATEGORIES, assign, examples
 from mcp_memory.settings import Settings
 

@@ -4,8 +4,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from mcp_memory.backends.embeddings import Embedder
-from mcp_memory.rules.contexts import DEFAULT_CONTEXTS, detect, examples
+from mcp_memory.models.embedder import Embedder
+from mcp_memory.rules.preferences.contexts import DEFAULT_CONTEXTS, detect, examples
 from mcp_memory.settings import Settings
 
 Detect = Callable[..., str | None]

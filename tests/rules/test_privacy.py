@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 
-from mcp_memory.rules.privacy import find_credential, find_personal_detail
+from mcp_memory.rules.privacy.patterns import find_credential, find_personal_detail
 
 
 def filler(length: int, alphabet: str = "aB3dE6gH9jK2mN5pQ8sT") -> str:
@@ -227,7 +227,7 @@ def test_the_longest_hostile_text_is_checked_promptly(unit: str) -> None:
 
 def test_an_ordinary_sentence_loads_no_pattern_library() -> None:
     program = (
-        "import sys; from mcp_memory.rules.privacy import find_credential, find_personal_detail;"
+        "import sys; from mcp_memory.rules.privacy.patterns import find_credential, find_personal_detail;"
         "text = 'Moved in 2021'; find_credential(text); find_personal_detail(text);"
         "assert not {'stdnum', 'phonenumbers'} & set(sys.modules)"
     )

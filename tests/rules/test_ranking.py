@@ -9,10 +9,10 @@ from itertools import count
 import numpy as np
 import pytest
 
-from mcp_memory.backends.partition import Partition
-from mcp_memory.backends.rows import Row
+from mcp_memory.index.partition import Partition
 from mcp_memory.records import Memory, Scope
-from mcp_memory.rules import ranking, speakers
+from mcp_memory.rules.search import ranking, speakers
+from mcp_memory.store.lance.rows import Row
 
 NOW = datetime(2026, 6, 17, tzinfo=UTC)
 AXES = np.eye(64, dtype=np.float32)

@@ -408,5 +408,5 @@ def test_serving_stdio_imports_none_of_the_rest_api():
     ping = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"}) + "\n"
     log = subprocess.run(command, input=ping, capture_output=True, text=True, timeout=60, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    assert "mcp_memory.server.protocol" in imported
+    assert "mcp_memory.server.mcp.protocol" in imported
     assert not imported & {"fastapi", "mcp_memory.server.rest"}

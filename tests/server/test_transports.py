@@ -1,6 +1,6 @@
 import pytest
 
-from mcp_memory.server.tools import TOOLS
+from mcp_memory.server.mcp.tools import TOOLS
 from tests.serving import http_process, over_http, over_stdio, texts
 
 MODES = {"legacy": "2025-11-25", "auto": "2026-07-28"}

@@ -8,9 +8,9 @@ from mcp_memory.core.insights import of_everyone
 from mcp_memory.core.part import paged
 from mcp_memory.records import DEFAULT_USER, ID_FIELDS, Json
 from mcp_memory.rules.filter_syntax import WILDCARD
-from mcp_memory.server.arguments import Argument
-from mcp_memory.server.budget import fitted
-from mcp_memory.server.tools import TOOLS, Call, Handler, Tool
+from mcp_memory.server.mcp.arguments import Argument
+from mcp_memory.server.mcp.budget import fitted
+from mcp_memory.server.mcp.tools import TOOLS, Call, Handler, Tool
 from mcp_memory.views import View
 
 _TEXT = Argument("string")

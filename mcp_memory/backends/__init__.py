@@ -1,1 +1,0 @@
-"""The outside world: files, LanceDB, the embedding model and the language model."""

@@ -1,0 +1,103 @@
+"""`mcp-memory events`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mcp_memory.cli import options, terminal
+from mcp_memory.cli.commands.adding import print_outcomes
+
+if TYPE_CHECKING:
+    from mcp_memory.core.memory import AsyncMemory
+    from mcp_memory.records import Event
+    from mcp_memory.views import View
+
+_POLL_SECONDS = 0.1
+_STATUS = click.Choice(["pending", "running", "succeeded", "failed"], case_sensitive=False)
+
+
+@click.group(invoke_without_command=True)
+@options.scope_options
+@click.option("--status", type=_STATUS, help="Only the jobs in this state.")
+@options.paging_options
+@options.json_option
+@options.folder_option
+@click.pass_context
+def events(context: click.Context, /, as_json: bool, folder: str | None, **asked: Any) -> None:
+    """List background jobs, or show or retry one.
+
+    Everyone's are listed, newest first, unless an id narrows them.
+    """
+    from mcp_memory import views
+
+    if context.invoked_subcommand:
+        if as_json or folder:
+            raise click.UsageError(f"Put --json and --dir after `{context.invoked_subcommand}`.")
+        return
+    found = options.run(lambda memory: memory.list_events(everyone=True, **asked), folder)
+    page = views.page(found, map(views.event, found.results))
+    if as_json:
+        terminal.print_json(page)
+    elif found.count:
+        terminal.print_table([_row(each) for each in page["results"]], beneath=["ID", "Owner"])
+    else:
+        terminal.note("No job matches.")
+    terminal.note_pages(page)
+    if any(each.status == "FAILED" and each.input for each in found.results):
+        terminal.note("To run a failed job again: mcp-memory events retry ID")
+
+
+@events.command()
+@click.argument("event_id", metavar="ID")
+@options.json_option
+@options.with_memory
+async def show(memory: "AsyncMemory", event_id: str, as_json: bool) -> None:
+    """Show one job, with its results or its error."""
+    _print(await memory.get_event(event_id), as_json)
+
+
+@events.command()
+@click.argument("event_id", metavar="ID")
+@options.json_option
+@options.with_memory
+async def retry(memory: "AsyncMemory", event_id: str, as_json: bool) -> None:
+    """Run a failed job again.
+
+    With extraction on in this shell, it runs here, and the exit status is 1 if it fails again.
+    """
+    import anyio
+
+    event = await memory.retry_event(event_id)
+    if memory.settings.extraction:
+        async with memory:
+            while (event := await memory.get_event(event_id)).status in ("PENDING", "RUNNING"):
+                await anyio.sleep(_POLL_SECONDS)
+    _print(event, as_json)
+    if event.status == "PENDING":
+        terminal.note("Extraction is off in this shell, so the job waits for a server that has it on.")
+    if event.status == "FAILED":
+        raise click.exceptions.Exit(1)
+
+
+def _print(event: "Event", as_json: bool) -> None:
+    from mcp_memory import views
+
+    fields = views.event(event)
+    if as_json:
+        return terminal.print_json(fields)
+    results = fields.pop("results")
+    terminal.print_fields(fields)
+    if results:
+        terminal.say("")
+    return print_outcomes(results)
+
+
+def _row(view: "View") -> dict[str, str]:
+    return {
+        "ID": view["event_id"],
+        "When": terminal.minute(view["created_at"]),
+        "Job": view["event_type"],
+        "Status": view["status"],
+        "Outcome": view.get("error") or (terminal.memories(len(view["results"])) if view["results"] else "-"),
+        "Owner": terminal.owners(view),
+    }

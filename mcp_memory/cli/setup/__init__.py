@@ -1,0 +1,1 @@
+"""The clients' files and hooks, and the checks on them."""

@@ -1,0 +1,266 @@
+"""The job that turns a conversation into facts."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from mcp_memory.core import storing
+from mcp_memory.core.jobs import prompts
+from mcp_memory.core.jobs.queue import check_wanted, may_send
+from mcp_memory.core.storing import Effect
+from mcp_memory.core.workspace import Workspace
+from mcp_memory.errors import ExtractionError, InvalidInputError, PrivacyError
+from mcp_memory.records import Change, Event, Json, Memory, Outcome, Scope
+from mcp_memory.rules import inputs, revisions, scopes
+from mcp_memory.rules.additions import Addition, in_pieces, with_relations
+from mcp_memory.rules.categories import DEFAULT_CATEGORIES
+from mcp_memory.rules.inputs import Message
+from mcp_memory.rules.preferences.learning import is_preference, tag
+from mcp_memory.rules.search import ranking, words
+from mcp_memory.store.lance.rows import Row
+
+_SHOWN_OF_EACH_SCOPE = 20
+_SHOWN_CHARACTERS = 2_000
+_NO_FACTS = "Nothing was stored: no lasting fact was found. To keep the words as they are, use infer=false."
+
+
+def as_job_input(addition: Addition) -> Json:
+    job_input: Json = _codec().dump_python(addition, mode="json")
+    return job_input
+
+
+async def plan(space: Workspace, event: Event) -> Callable[[], Effect | None]:
+    extraction = await space.read(partial(_Extraction, space, event))
+    for piece in in_pieces(extraction.addition.messages):
+        shown, data = await space.read(partial(extraction.question, piece))
+        reply = await space.language_model.ask(
+            extraction.system_prompt, data, prompts.Facts, categories=extraction.categories
+        )
+        await space.read(partial(extraction.take_in, reply.facts, piece, shown))
+    return extraction.effect
+
+
+class _Extraction:
+    """Gathers what the model says of each piece of the conversation, for one commit at the end."""
+
+    def __init__(self, space: Workspace, event: Event) -> None:
+        self.addition = addition = _codec().validate_python(event.input)
+        project = space.project()
+        instructions = addition.custom_instructions or project.custom_instructions
+        self.system_prompt = prompts.with_instructions(prompts.EXTRACT_FACTS, instructions)
+        self.categories = addition.custom_categories or project.custom_categories or DEFAULT_CATEGORIES
+        self._space = space
+        self._event = event
+        self._said_at = addition.timestamp or event.created_at
+        self._stored: dict[str, Row] = {}
+        """Memories as they stood when the model was first shown them."""
+        self._changes: dict[str, tuple[Change, Row]] = {}
+        self._warnings: list[str] = []
+
+    def question(self, piece: Sequence[Message]) -> tuple[dict[str, Row], str]:
+        """The memories to show, by short ids that a model copies without a slip, and the data of the prompt."""
+        addition = self.addition
+        check_wanted(self._space, self._event)
+        self._space.check_retention(addition.users)
+        speakers = {addition.scope_of(each): each.name for each in piece}
+        rows = [row for scope in speakers for row in self._closest(scope, piece)]
+        shown = {str(number): row for number, row in enumerate(rows, 1)}
+        memories = []
+        for alias, row in shown.items():
+            memory = row.memory
+            notes = {
+                "date": memory.created_at.date().isoformat(),
+                "speaker": memory.speaker if memory.scope == addition.scope else speakers[memory.scope],
+                "locked": _is_locked(memory),
+                "newer": memory.created_at > self._said_at,
+            }
+            given = {name: note for name, note in notes.items() if note}
+            memories.append({"id": alias, "text": memory.memory[:_SHOWN_CHARACTERS], **given})
+        return shown, prompts.as_data(
+            date=f"{self._said_at.date().isoformat()} ({self._said_at:%A})",
+            categories=dict(self.categories),
+            extract_relations=addition.enable_graph,
+            includes=addition.includes,
+            excludes=addition.excludes,
+            memories=memories,
+            messages=[
+                {"role": each.role or "user", "content": each.content} | ({"name": each.name} if each.name else {})
+                for each in piece
+            ],
+        )
+
+    def take_in(self, facts: Sequence[prompts.Fact], piece: Sequence[Message], shown: dict[str, Row]) -> None:
+        changed: set[str | None] = {None}
+        for fact in facts:
+            named = None if fact.event == "ADD" else fact.id or None
+            if named is not None and named not in shown:
+                raise ExtractionError("The model named a memory id that it was never shown. Nothing was stored. Retry.")
+            # A second change to one memory would undo the first, and so lose a fact.
+            target = None if named in changed else self._latest(shown[str(named)])
+            if fact.event != "NOOP":
+                changed.add(named)
+            try:
+                self._apply(fact, piece, target)
+            except PrivacyError as error:
+                self._warnings.append(f"One fact was left out{str(error).removeprefix('Nothing was stored')}")
+            except InvalidInputError as error:
+                raise ExtractionError(f"The model's reply cannot be stored: {error}") from error
+
+    def effect(self) -> Effect | None:
+        """None if a memory that the model relied on has changed meanwhile. The caller is writing."""
+        space, addition = self._space, self.addition
+        touched = self._changes.keys() & self._stored.keys()
+        current = space.store.get({*touched, *addition.supersedes})
+        if any(each not in current or current[each].memory != self._stored[each].memory for each in touched):
+            return None
+        self._attach_callers_relations()
+        effect = Effect(warnings=list(self._warnings))
+        for memory_id, (change, row) in self._changes.items():
+            if change != "ADD":
+                effect.results.append(Outcome(memory_id, change))
+            if change in ("UPDATE", "DELETE"):
+                effect.write(row)
+            if change == "NOOP" and (lacking := _lacking(row.memory, addition)):
+                effect.warnings.append(
+                    f"The memory {memory_id} says this already, and was left without this call's {lacking}. "
+                    "To store those, use infer=false with supersedes."
+                )
+        drafts = [row for change, row in self._changes.values() if change == "ADD"]
+        users = [row.memory.user_id for change, row in self._changes.values() if change != "ADD"]
+        users += [row.memory.user_id for row in drafts]
+        storing.add_drafts(space, addition, drafts, effect)
+        successors = {user: each.id for user, each in zip(users, effect.results, strict=True) if each.event != "DELETE"}
+        for row in (current[each] for each in addition.supersedes if each in current):
+            if successor := successors.get(row.memory.user_id):
+                storing.retire(space, [row], successor, effect)
+                effect.results.append(Outcome(row.memory.id, "DELETE"))
+            else:
+                effect.warnings.append(f"No fact takes the place of {row.memory.id}, so it was not retired.")
+        if not effect.results and not effect.warnings:
+            effect.warnings.append(_NO_FACTS)
+        return effect
+
+    def _closest(self, scope: Scope, piece: Sequence[Message]) -> list[Row]:
+        space = self._space
+        said = (each.content for each in piece if self.addition.scope_of(each) == scope)
+        vectors = space.embedder.embed_all([passage for text in said for passage in words.passages(text)])
+        with space.index.matching(scopes.exactly(scope)) as matches:
+            partition, selected, _ = next(matches)
+            closeness = np.max([partition.cosines(vector) for vector in vectors], axis=0)
+            slots = ranking.best_slots(closeness, selected & partition.findable(space.now()), _SHOWN_OF_EACH_SCOPE)
+            stored = [self._stored.setdefault(row.memory.id, row) for row in map(partition.row, slots)]
+        planned = [row for _, row in self._changes.values() if row.memory.scope == scope][-_SHOWN_OF_EACH_SCOPE:]
+        rows = {row.memory.id: self._latest(row) for row in (*stored, *planned)}.values()
+        standing = (row for row in rows if not (row.memory.superseded_by or row.memory.id in self.addition.supersedes))
+        return [row for row in standing if may_send(space, row.memory.memory)]
+
+    def _latest(self, row: Row) -> Row:
+        return self._changes.get(row.memory.id, (None, row))[1]
+
+    def _apply(self, fact: prompts.Fact, piece: Sequence[Message], target: Row | None) -> None:
+        if fact.event == "NOOP":
+            if target is not None:
+                self._changes.setdefault(target.memory.id, ("NOOP", target))
+            return
+        if target is None and fact.event == "DELETE":
+            if not fact.id:
+                self._warnings.append("The model took a memory to be untrue but did not say which. None was retired.")
+            return
+        said = self._said_by(fact.speaker, piece, target)
+        if target is not None and (reason := self._why_closed(target.memory, said)):
+            self._warnings.append(f"The memory {target.memory.id} was left as it is: {reason}.")
+            target = None
+        if fact.event == "DELETE":
+            if target is not None:
+                self._retire(target)
+            return
+        draft = self._draft(fact, said)
+        if target is None:
+            self._changes[draft.id] = ("ADD", self._space.row(draft))
+        elif target.position is None:
+            self._changes[target.memory.id] = ("ADD", self._space.row(replace(draft, id=target.memory.id)))
+        else:
+            rewritten = revisions.rewritten(target.memory, draft)
+            change: Change = "NOOP" if rewritten == self._stored[rewritten.id].memory else "UPDATE"
+            self._changes[rewritten.id] = (change, self._space.row(rewritten, target))
+
+    def _why_closed(self, memory: Memory, said: Message) -> str | None:
+        if _is_locked(memory):
+            return "extraction does not change immutable memories, preferences or long texts"
+        if memory.created_at > self._said_at:
+            return "it dates from after this conversation"
+        if memory.scope != self.addition.scope_of(said):
+            return "it is not this speaker's"
+        return None
+
+    def _retire(self, row: Row) -> None:
+        if row.position is None:
+            self._changes.pop(row.memory.id, None)
+        else:
+            memory = revisions.retired(row.memory, self._event.id, self._space.now())
+            self._changes[memory.id] = ("DELETE", replace(row, memory=memory))
+
+    def _draft(self, fact: prompts.Fact, said: Message) -> Memory:
+        addition = self.addition
+        named = {tag(each) for each in fact.categories}
+        links = [each.model_dump() for each in fact.relations if addition.enable_graph]
+        whole = [each for each in links if all(each.values())]
+        if len(whole) < len(links):
+            self._warnings.append("A relation that lacked its source, relationship or target was left out.")
+        memory = replace(
+            addition.draft(said._replace(content=inputs.text(fact.text, "a fact")), self._space.now()),
+            role=None,
+            created_at=self._said_at,
+            categories=addition.categories or tuple(name for name in self.categories if tag(name) in named),
+            relations=inputs.relations(whole),
+        )
+        self._space.guard.check_memory(memory)
+        return memory
+
+    def _said_by(self, speaker: str | None, piece: Sequence[Message], target: Row | None) -> Message:
+        """A message that stands for the fact's speaker, and so gives its scope."""
+        for fold in (str, str.casefold):
+            for each in piece:
+                if speaker and each.name and fold(each.name.strip()) == fold(speaker):
+                    return each
+        call = self.addition.scope
+        owners = {self.addition.scope_of(each): each for each in piece if each.role in (None, "user")}
+        if not speaker and target is not None and target.memory.scope != call and target.memory.scope in owners:
+            return owners[target.memory.scope]
+        if not owners or call in owners:
+            return Message("")
+        if len(owners) > 1:
+            raise ExtractionError("The model gave a fact of a group chat to none of its speakers. Retry.")
+        return next(iter(owners.values()))
+
+    def _attach_callers_relations(self) -> None:
+        kept = [(change, row) for change, row in self._changes.values() if change in ("ADD", "UPDATE")]
+        if self.addition.relations and not kept:
+            self._warnings.append("No fact was stored, so the relations that were given have no memory to go with.")
+        related = with_relations([row.memory for _, row in kept], self.addition.relations)
+        for (change, row), memory in zip(kept, related, strict=True):
+            self._changes[memory.id] = (change, replace(row, memory=memory))
+
+
+def _is_locked(memory: Memory) -> bool:
+    """Preferences change by their own rules, and the model is shown only the start of a long text."""
+    return memory.immutable or is_preference(memory.metadata) or len(memory.memory) > _SHOWN_CHARACTERS
+
+
+def _lacking(memory: Memory, addition: Addition) -> str:
+    """The fields that the call gave and the memory does not have."""
+    differs = {
+        "metadata": not revisions.same_json(memory.metadata, {**memory.metadata, **addition.metadata}),
+        "categories": not set(addition.categories) <= set(memory.categories),
+        "expiration_date": addition.expiration_date not in (None, memory.expiration_date),
+        "immutable": addition.immutable and not memory.immutable,
+    }
+    return ", ".join(name for name, is_lacking in differs.items() if is_lacking)
+
+
+@cache
+def _codec() -> TypeAdapter[Addition]:
+    return TypeAdapter(Addition)

@@ -1,0 +1,149 @@
+"""Learning preferences from an exchange, in the background."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Unpack
+
+from mcp_memory.core import preferences
+from mcp_memory.core.forgetting import keep_retention
+from mcp_memory.core.jobs import prompts
+from mcp_memory.core.jobs.queue import Queueing, check_wanted
+from mcp_memory.core.storing import Effect
+from mcp_memory.core.workspace import Workspace
+from mcp_memory.errors import ExtractionError, InvalidInputError, PrivacyError
+from mcp_memory.records import Event, Json, Observation, Scope, ScopeIds
+from mcp_memory.rules import inputs, jobs, scopes
+from mcp_memory.rules.preferences.learning import Statement
+from mcp_memory.rules.privacy import opt_out
+from mcp_memory.store.lance.table import digest
+
+_PAUSED = (
+    "The user asked not to be remembered, so retention is paused and nothing new is stored. Nothing was erased: "
+    'offer to erase what is held, with set_retention "none".'
+)
+_CANNOT_PAUSE = (
+    "The user asked not to be remembered. Nothing was learned, but this call cannot pause their retention, since it "
+    "names no user or its key is bound to an app. Offer set_retention or delete_entities."
+)
+_EXTRACTION_OFF = (
+    "Extraction is off, so the interaction was counted and nothing was inferred or kept. "
+    "When you notice a preference, call remember_preference."
+)
+_UNQUOTED = (
+    "The model took the user to have asked not to be remembered, but their words do not show it, so retention is "
+    "unchanged. If they did ask, call set_retention."
+)
+_KNOWN_SHOWN = 50
+
+
+class Observing(Queueing):
+    async def observe_interaction(
+        self,
+        user_message: str,
+        agent_response: str | None = None,
+        followup: str | None = None,
+        *,
+        context_tag: str | None = None,
+        **ids: Unpack[ScopeIds],
+    ) -> Observation:
+        """Counts an exchange and, with extraction on, queues a job that infers preferences from it."""
+        self._check_writable()
+        scope = self._caller.scope({**ids, "run_id": None})
+        exchange = {
+            "user_message": inputs.text(user_message, "user_message"),
+            "agent_response": inputs.optional_text(agent_response, "agent_response"),
+            "followup": inputs.optional_text(followup, "followup"),
+        }
+        observe = partial(self._observe, scope, exchange, context_tag)
+        return await (self._submit if self._space.settings.extraction else self._space.write)(observe)
+
+    def _observe(self, scope: Scope, exchange: dict[str, str], context_tag: str | None) -> Observation:
+        space = self._space
+        may_pause = scope.user_id is not None and self.access.app_id is None
+        asks_to_stop = opt_out.is_asked_in(_users_words(exchange))
+        # Nothing else that is wrong with the call may keep that request from being heard.
+        context = preferences.known_context(space, context_tag) if context_tag and not asks_to_stop else None
+        if space.settings.extraction and not asks_to_stop:
+            space.guard.check(**exchange)
+        with space.writing():
+            space.check_retention([scope.user_id])
+            state = space.documents.user(scope.user_id)
+            counts = {**state.interactions, digest(scope.app_id): state.interactions.get(digest(scope.app_id), 0) + 1}
+            space.documents.save_user(scope.user_id, replace(state, interactions=counts))
+            count = preferences.interactions(space, scope)
+            if asks_to_stop:
+                event = self._new_event("OBSERVE", scope)
+                message = _pause(space, event, may_pause=may_pause)
+                space.events.add(jobs.succeeded(event, space.now(), warnings=[message]))
+                return Observation(event.id, "SUCCEEDED", count, message)
+            if not space.settings.extraction:
+                return Observation(None, "SKIPPED", count, _EXTRACTION_OFF)
+            event = self._queue(
+                "OBSERVE", scope, {"exchange": exchange, "context_tag": context, "may_pause": may_pause}
+            )
+        return Observation(event.id, "PENDING", count)
+
+
+async def plan(space: Workspace, event: Event) -> Callable[[], Effect | None]:
+    job = event.input or {}
+    contexts = await space.read(partial(preferences.known_contexts, space))
+    system, data = await space.read(partial(_question, space, event, contexts))
+    reply = await space.language_model.ask(system, data, prompts.Inference, context_tag=contexts)
+    if opt_out.is_quoted_from(reply.stop_remembering_quote, _users_words(job["exchange"])):
+        return lambda: Effect(warnings=[_pause(space, event, may_pause=job["may_pause"])])
+    effect = Effect(warnings=[_UNQUOTED] if reply.stop_remembering_quote else [])
+    for noticed in reply.preferences:
+        if noticed.context_tag not in contexts and job["context_tag"]:
+            noticed.context_tag = job["context_tag"]
+    statements = await space.read(partial(_statements, space, reply, effect))
+
+    def settle() -> Effect:
+        preferences.learn(space, event.scope, statements, effect)
+        return effect
+
+    return settle
+
+
+def _question(space: Workspace, event: Event, contexts: Json) -> tuple[str, str]:
+    scope, job = event.scope, event.input or {}
+    check_wanted(space, event)
+    space.check_retention([scope.user_id])
+    space.embedder.load()  # It is needed later, while the lock is held.
+    rows = preferences.in_force(space, scopes.exactly(scope, any_run=True))
+    known = [
+        {field: row.memory.metadata.get(field) for field in ("context_tag", "key", "value")}
+        for row in rows
+        if row.memory.metadata.get("key")
+    ]
+    return prompts.with_instructions(prompts.INFER_PREFERENCES, space.project().custom_instructions), prompts.as_data(
+        contexts=contexts,
+        context_tag=job["context_tag"],
+        known_preferences=known[-_KNOWN_SHOWN:],
+        **job["exchange"],
+    )
+
+
+def _statements(space: Workspace, reply: prompts.Inference, effect: Effect) -> list[Statement]:
+    statements = {}
+    for noticed in reply.preferences:
+        try:
+            statement = preferences.checked(space, Statement(**noticed.model_dump()))
+        except PrivacyError as error:
+            effect.warnings.append(f"One preference was left out{str(error).removeprefix('Nothing was stored')}")
+        except InvalidInputError as error:
+            raise ExtractionError(f"The model's reply cannot be stored: {error}") from error
+        else:
+            # One exchange is one observation, however often the model lists it.
+            statements[statement.context_tag, statement.key or statement.text] = statement
+    return list(statements.values())
+
+
+def _pause(space: Workspace, event: Event, *, may_pause: bool) -> str:
+    if may_pause:
+        keep_retention(space, event.scope.user_id, "paused", spare=event.id)
+    return _PAUSED if may_pause else _CANNOT_PAUSE
+
+
+def _users_words(exchange: Json) -> str:
+    return f"{exchange['user_message']}\n{exchange['followup']}"

@@ -1,0 +1,126 @@
+"""Queueing a job, waiting for it, and following events."""
+
+import uuid
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Literal, TypeAlias, TypeVar, Unpack, get_args
+
+import anyio
+
+from mcp_memory.core.part import Part, paged, reads, writes
+from mcp_memory.core.workspace import Workspace
+from mcp_memory.errors import ConfigurationError, ExtractionError, InvalidInputError, NotFoundError
+from mcp_memory.records import Event, EventKind, EventStatus, Json, Outcome, Page, Scope, ScopeIds
+from mcp_memory.rules import inputs, jobs
+from mcp_memory.rules.privacy.patterns import find_credential
+
+T = TypeVar("T")
+OnProgress: TypeAlias = Callable[[EventStatus], Awaitable[None]]
+"""Called with a job's status about once a second while a call waits for it."""
+
+
+class Queueing(Part):
+    @reads
+    def get_event(self, event_id: str) -> Event:
+        """A job's status and, once it has ended, its results or its error."""
+        return self._with_texts([self._event(event_id)])[0]
+
+    @reads
+    def list_events(
+        self,
+        *,
+        status: EventStatus | None = None,
+        everyone: bool = False,
+        page: int = 1,
+        page_size: int = 20,
+        **ids: Unpack[ScopeIds],
+    ) -> Page[Event]:
+        """The events that carry the ids, newest first. With `everyone`, naming no user means any user."""
+        wanted = inputs.choice(status, "status", get_args(EventStatus)) if status else None
+        events = self._space.events.within(self._caller.carrying(ids, everyone=everyone))
+        found = paged([each for each in events if wanted in (None, each.status)], page, page_size)
+        return replace(found, results=tuple(self._with_texts(found.results)))
+
+    async def retry_event(self, event_id: str) -> Event:
+        """Queues a failed job again. Any server on this store that has extraction on will run it."""
+        self._check_writable()
+        event = await self._space.write(partial(self._requeue, event_id))
+        self._space.jobs_changed.pulse()
+        return event
+
+    @writes
+    def record_event(
+        self, kind: Literal["ADD", "DELETE"], results: Sequence[Outcome] = (), **ids: Unpack[ScopeIds]
+    ) -> Event:
+        """Notes work that is already done, for clients that expect an event to poll. No id is implied."""
+        event = self._new_event(kind, self._caller.carrying(ids, everyone=True))
+        event = jobs.succeeded(event, event.created_at, results)
+        with self._space.writing():
+            self._space.events.add(event)
+        return event
+
+    async def _submit(self, queue: Callable[[], T]) -> T:
+        if not self._space.is_running:
+            raise ConfigurationError("Extraction runs in the background. Open the memory with `async with`.")
+        queued = await self._space.write(queue)
+        self._space.jobs_changed.pulse()
+        return queued
+
+    def _new_event(self, kind: EventKind, scope: Scope) -> Event:
+        now = self._space.now()
+        return Event(str(uuid.uuid4()), kind, "PENDING", scope, now, now)
+
+    def _queue(self, kind: EventKind, scope: Scope, job_input: Json) -> Event:
+        """The caller is writing."""
+        event = replace(self._new_event(kind, scope), input=job_input)
+        self._space.events.add(event)
+        return event
+
+    async def _outcome_of(self, event_id: str, on_progress: OnProgress | None) -> Event:
+        while True:
+            changed = self._space.jobs_changed.next
+            event = await self.get_event(event_id)
+            if event.status == "SUCCEEDED":
+                return event
+            if event.status == "FAILED":
+                raise ExtractionError(f"{event.error} The input is kept in the FAILED event {event_id}.")
+            if on_progress:
+                await on_progress(event.status)
+            with anyio.move_on_after(1):  # Another process may be the one that runs it.
+                await changed.wait()
+
+    def _requeue(self, event_id: str) -> Event:
+        with self._space.writing():
+            event = self._event(event_id)
+            if event.status != "FAILED" or event.input is None:
+                raise InvalidInputError(f"Only a FAILED job that has its input can be retried. {event_id} is not one.")
+            self._space.check_retention([event.scope.user_id])
+            event = jobs.pending(event, self._space.now())
+            self._space.events.replace(event)
+        return event
+
+    def _event(self, event_id: str) -> Event:
+        event = self._space.events.get(inputs.name(event_id, "event_id"))
+        if event is None or not self.access.fence.covers(event.scope):
+            raise NotFoundError(f"No event has the id {event_id!r}. It may have been erased; list the events to see.")
+        return event
+
+    def _with_texts(self, events: Sequence[Event]) -> list[Event]:
+        rows = self._space.store.get({each.id for event in events for each in event.results})
+        texts = {memory_id: row.memory.memory for memory_id, row in rows.items()}
+        return [
+            replace(event, results=tuple(replace(each, memory=texts.get(each.id)) for each in event.results))
+            for event in events
+        ]
+
+
+def check_wanted(space: Workspace, attempt: Event) -> None:
+    """Comes before each call of the model, so that nothing more is sent for a job that was erased or stopped."""
+    if space.events.claimed(attempt) is None:
+        raise NotFoundError("The job was erased, stopped or taken over.")
+
+
+def may_send(space: Workspace, stored_text: str) -> bool:
+    """A memory may date from a time when the privacy guard was off."""
+    return not (space.guard.refuse_credentials and find_credential(stored_text))

@@ -1,0 +1,1 @@
+"""Each user's memories in RAM, and the cache that holds them."""

@@ -1,0 +1,1 @@
+"""How preferences are learned, and which of them a model is told."""

@@ -1,0 +1,80 @@
+"""Refuses what must not be stored. Its messages name the kind of thing found, never the thing."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import astuple, dataclass, is_dataclass
+
+from mcp_memory.errors import PrivacyError
+from mcp_memory.records import Json, Memory
+from mcp_memory.rules.additions import Addition
+from mcp_memory.rules.preferences.learning import is_preference, tag
+from mcp_memory.rules.privacy.patterns import find_credential, find_personal_detail
+
+
+@dataclass(frozen=True, slots=True)
+class Guard:
+    refuse_credentials: bool
+    refuse_personal_details: bool
+    refused_preference_keys: tuple[str, ...]
+
+    def check(self, **fields: object) -> None:
+        """Raises if any text in the fields, however deeply nested, holds a credential."""
+        if not self.refuse_credentials:
+            return
+        for place, value in fields.items():
+            for text in _texts(value):
+                if kind := find_credential(text):
+                    raise PrivacyError(
+                        f"Nothing was stored: {place} holds what looks like {kind}. "
+                        "Leave it out, or store where it is kept instead."
+                    )
+
+    def check_addition(self, addition: Addition) -> None:
+        self.check(
+            text=[(each.content, each.name) for each in addition.messages],
+            metadata=addition.metadata,
+            categories=[addition.categories, addition.custom_categories],
+            relations=addition.relations,
+            instructions=[addition.includes, addition.excludes, addition.custom_instructions],
+        )
+        for message in addition.messages if is_preference(addition.metadata) else ():
+            self.check_preference(message.content, addition.metadata)
+
+    def check_memory(self, memory: Memory) -> None:
+        self.check(
+            text=memory.memory,
+            name=memory.speaker,
+            metadata=memory.metadata,
+            categories=memory.categories,
+            relations=memory.relations,
+            feedback_reason=memory.feedback_reason,
+        )
+        if is_preference(memory.metadata):
+            self.check_preference(memory.memory, memory.metadata)
+
+    def check_preference(self, text: str, metadata: Json) -> None:
+        """Preferences go into every prompt, so more is kept out of them than out of other memories."""
+        advice = "A preference goes into every prompt. Store this with add_memory instead, without a preference_type."
+        key = tag(str(metadata.get("key") or ""))
+        for refused in self.refused_preference_keys:
+            if tag(refused) in (key, key.partition(".")[0]):
+                raise PrivacyError(f"Nothing was stored: the key {refused} is refused for preferences. {advice}")
+        if self.refuse_personal_details:
+            for each in _texts([text, metadata.get("key"), metadata.get("value")]):
+                if kind := find_personal_detail(each):
+                    raise PrivacyError(f"Nothing was stored: the preference holds what looks like {kind}. {advice}")
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        for key, child in value.items():
+            # Read with its key, since {"password": "hunter2"} looks harmless in either half alone.
+            yield f"{key}: {child}" if isinstance(child, str | int) else str(key)
+            if not isinstance(child, str | int):
+                yield from _texts(child)
+    elif isinstance(value, list | tuple):
+        for child in value:
+            yield from _texts(child)
+    elif is_dataclass(value) and not isinstance(value, type):
+        yield from _texts(astuple(value))
+    elif isinstance(value, str | int):
+        yield str(value)

@@ -1,0 +1,1 @@
+"""How a query is read, and how memories are ranked for it."""

@@ -1,0 +1,1 @@
+"""The MCP server: its tools, its guidance and its protocol."""

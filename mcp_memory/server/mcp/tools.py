@@ -1,0 +1,298 @@
+"""The MCP tools. Every word here is paid for in every conversation, and `tools/list` stays under 20,000 characters."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, get_args
+
+from mcp_memory import views
+from mcp_memory.core.jobs.queue import OnProgress
+from mcp_memory.core.memory import AsyncMemory
+from mcp_memory.errors import InvalidInputError
+from mcp_memory.records import EventStatus, PreferenceType, Retention, ScopeMatch
+from mcp_memory.rules import inputs
+from mcp_memory.server.mcp.arguments import Argument, object_of
+from mcp_memory.server.mcp.budget import fitted
+from mcp_memory.views import View
+
+Effect: TypeAlias = Literal["reads", "adds", "overwrites"]
+Handler: TypeAlias = Callable[..., Awaitable[View]]
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    memory: AsyncMemory
+    """Restricted to what the caller's key allows."""
+    on_progress: OnProgress
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    description: str
+    effect: Effect
+    arguments: Mapping[str, Argument]
+    run: Handler
+
+
+TOOLS: dict[str, Tool] = {}
+CORE_TOOLS = 9
+"""`--tools core` offers the first nine."""
+
+
+def tool(effect: Effect, /, **arguments: Argument) -> Callable[[Handler], Handler]:
+    def register(run: Handler) -> Handler:
+        TOOLS[run.__name__] = Tool(" ".join((run.__doc__ or "").split()), effect, arguments, run)
+        return run
+
+    return register
+
+
+_SCOPE = {
+    "user_id": Argument("string", "Leave out for the default user."),
+    "agent_id": Argument("string"),
+    "app_id": Argument("string"),
+    "run_id": Argument("string"),
+}
+_SELECTION = {
+    **_SCOPE,
+    "filters": Argument("object", "As in search_memories."),
+    "scope_match": Argument("string", "broad includes memories that carry more ids.", options=get_args(ScopeMatch)),
+}
+_FILTERS = Argument(
+    "object",
+    'AND, OR and NOT nest: {"AND":[{"categories":{"contains":"travel"}},{"created_at":{"gte":"2026-01-01"}},'
+    '{"metadata":{"project":"atlas"}}]}. Fields: the four ids (eq, ne, in, "*"); created_at, updated_at (gt, gte, '
+    "lt, lte, eq, ne); categories, keywords, metadata keys (eq, ne, in, contains, icontains); memory_ids (in).",
+)
+_PAGING = {"page": Argument("integer", "From 1."), "page_size": Argument("integer", "At most 200.")}
+_GRAPH = {
+    "enable_graph": Argument("boolean", "Also return relations."),
+    "output_format": Argument("string", "v1.1 also returns relations.", options=("v1.0", "v1.1")),
+}
+_MEMORY_ID = Argument("string", required=True)
+_TIMESTAMP = Argument("time", "When it happened, if not now. ISO 8601 or Unix seconds.")
+
+
+@tool(
+    "adds",
+    text=Argument("string", "One fact that stands alone, with names and absolute dates."),
+    messages=Argument("array", "A conversation, instead of text.", items=object_of("role", "content", name="string")),
+    **_SCOPE,
+    metadata=Argument("object"),
+    categories=Argument("array", "Assigned if left out."),
+    timestamp=_TIMESTAMP,
+    expiration_date=Argument("time", "Last day on which it holds: YYYY-MM-DD."),
+    supersedes=Argument("array", "Ids of memories that this one makes obsolete."),
+    immutable=Argument("boolean", "Never superseded or rewritten by extraction."),
+    infer=Argument("boolean", "false stores the words as they are, even with extraction on."),
+    async_mode=Argument("boolean", "false waits for extraction."),
+    includes=Argument("string", "What extraction should keep."),
+    excludes=Argument("string", "What extraction should skip."),
+    enable_graph=Argument("boolean", "Extract relations too."),
+    relations=Argument("array", items=object_of("source", "relationship", "target")),
+)
+async def add_memory(call: Call, **given: Any) -> View:
+    """Save something that will matter in a later conversation: facts about the user, their people and projects,
+    decisions, plans, and whatever they ask you to remember. Skip small talk, secrets and what you just recalled.
+    If the reply lists an outdated memory under `similar`, call again with its id in `supersedes`."""
+    return fitted(views.added(await call.memory.add(**given, on_progress=call.on_progress)), "similar")
+
+
+@tool(
+    "reads",
+    query=Argument("string", "A question or topic in plain words.", required=True),
+    **_SELECTION | {"filters": _FILTERS},
+    top_k=Argument("integer", "Default 10."),
+    limit=Argument("integer", "Same as top_k."),
+    threshold=Argument("number", "Least score, 0 to 1."),
+    keyword_search=Argument("boolean", "false gives no credit for shared words."),
+    rerank=Argument("boolean", "Slower, more precise order."),
+    explain=Argument("boolean", "Show each signal's share of a score."),
+    use_criteria=Argument("boolean", "false skips the project's retrieval criteria."),
+    **_GRAPH,
+)
+async def search_memories(call: Call, query: str, limit: int | None = None, **given: Any) -> View:
+    """Find what is remembered, best first. Call it before answering anything that may depend on the user, their
+    projects or an earlier conversation, and before asking for something they may have told you already.
+    Where two memories disagree, trust the newer."""
+    if limit is not None and given.setdefault("top_k", limit) != limit:
+        raise InvalidInputError("limit is another name for top_k, and the two differ. Give one of them.")
+    return fitted(views.found(await call.memory.search(query, **_with_graph(given))), "results", query=query)
+
+
+@tool(
+    "reads",
+    **_SELECTION,
+    **_PAGING,
+    include_expired=Argument("boolean", "Include expired and superseded memories."),
+    **_GRAPH,
+)
+async def get_memories(call: Call, **given: Any) -> View:
+    """List memories, newest first, 20 a page. Use it to browse or to answer "what do you know about me";
+    to find something, use search_memories."""
+    return fitted(views.listed(await call.memory.get_all(**_with_graph(given))), "results")
+
+
+@tool("reads", memory_id=_MEMORY_ID, include_history=Argument("boolean"))
+async def get_memory(call: Call, memory_id: str, include_history: bool = False) -> View:
+    """Fetch one memory whole, by id, when a list cut it short or you need its history."""
+    memory = await call.memory.get(memory_id)
+    return views.whole(memory) | ({"history": views.history(memory)} if include_history else {})
+
+
+@tool(
+    "overwrites",
+    memory_id=_MEMORY_ID,
+    text=Argument("string"),
+    metadata=Argument("object", "Merged; null drops a key."),
+    categories=Argument("array"),
+    timestamp=_TIMESTAMP,
+    expiration_date=Argument("time", 'YYYY-MM-DD; "" clears it.'),
+)
+async def update_memory(call: Call, **given: Any) -> View:
+    """Correct a memory that is wrong or incomplete. Its id stays, and the old text goes to its history."""
+    return views.memory(await call.memory.update(**given))
+
+
+@tool("overwrites", memory_id=_MEMORY_ID)
+async def delete_memory(call: Call, memory_id: str) -> View:
+    """Delete one memory for good, when the user asks you to forget it."""
+    await call.memory.delete(memory_id)
+    return {"deleted": 1}
+
+
+@tool("overwrites", **_SELECTION | {"user_id": Argument("string")})
+async def delete_all_memories(call: Call, **given: Any) -> View:
+    """Delete for good all that get_memories lists for the same arguments. It must name an id (the default user is
+    "default"). Confirm with the user first."""
+    return {"deleted": await call.memory.delete_all(**given)}
+
+
+@tool("overwrites", **_SCOPE | {"user_id": Argument("string")})
+async def delete_entities(call: Call, **given: Any) -> View:
+    """Erase a user, agent, app or run: everything that carries the ids given, whatever its other ids.
+    Confirm with the user first."""
+    return {"deleted": await call.memory.delete_entities(**given)}
+
+
+@tool("reads", **_PAGING)
+async def list_entities(call: Call, **given: Any) -> View:
+    """List the users, agents, apps and runs that have memories. Use it when you do not know which id to search."""
+    page = await call.memory.list_entities(**given)
+    return views.page(page, map(views.entity, page.results))
+
+
+@tool(
+    "adds",
+    memory_id=_MEMORY_ID,
+    feedback=Argument("string", 'POSITIVE, NEGATIVE or VERY_NEGATIVE (never shown again); "" clears.', required=True),
+    feedback_reason=Argument("string"),
+)
+async def give_feedback(call: Call, **given: Any) -> View:
+    """Rate a memory when the user says that recalling it helped or got in the way. It moves in later searches."""
+    return views.memory(await call.memory.give_feedback(**given))
+
+
+@tool("reads")
+async def get_project_settings(call: Call) -> View:
+    """Read the settings that all clients share. Call it before changing a list among them."""
+    return views.project_settings(await call.memory.get_project_settings())
+
+
+@tool(
+    "overwrites",
+    custom_instructions=Argument("string", "What to save and what to skip."),
+    custom_categories=Argument("array", 'Each like {"pets": "what it covers"}.', items={"type": "object"}),
+    custom_contexts=Argument("array", "More kinds of task for preferences, in that form.", items={"type": "object"}),
+    retrieval_criteria=Argument(
+        "array", "What search should favour.", items=object_of("name", "description", weight="number")
+    ),
+    enable_graph=Argument("boolean"),
+    graph_threshold=Argument("number", "How alike two names must be to link, 0 to 1."),
+)
+async def update_project_settings(call: Call, **given: Any) -> View:
+    """Change shared settings when the user asks. Each one given is replaced; an empty one returns to its default."""
+    return views.project_settings(await call.memory.update_project_settings(**given))
+
+
+@tool("reads", event_id=Argument("string", required=True))
+async def get_event_status(call: Call, event_id: str) -> View:
+    """Check a background job by the event_id that a reply gave. Nothing is saved until it has SUCCEEDED."""
+    return views.event(await call.memory.get_event(event_id))
+
+
+@tool("reads", **_SCOPE, status=Argument("string", options=get_args(EventStatus)), **_PAGING)
+async def list_events(call: Call, **given: Any) -> View:
+    """List background jobs, newest first. Use it to learn why something was not saved."""
+    page = await call.memory.list_events(**given)
+    return views.page(page, map(views.event, page.results))
+
+
+@tool("adds", event_id=Argument("string", required=True))
+async def retry_event(call: Call, event_id: str) -> View:
+    """Queue a FAILED job again, once its cause has passed."""
+    return views.event(await call.memory.retry_event(event_id))
+
+
+@tool(
+    "adds",
+    text=Argument("string", 'As an instruction: "Show results as tables".', required=True),
+    **_SCOPE,
+    preference_type=Argument("string", required=True, options=get_args(PreferenceType)),
+    context_tag=Argument(
+        "string", "global (default), analysis, drafting, research, planning, review, onboarding, or a custom one."
+    ),
+    key=Argument("string", "The subject, such as layout, length or expertise.go. Always give one; reuse known keys."),
+    value=Argument("string", "The choice in a word, such as table."),
+    explicit=Argument("boolean", "false if you inferred it and the user did not say it."),
+    exclusive=Argument("boolean", "Replace all of this type and context."),
+)
+async def remember_preference(call: Call, **given: Any) -> View:
+    """Save how the user wants to be answered, when they say so or you notice it: style, format, expertise, current
+    topics, decisions. A stated value replaces the old one with the same key and context."""
+    return fitted(views.remembered(await call.memory.remember_preference(**given)), "replaced", "similar")
+
+
+@tool(
+    "reads",
+    **_SCOPE,
+    query=Argument("string", "The user's message, to detect the kind of task."),
+    context_tag=Argument("string", "The kind of task, if you know it."),
+    previous_context_tag=Argument("string", "The context_tag of the last reply."),
+    limit=Argument("integer", "Default 8."),
+    max_age_days=Argument("number"),
+)
+async def get_preferences(call: Call, **given: Any) -> View:
+    """Learn how this user wants to be answered. Call it at the start of a conversation and when the kind of task
+    changes, and follow `prompt` unless the current request says otherwise."""
+    return fitted(views.preferences(await call.memory.get_preferences(**given)), "preferences")
+
+
+@tool(
+    "adds",
+    **_SCOPE,
+    user_message=Argument("string", required=True),
+    agent_response=Argument("string"),
+    followup=Argument("string", "What the user said to the response."),
+    context_tag=Argument("string"),
+)
+async def observe_interaction(call: Call, **given: Any) -> View:
+    """Report an exchange after the user has reacted to your answer, so that preferences are inferred in the
+    background. It needs extraction to be on; otherwise use remember_preference."""
+    return views.observation(await call.memory.observe_interaction(**given))
+
+
+@tool(
+    "overwrites",
+    user_id=Argument("string", 'Required for none. The default user is "default".'),
+    data_retention=Argument("string", required=True, options=get_args(Retention)),
+)
+async def set_retention(call: Call, data_retention: Retention, user_id: str | None = None) -> View:
+    """Call it when the user asks not to be remembered. `paused` stores nothing new; `none` also erases all that is
+    held on them, for good, so confirm first; `default` remembers again."""
+    retention = inputs.choice(data_retention, "data_retention", get_args(Retention))
+    return {"data_retention": retention, "deleted": await call.memory.set_retention(user_id, retention)}
+
+
+def _with_graph(given: dict[str, Any]) -> dict[str, Any]:
+    version = inputs.choice(given.pop("output_format", "") or "v1.0", "output_format", ("v1.0", "v1.1"))
+    return {"enable_graph": True} | given if version == "v1.1" else given

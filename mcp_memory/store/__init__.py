@@ -1,0 +1,1 @@
+"""The one entrance to all that is on disk."""

@@ -1,0 +1,83 @@
+"""A home on an S3-compatible store, which any number of replicas share. docs/replicas.md gives the reasoning."""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+
+from mcp_memory.errors import StorageError
+from mcp_memory.settings import Settings
+from mcp_memory.store.home.folder import newer_half
+from mcp_memory.store.home.lease import Lease
+from mcp_memory.store.home.objects import Objects
+
+_ATTEMPTS = 12
+
+
+class Bucket:
+    """`fence_tables` makes an empty commit to each table."""
+
+    def __init__(self, uri: str, settings: Settings, fence_tables: Callable[[], None]) -> None:
+        self.uri = uri
+        self._objects = Objects(self.uri)
+        self._lease = Lease(self._objects, settings.lease_seconds, settings.lock_timeout_seconds)
+        self._fence_tables = fence_tables
+        self._is_checked = settings.read_only  # Its key may be one that cannot write.
+        self._checking = threading.Lock()
+        self.storage_options: Mapping[str, str] = self._objects.lance_options
+
+    def read(self, name: str) -> bytes | None:
+        with self._checking:  # Every use of a store begins with a read.
+            if not self._is_checked:
+                self._objects.check_conditions()
+                self._is_checked = True
+        return self._objects.get(name).content
+
+    def write(self, name: str, content: bytes) -> None:
+        self._replace(name, lambda _: content)
+
+    def append(self, name: str, line: bytes, most_bytes: int) -> None:
+        def extended(log: bytes | None) -> bytes:
+            log = (log or b"") + line
+            return newer_half(log) if len(log) > most_bytes else log
+
+        self._replace(name, extended, locked=False)
+
+    def remove(self, name: str) -> None:
+        if self.read(name) is not None:
+            self._replace(name, lambda _: None)
+
+    def names(self, folder: str) -> list[str]:
+        return self._objects.names(folder)
+
+    def lock(self) -> AbstractContextManager[None]:
+        return self._lease.held(self._fence)
+
+    def confirm_lock(self) -> None:
+        self._lease.confirm()
+
+    def create(self, name: str, content: bytes) -> None:
+        self._objects.put(name, content, None)
+
+    def stamp(self, table: str) -> None:
+        """Asking LanceDB for the version is one request, as any stamp would be."""
+
+    def sweep(self) -> None:
+        """An object appears whole or not at all."""
+
+    def _fence(self, document: str | None) -> None:
+        """Takes the places that the interrupted holder's last request could be aimed at, so that it fails."""
+        if document is not None:
+            self._replace(document, lambda same: same)
+        self._fence_tables()
+
+    def _replace(self, name: str, change: Callable[[bytes | None], bytes | None], *, locked: bool = True) -> None:
+        for attempt in range(_ATTEMPTS):
+            content, tag = self._objects.get(name)
+            if locked:  # Shows that the tag is from before any successor, and tells a successor what to fence.
+                self._lease.renew(document=name)
+            if self._objects.swap(name, change(content), tag):
+                return
+            time.sleep(random.uniform(0, 0.01 * attempt))
+        raise StorageError(f"{name} in {self.uri} kept changing while it was being written. Try again.")

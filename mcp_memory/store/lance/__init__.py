@@ -1,0 +1,1 @@
+"""The two LanceDB tables, and their rows."""

@@ -1,0 +1,108 @@
+"""The `events` table: jobs that wait or run, and the record of those that ended."""
+
+import time
+from collections.abc import Collection, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from pydantic import TypeAdapter
+
+from mcp_memory.records import Event, Scope
+from mcp_memory.store.lance.table import Arrow, Database, Table, digest, one_of
+
+_UNFINISHED = one_of("status", ["PENDING", "RUNNING"])
+
+
+class Waiting(NamedTuple):
+    """An unfinished job, without its input."""
+
+    id: str
+    status: str
+    lane: str
+    position: int
+    written_at: float
+
+
+class EventLog:
+    """Writing needs the home's lock."""
+
+    def __init__(self, database: Database) -> None:
+        self.table = Table(database, "events")
+
+    def add(self, event: Event) -> None:
+        version = self.table.read(lambda snapshot: snapshot.version)
+        if version == 0:
+            self.table.create(_schema())
+        self.table.append(_row(event, position=version + 1))
+
+    def replace(self, event: Event) -> None:
+        where = one_of("id", [event.id])
+        for position in self.table.read(lambda snapshot: snapshot.select(where, ["position"]))["position"].to_pylist():
+            self.table.upsert(_row(event, position))
+
+    def delete(self, ids: Collection[str]) -> None:
+        if ids:
+            self.table.delete(one_of("id", ids))
+
+    def get(self, event_id: str) -> Event | None:
+        return next(iter(self._events(one_of("id", [event_id]))), None)
+
+    def claimed(self, attempt: Event) -> Event | None:
+        """The job as it now stands, or None if it was erased, stopped or taken over since the attempt began."""
+        current = self.get(attempt.id)
+        return current if current is not None and current.claim == attempt.claim else None
+
+    def within(self, scope: Scope) -> list[Event]:
+        """The events that carry the scope's ids, newest first."""
+        owner = None if scope.user_id is None else one_of("owner", [digest(scope.user_id)])
+        return [each for each in self._events(owner) if scope.covers(each.scope)]
+
+    def with_input(self) -> list[Event]:
+        return self._events("status != 'SUCCEEDED'")
+
+    def exports(self) -> list[Event]:
+        return self._events("kind = 'EXPORT'")
+
+    def waiting(self) -> list[Waiting]:
+        """Oldest first."""
+        found = self.table.read(lambda snapshot: snapshot.select(_UNFINISHED, Waiting._fields)).to_pylist()
+        return sorted((Waiting(**each) for each in found), key=lambda each: each.position)
+
+    def succeeded_before(self, unix_time: float) -> list[str]:
+        where = f"status = 'SUCCEEDED' AND written_at < {unix_time:f}"
+        return list(self.table.read(lambda snapshot: snapshot.select(where, ["id"]))["id"].to_pylist())
+
+    def _events(self, where: str | None) -> list[Event]:
+        columns: Sequence[str] = ("position", "event")
+        found = self.table.read(lambda snapshot: snapshot.select(where, columns)).to_pylist()
+        found.sort(key=lambda each: each["position"], reverse=True)
+        return [_codec().validate_json(each["event"]) for each in found]
+
+
+@cache
+def _codec() -> TypeAdapter[Event]:
+    return TypeAdapter(Event)
+
+
+@cache
+def _schema() -> Arrow:
+    import pyarrow as pa
+
+    texts = dict.fromkeys(("id", "kind", "status", "owner", "lane", "event"), pa.string())
+    return pa.schema({**texts, "position": pa.int64(), "written_at": pa.float64()})
+
+
+def _row(event: Event, position: int) -> Arrow:
+    import pyarrow as pa
+
+    fields = {
+        "id": event.id,
+        "kind": event.kind,
+        "status": event.status,
+        "owner": digest(event.scope.user_id),
+        "lane": digest(event.scope),
+        "event": _codec().dump_json(event).decode(),
+        "position": position,
+        "written_at": time.time(),
+    }
+    return pa.Table.from_pylist([fields], schema=_schema())

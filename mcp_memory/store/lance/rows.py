@@ -1,0 +1,125 @@
+"""Memories as rows of the `memories` table, and back. docs/storage.md describes the columns."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from mcp_memory.records import ID_FIELDS, Candidate, Memory, Relation, Revision, Scope
+from mcp_memory.rules.search.ranking import Floats
+from mcp_memory.store.lance.table import Arrow, digest
+
+MODEL_LABEL = "embedding_model"
+_AS_IS = (
+    *("id", "memory", "speaker", "role", "expiration_date"),
+    *("immutable", "feedback", "feedback_reason", "superseded_by"),
+)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Row:
+    memory: Memory
+    vectors: Floats
+    """One for each passage of the text."""
+    position: int | None = None
+    """The order in which rows were first stored. None until then."""
+
+
+@cache
+def schema(width: int, model: str) -> Arrow:
+    import pyarrow as pa
+
+    # Without a zone, since all are UTC and pyarrow converts zoned times far more slowly.
+    text, moment = pa.string(), pa.timestamp("us")
+    relation = pa.struct({"source": text, "relationship": text, "target": text})
+    revision = pa.struct({"event": text, "at": moment, "old_memory": text, "old_metadata": text})
+    candidate = pa.struct({"value": text, "text": text, "count": pa.int64(), "weight": pa.float64(), "seen_at": moment})
+    columns = {
+        **dict.fromkeys(("id", "memory", *ID_FIELDS, "owner", "speaker", "role", "metadata"), text),
+        "categories": pa.list_(text),
+        **dict.fromkeys(("created_at", "updated_at", "seen_at"), moment),
+        "expiration_date": pa.date32(),
+        "immutable": pa.bool_(),
+        **dict.fromkeys(("feedback", "feedback_reason", "superseded_by"), text),
+        "relations": pa.list_(relation),
+        "history": pa.list_(revision),
+        "candidates": pa.list_(candidate),
+        "position": pa.int64(),
+        "seq": pa.int64(),
+        "vector": pa.list_(pa.float32(), width),
+        "more_vectors": pa.binary(),
+    }
+    return pa.schema(columns, metadata={MODEL_LABEL: model})
+
+
+def to_arrow(rows: Sequence[Row], seq: int, model: str) -> Arrow:
+    import pyarrow as pa
+
+    return pa.Table.from_pylist([_fields(row, seq) for row in rows], schema=schema(rows[0].vectors.shape[1], model))
+
+
+def from_arrow(table: Arrow) -> Iterator[Row]:
+    """In the order in which they were first stored."""
+    if not table.num_rows:
+        return
+    order = np.argsort(table["position"].to_numpy())
+    scopes: dict[Scope, Scope] = {}
+    for start in range(0, len(order), 2048):
+        batch = table.take(order[start : start + 2048]).combine_chunks()
+        firsts = batch["vector"].chunk(0).flatten().to_numpy().reshape(batch.num_rows, 1, -1)
+        for fields, vectors in zip(batch.drop_columns("vector").to_pylist(), firsts, strict=True):
+            if more := fields["more_vectors"]:
+                vectors = np.vstack([vectors, np.frombuffer(more, "<f4").reshape(-1, vectors.shape[1])])
+            scope = Scope(*(fields[name] for name in ID_FIELDS))
+            yield Row(_memory(fields, scopes.setdefault(scope, scope)), vectors, fields["position"])
+
+
+def _fields(row: Row, seq: int) -> dict[str, Any]:
+    memory = row.memory
+    return {
+        **{name: getattr(memory, name) for name in (*_AS_IS, "categories", "created_at", "updated_at", "seen_at")},
+        **memory.scope._asdict(),
+        "owner": digest(memory.user_id),
+        "metadata": _json(memory.metadata),
+        "relations": [asdict(each) for each in memory.relations],
+        "history": [{**asdict(each), "old_metadata": _json(each.old_metadata)} for each in memory.history],
+        "candidates": [asdict(each) for each in memory.candidates],
+        "position": row.position,
+        "seq": seq,
+        "vector": row.vectors[0],
+        "more_vectors": row.vectors[1:].astype("<f4").tobytes() or None,
+    }
+
+
+def _memory(fields: dict[str, Any], scope: Scope) -> Memory:
+    return Memory(
+        **{name: fields[name] for name in _AS_IS},
+        scope=scope,
+        created_at=utc(fields["created_at"]),
+        updated_at=utc(fields["updated_at"]),
+        seen_at=fields["seen_at"] and utc(fields["seen_at"]),
+        metadata=_object(fields["metadata"]),
+        categories=tuple(fields["categories"]),
+        relations=tuple(Relation(**each) for each in fields["relations"]),
+        history=tuple(
+            Revision(each["event"], utc(each["at"]), each["old_memory"], _object(each["old_metadata"]))
+            for each in fields["history"]
+        ),
+        candidates=tuple(Candidate(**{**each, "seen_at": utc(each["seen_at"])}) for each in fields["candidates"]),
+    )
+
+
+def utc(stored: datetime) -> datetime:
+    return stored.replace(tzinfo=UTC)
+
+
+def _json(value: object) -> str | None:
+    return json.dumps(value, ensure_ascii=False) if value else None
+
+
+def _object(stored: str | None) -> dict[str, Any]:
+    return json.loads(stored) if stored else {}

@@ -1,0 +1,253 @@
+"""One LanceDB table, with the settings and retries that make it safe. Nothing else imports lancedb."""
+
+import hashlib
+import json
+import re
+import threading
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeAlias, TypeVar
+
+from mcp_memory.errors import StorageError
+from mcp_memory.store.home.folder import Home, SharedHome
+
+Arrow: TypeAlias = Any
+"""A pyarrow table, reader or schema. pyarrow has no types, and is imported only once a table is used."""
+
+T = TypeVar("T")
+
+CACHE_BYTES = 6 * 2**20
+_READ_ATTEMPTS = 8
+# Small fragments bound what one compaction rewrites, and with it how long a writer can be kept waiting.
+_COMPACTION = {"target_rows_per_fragment": 4096, "materialize_deletions_threshold": 0.0, "num_threads": 1}
+_LANCE_ERRORS = (OSError, RuntimeError, ValueError)
+_OPAQUE = re.compile(r"[0-9A-Za-z-]+")
+
+
+def digest(value: object) -> str:
+    """Stands for a caller's id in SQL and in file names, where the id itself must not appear."""
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
+
+
+def one_of(column: str, values: Iterable[str]) -> str:
+    """The only way for a string to reach SQL.
+
+    Lance ignores what follows a stray bracket, and keeps predicates in its transaction files. So only opaque ids
+    pass, and those need no escaping. Any other value matches nothing, since no row can hold it.
+    """
+    quoted = ",".join(f"'{value}'" for value in values if _OPAQUE.fullmatch(value))
+    return f"{column} IN ({quoted})" if quoted else "false"
+
+
+class Database:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self._connection: Any = None
+        self._connecting = threading.Lock()
+
+    def load(self) -> None:
+        """Imports LanceDB, which takes a second or two."""
+        import lancedb  # noqa: F401
+
+    def connection(self) -> Any:
+        import lancedb
+
+        with self._connecting:
+            if self._connection is None:
+                # Its readers fail when their version is cleaned away; ours retry.
+                warnings.filterwarnings("ignore", message=r"optimize\(cleanup_older_than=0\)")
+                # Left to themselves, the caches grow by gigabytes.
+                session = lancedb.Session(index_cache_size_bytes=2**20, metadata_cache_size_bytes=CACHE_BYTES - 2**20)
+                options = dict(self.home.storage_options)
+                self._connection = lancedb.connect(self.home.uri, session=session, storage_options=options)
+            return self._connection
+
+
+class Snapshot:
+    """A table as it stood at one version. Version 0 is a table that does not exist yet."""
+
+    def __init__(self, handle: Any) -> None:
+        self._handle = handle
+        self.version: int = 0 if handle is None else handle.version
+
+    def count(self, where: str | None = None) -> int:
+        return 0 if self._handle is None else int(self._handle.count_rows(where))
+
+    def label(self, name: str) -> str | None:
+        """A value from the schema's metadata."""
+        value = None if self._handle is None else (self._handle.schema.metadata or {}).get(name.encode())
+        return None if value is None else str(value.decode())
+
+    def select(self, where: str | None = None, columns: Sequence[str] | None = None, limit: int | None = None) -> Arrow:
+        if self._handle is None:
+            import pyarrow as pa
+
+            return pa.table({name: pa.array([], pa.string()) for name in columns or ()})
+        query = self._handle.search()
+        if where is not None:
+            query = query.where(where)
+        if columns is not None:
+            query = query.select(list(columns))
+        return query.limit(limit).to_arrow()
+
+
+class _Turnstile:
+    """Stops a writer that has lost the lock, in the middle of a commit or a clean-up.
+
+    Lance would rebase its commit onto the successor's. But it asks a table's namespace for new keys before each
+    request if the ones it has are expired, so this poses as a namespace whose keys always are.
+    """
+
+    def __init__(self, home: SharedHome) -> None:
+        self._home = home
+        self._options = {**home.storage_options, "expires_at_millis": "0"}
+
+    def open(self, connection: Any, name: str) -> Any:
+        from lancedb.table import LanceTable
+
+        return LanceTable(
+            connection, name, storage_options=self._options, namespace_client=self, managed_versioning=False
+        )
+
+    def namespace_id(self) -> str:
+        return "turnstile"
+
+    def describe_table(self, _: object) -> dict[str, object]:
+        self._home.confirm_lock()
+        return {"storage_options": self._options}
+
+
+def _first_manifest(schema: Arrow) -> tuple[str, bytes]:
+    """The one file that an empty table needs, and its name."""
+    import lancedb
+
+    with TemporaryDirectory() as folder:
+        lancedb.connect(folder).create_table("empty", schema=schema)
+        (manifest,) = Path(folder).rglob("*.manifest")
+        return manifest.name, manifest.read_bytes()
+
+
+class Table:
+    """Anyone may read. Every other method needs the home's lock, and makes at most one commit."""
+
+    def __init__(self, database: Database, name: str) -> None:
+        self._database = database
+        self._name = name
+        # A handle is pinned to a version, so threads that shared one would move each other's snapshots.
+        self._thread = threading.local()
+        self._shared = database.home if isinstance(database.home, SharedHome) else None
+        self._guarded: Any = None
+
+    def stamp(self) -> Hashable | None:
+        return self._database.home.stamp(self._name)
+
+    def read(self, reader: Callable[[Snapshot], T]) -> T:
+        """Runs `reader` on the latest version, and again if a compaction removes that version meanwhile."""
+        with self._translated("read"):
+            for _ in range(_READ_ATTEMPTS - 1):
+                try:
+                    return reader(Snapshot(self._latest()))
+                except _LANCE_ERRORS:
+                    self._thread.handle = None
+            return reader(Snapshot(self._latest()))
+
+    def create(self, schema: Arrow) -> None:
+        with self._translated("create"):
+            if self._shared:
+                # To Lance a creation is an overwrite, and it passes no turnstile. A late one could empty the table.
+                name, manifest = _first_manifest(schema)
+                self._shared.create(f"{self._name}.lance/_versions/{name}", manifest)
+                return
+            # The options count only here and in open_table: on the connection, local_fsync is ignored.
+            self._thread.handle = self._database.connection().create_table(
+                self._name, schema=schema, exist_ok=True, storage_options=dict(self._database.home.storage_options)
+            )
+
+    def append(self, rows: Arrow) -> None:
+        self._commit(lambda handle: handle.add(rows))
+
+    def upsert(self, rows: Arrow) -> None:
+        self._commit(
+            lambda handle: (
+                handle.merge_insert("id").when_matched_update_all().when_not_matched_insert_all().execute(rows)
+            )
+        )
+
+    def overwrite(self, rows: Arrow) -> None:
+        """Replaces every row, and the schema too."""
+        self._commit(lambda handle: handle.add(rows, mode="overwrite"))
+
+    def delete(self, where: str) -> None:
+        self._commit(lambda handle: handle.delete(where))
+
+    def touch(self) -> None:
+        """Makes a new version that changes nothing."""
+        self.delete("false")
+
+    def old_versions(self) -> int:
+        with self._translated("read"):
+            handle = self._latest()
+            return 0 if handle is None else len(handle.list_versions()) - 1
+
+    def compact(self) -> None:
+        """Merges small fragments, rewrites those with deleted rows, and removes every older version's files."""
+        self._commit(
+            lambda handle: handle.optimize(
+                cleanup_older_than=timedelta(0), delete_unverified=True, compaction_options=_COMPACTION
+            )
+        )
+
+    def _commit(self, change: Callable[[Any], object]) -> None:
+        try:
+            with self._translated("write to"):
+                if (handle := self._latest_for_writing()) is not None:
+                    change(handle)
+        finally:
+            if self._shared:
+                # A late commit seems to succeed if the successor has cleaned away the version that had its number.
+                self._shared.confirm_lock()
+
+    def _latest_for_writing(self) -> Any:
+        if self._shared is None:
+            return self._latest()
+        if self._guarded is not None:
+            self._guarded.checkout_latest()
+        elif self._latest() is not None:
+            self._guarded = _Turnstile(self._shared).open(self._database.connection(), self._name)
+        return self._guarded
+
+    def _latest(self) -> Any:
+        handle = getattr(self._thread, "handle", None)
+        if handle is not None:
+            handle.checkout_latest()
+            return handle
+        if self.stamp() == frozenset():
+            return None
+        options = dict(self._database.home.storage_options)
+        try:
+            self._thread.handle = self._database.connection().open_table(self._name, storage_options=options)
+        except ValueError as error:
+            # Lance says the same of a table whose version was cleaned away while it was being opened.
+            if f"Table '{self._name}' was not found" not in str(error) or self._exists():
+                raise
+            return None
+        return self._thread.handle
+
+    def _exists(self) -> bool:
+        return any(each.endswith(".manifest") for each in self._database.home.names(f"{self._name}.lance/_versions"))
+
+    @contextmanager
+    def _translated(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except _LANCE_ERRORS as error:
+            self._thread.handle = None
+            cause = re.sub(r",? (location: )?\S+\.rs:\d+:\d+", "", str(error))
+            raise StorageError(
+                f"Could not {action} the {self._name} table in {self._database.home.uri}: {cause:.400}. "
+                "Check that the place is reachable and writable and has free space, then try again."
+            ) from error

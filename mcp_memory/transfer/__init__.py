@@ -1,0 +1,1 @@
+"""Moving memories in, out, and to another embedding model."""

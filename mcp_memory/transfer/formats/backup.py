@@ -1,0 +1,90 @@
+"""Our own export: JSON Lines that hold all that a restore needs. docs/import-export.md describes the lines."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict
+from datetime import datetime
+
+from mcp_memory import views
+from mcp_memory.errors import InvalidInputError
+from mcp_memory.records import Json, Memory, ProjectSettings
+from mcp_memory.store.small_files import UserState
+from mcp_memory.transfer.formats.entries import Entry, Problem, Record
+
+FORMAT_VERSION = 1
+HEADER = "mcp-memory"
+TYPES = (HEADER, "settings", "user", "memory", "end")
+
+
+def lines(
+    settings: ProjectSettings | None, users: Mapping[str, UserState], memories: Iterable[Memory]
+) -> Iterator[str]:
+    """Opt-outs come before the memories, so that they hold for the import that restores them."""
+    yield _line(HEADER, {"format_version": FORMAT_VERSION})
+    if settings is not None:
+        yield _line("settings", asdict(settings))
+    yield from (_line("user", {"digest": digest, **asdict(state)}) for digest, state in users.items())
+    count = 0
+    for memory in memories:
+        count += 1
+        yield _line("memory", _whole(memory))
+    yield _line("end", {"count": count})
+
+
+def wrote(fields: Json) -> bool:
+    """Other programs' records have a type such as user or memory too, so a field of ours must come with it."""
+    kind = fields.get("type")
+    return kind == HEADER or (kind in TYPES and bool(fields.keys() & {"memory", "digest", "custom_instructions"}))
+
+
+def read(found: Iterable[tuple[str, Json] | Problem]) -> Iterator[Entry]:
+    count, unfinished = 0, False
+    for each in found:
+        if isinstance(each, Problem):
+            count += 1
+            yield each
+            continue
+        place, fields = each
+        kind = fields.get("type")
+        if kind == HEADER:
+            _check_version(fields.get("format_version"))
+            count, unfinished = 0, True
+        elif kind == "end":
+            if isinstance(expected := fields.get("count"), int) and count < expected:
+                yield Problem(place, f"The export had {expected:,} memories, but this file holds {count:,}.")
+            unfinished = False
+        elif kind in ("settings", "user", "memory"):
+            count += kind == "memory"
+            yield Record(place, {name: fields[name] for name in fields if name != "type"}, kind, is_backup=True)
+        else:
+            count += 1
+            yield Problem(place, f"Its type must be one of: {', '.join(TYPES)}.")
+    if unfinished:
+        yield Problem("end of file", "The export's last line is missing, so it was cut short. Use a whole copy.")
+
+
+def _check_version(version: object) -> None:
+    if version not in (FORMAT_VERSION, str(FORMAT_VERSION)):
+        raise InvalidInputError(
+            f"This export has format {version!r:.10}, and this mcp-memory reads format {FORMAT_VERSION}. "
+            "Nothing was imported. Upgrade mcp-memory."
+        )
+
+
+def _whole(memory: Memory) -> Json:
+    unseen = {
+        "role": memory.role,
+        "relations": views.relations(memory.relations),
+        "history": [asdict(each) for each in memory.history],
+        "candidates": [asdict(each) for each in memory.candidates],
+        "seen_at": memory.seen_at,
+    }
+    return {**views.memory(memory), **{name: value for name, value in unseen.items() if value}}
+
+
+def _line(kind: str, fields: Json) -> str:
+    written = json.dumps({"type": kind, **fields}, ensure_ascii=False, default=datetime.isoformat)
+    # JSON allows these in a string, but some editors and line readers break lines at them.
+    for separator in "\x85\u2028\u2029":
+        written = written.replace(separator, f"\\u{ord(separator):04x}")
+    return written + "\n"
