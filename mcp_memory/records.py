@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, tzinfo
 from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
 
 DEFAULT_USER = "default"
@@ -19,6 +19,7 @@ EventKind: TypeAlias = Literal["ADD", "OBSERVE", "EXPORT", "DELETE"]
 EventStatus: TypeAlias = Literal["PENDING", "RUNNING", "SUCCEEDED", "FAILED"]
 Feedback: TypeAlias = Literal["POSITIVE", "NEGATIVE", "VERY_NEGATIVE"]
 Retention: TypeAlias = Literal["default", "paused", "none"]
+MatchStrength: TypeAlias = Literal["strong", "weak", "none"]
 ScopeMatch: TypeAlias = Literal["exact", "broad"]
 PreferenceType: TypeAlias = Literal[
     "communication_style", "output_format", "expertise_level", "topic_context", "decision_history"
@@ -146,10 +147,29 @@ class Memory:
     def run_id(self) -> str | None:
         return self.scope.run_id
 
-    def is_findable(self, now: datetime) -> bool:
-        """Whether search may return it."""
-        expired = self.expiration_date is not None and self.expiration_date < now.astimezone(UTC).date()
+    @property
+    def workspace(self) -> str | None:
+        """The repository that it is about. None if it is about the person, or all their work."""
+        return self._label("workspace")
+
+    @property
+    def origin(self) -> str | None:
+        """The file, or the client's conversation, that it was imported or captured from."""
+        return self._label("origin")
+
+    @property
+    def is_transcript(self) -> bool:
+        """Whether it is a turn that a hook captured or an import brought, and so was not saved on purpose."""
+        return self._label("transcript") in ("captured", "imported")
+
+    def is_findable(self, now: datetime, zone: tzinfo = UTC) -> bool:
+        """Whether search may return it. `zone` says when its last day ends."""
+        expired = self.expiration_date is not None and self.expiration_date < now.astimezone(zone).date()
         return not expired and self.superseded_by is None and self.feedback != "VERY_NEGATIVE"
+
+    def _label(self, key: str) -> str | None:
+        value = self.metadata.get(key)
+        return value if value and isinstance(value, str) else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,6 +190,10 @@ class Hit:
     score: float
     signals: Mapping[str, float] | None = None
     """With `explain`: each signal's share of the score. The shares add up to it."""
+    maybe_outdated_by: str | None = None
+    """A newer memory that seems to announce a change to this one."""
+    passage: str | None = None
+    """Of a long memory, the part that matched best."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,6 +202,10 @@ class SearchResult:
     hidden_by_scope: int = 0
     relations: tuple[Relation, ...] | None = None
     warnings: tuple[str, ...] = ()
+    match: MatchStrength = "none"
+    """How well the best result answers the query."""
+    unmatched: tuple[str, ...] = ()
+    """The query's telling words that no memory in reach holds."""
 
 
 @dataclass(frozen=True)
@@ -298,6 +326,8 @@ class Preferences:
     prompt: str
     interaction_count: int
     warnings: tuple[str, ...] = ()
+    left_out: int = 0
+    """How many more apply, and did not fit."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,10 @@
 """How one process is set up: `MCP_MEMORY_*` variables, which keyword arguments and flags override."""
 
 import re
+from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo, available_timezones
 
 import platformdirs
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
@@ -25,6 +27,15 @@ def _bucket_uri(uri: str) -> str:
     return uri.rstrip("/")
 
 
+def _zone_name(name: str) -> str:
+    if name in ("UTC", "local"):  # Listing the zones takes longer than the rest of the settings together.
+        return name
+    known = {each.lower(): each for each in (*available_timezones(), "local")}
+    if name.strip().lower() not in known:
+        raise ValueError("give UTC, local or a zone's name, such as Europe/Tallinn")
+    return known[name.strip().lower()]
+
+
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_commas)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -41,10 +52,14 @@ class Settings(BaseSettings):
     purge_seconds: Positive = 60
     lock_timeout_seconds: Positive = 60
     lease_seconds: Positive = 10
+    idle_seconds: Positive = 600
 
     user_id: str | None = None
     scope_match: ScopeMatch = "exact"
     custom_instructions: str = ""
+    workspace: Annotated[str, Field(max_length=256, pattern=r"^[^\x00-\x1f]+$")] | None = None
+    timezone: Annotated[str, AfterValidator(_zone_name)] = "UTC"
+    replies: Literal["full", "brief"] = "full"
 
     embedding_model: str = DEFAULT_EMBEDDING_MODEL
     rerank_model: str = "Xenova/ms-marco-MiniLM-L-6-v2"
@@ -95,6 +110,15 @@ class Settings(BaseSettings):
             raise ConfigurationError(
                 "MCP_MEMORY_CONTEXT_DETECTION=model sends messages to the model, so it needs MCP_MEMORY_EXTRACTION=on."
             )
+
+    @property
+    def zone(self) -> tzinfo:
+        """Whose day "yesterday" and an expiration date mean."""
+        if self.timezone == "local":
+            from dateutil.tz import tzlocal
+
+            return tzlocal()
+        return UTC if self.timezone == "UTC" else ZoneInfo(self.timezone)
 
     @property
     def lifetimes(self) -> dict[str, float | None]:

@@ -72,7 +72,8 @@ def history(item: Memory) -> list[View]:
 
 def hit(item: Hit) -> View:
     shares = {name: round(share, 4) for name, share in (item.signals or {}).items()}
-    return {**memory(item.memory), "score": round(item.score, 4), **_filled(explain=shares)}
+    notes = _filled(maybe_outdated_by=item.maybe_outdated_by, explain=shares)
+    return {**memory(item.memory), "score": round(item.score, 4), **notes}
 
 
 def outcome(item: Outcome) -> View:
@@ -93,7 +94,8 @@ def added(result: AddResult) -> View:
 
 
 def found(result: SearchResult) -> View:
-    return {"results": [hit(each) for each in result.results], **_notes(result)}
+    hits = [hit(each) for each in result.results]
+    return {"results": hits, "match": result.match, "unmatched": list(result.unmatched), **_notes(result)}
 
 
 def listed(result: MemoryPage) -> View:
@@ -157,7 +159,7 @@ def preferences(result: Preferences) -> View:
         "preferences": [memory(each) for each in result.preferences],
         "prompt": result.prompt,
         "interaction_count": result.interaction_count,
-        **_filled(warnings=list(result.warnings)),
+        **_filled(left_out=result.left_out, warnings=list(result.warnings)),
     }
 
 

@@ -18,7 +18,8 @@ from mcp_memory.core.memory import AsyncMemory
 from mcp_memory.errors import ConfigurationError
 from mcp_memory.server.auth.gate import KeyCheck, OriginCheck, SizeCheck, is_loopback
 from mcp_memory.server.dashboard import dashboard_routes
-from mcp_memory.server.mcp.protocol import end_on_ctrl_c, mcp_server
+from mcp_memory.server.mcp.protocol import mcp_server
+from mcp_memory.server.mcp.stdio import end_on_ctrl_c
 from mcp_memory.server.rest import rest_app
 
 

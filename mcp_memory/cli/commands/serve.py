@@ -36,7 +36,7 @@ def serve(over_http: bool, **flags: Any) -> None:
 
             await serve_http(AsyncMemory(settings), _announce)
         else:
-            from mcp_memory.server.mcp.protocol import serve_stdio
+            from mcp_memory.server.mcp.stdio import serve_stdio
 
             await serve_stdio(AsyncMemory(settings))
 

@@ -1,15 +1,14 @@
 """`mcp-memory import`, `export` and `reembed`."""
 
-import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from mcp_memory.cli import options, terminal
+from mcp_memory.files import replacing
 
 if TYPE_CHECKING:
     from mcp_memory.core.memory import AsyncMemory
@@ -146,16 +145,8 @@ def _destination(file: Path) -> Iterator[IO[bytes]]:
                 yield stream
                 stream.flush()
             return
-        target = file.resolve()
-        staged = NamedTemporaryFile(dir=target.parent, prefix=f".{target.name}.", delete=False)  # noqa: SIM115
-        try:
-            with staged:
-                yield staged
-                staged.flush()
-                os.fsync(staged.fileno())
-            Path(staged.name).replace(target)
-        finally:
-            Path(staged.name).unlink(missing_ok=True)
+        with replacing(file.resolve()) as staged:
+            yield staged
     except BrokenPipeError:
         raise  # click ends quietly when the reader, such as head, has had enough.
     except OSError as error:

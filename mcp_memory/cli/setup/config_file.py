@@ -4,12 +4,12 @@ import copy
 import difflib
 import os
 import stat
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from mcp_memory.cli.setup import jsonc
 from mcp_memory.errors import ConfigurationError
+from mcp_memory.files import replacing
 
 BACKUP_SUFFIX = ".mcp-memory.bak"
 
@@ -82,11 +82,5 @@ class ConfigFile:
 
 
 def _replace(path: Path, text: str, mode: int) -> None:
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".mcp-memory-") as private_folder:
-        draft = Path(private_folder, path.name)
-        with draft.open("wb") as file:
-            file.write(text.encode())
-            file.flush()
-            os.fsync(file.fileno())
-        draft.chmod(mode)
-        draft.replace(path)
+    with replacing(path, mode) as file:
+        file.write(text.encode())

@@ -5,7 +5,6 @@ It is built on the SDK's low-level server, because the high-level one drops unkn
 
 import json
 import logging
-import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -14,7 +13,6 @@ from typing import Any, TypeAlias
 from mcp import types
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.server.lowlevel import Server
-from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 
 from mcp_memory import __version__
@@ -51,24 +49,10 @@ def mcp_server(memory: AsyncMemory) -> Server[Any]:
     return server
 
 
-async def serve_stdio(memory: AsyncMemory) -> None:
-    server = mcp_server(memory)
-    end_on_ctrl_c()
-    # The transport comes first: it turns stdout away from whatever the libraries print as they load.
-    async with stdio_server() as (incoming, outgoing), memory:
-        await server.run(incoming, outgoing, server.create_initialization_options())
-
-
-def end_on_ctrl_c() -> None:
-    """Lets Ctrl+C end the process as SIGTERM does. Python would wait for threads that read stdin or fetch a model."""
-    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-
 class _Handlers:
     def __init__(self, memory: AsyncMemory) -> None:
         self._memory = memory
-        self._tools = dict(list(TOOLS.items())[: CORE_TOOLS if memory.settings.tools == "core" else None])
+        self._tools = {name: TOOLS[name] for name in (CORE_TOOLS if memory.settings.tools == "core" else TOOLS)}
 
     async def with_instructions(self, ctx: Context, call_next: CallNext) -> HandlerResult:
         """Another client may have changed the custom instructions since this server started."""

@@ -34,8 +34,11 @@ class Tool:
 
 
 TOOLS: dict[str, Tool] = {}
-CORE_TOOLS = 9
-"""`--tools core` offers the first nine."""
+CORE_TOOLS = (
+    *("add_memory", "search_memories", "get_memories", "get_memory", "update_memory"),
+    *("delete_memory", "delete_all_memories", "delete_entities", "list_entities"),
+)
+"""What `--tools core` offers."""
 
 
 def tool(effect: Effect, /, **arguments: Argument) -> Callable[[Handler], Handler]:

@@ -1,7 +1,6 @@
 """Where a store lives: its small files, its write lock and the place of its tables."""
 
 import os
-import sys
 import threading
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -11,6 +10,7 @@ from typing import Protocol, runtime_checkable
 from filelock import FileLock, Timeout
 
 from mcp_memory.errors import StorageError
+from mcp_memory.files import flush_folder, replacing
 
 
 class Home(Protocol):
@@ -71,15 +71,10 @@ class Folder:
 
     def write(self, name: str, content: bytes) -> None:
         target = self._path / name
-        staged = target.with_name(f".tmp-{target.name}")
         with self._translated():
             target.parent.mkdir(exist_ok=True)
-            with staged.open("wb") as file:
+            with replacing(target) as file:
                 file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            staged.replace(target)
-            _flush_folder(target.parent)
 
     def append(self, name: str, line: bytes, most_bytes: int) -> None:
         target = self._path / name
@@ -96,7 +91,7 @@ class Folder:
         with self._translated():
             if target.exists():
                 target.unlink()
-                _flush_folder(target.parent)
+                flush_folder(target.parent)
 
     def names(self, folder: str) -> list[str]:
         with self._translated():
@@ -147,13 +142,3 @@ class Folder:
 def newer_half(log: bytes) -> bytes:
     lines = log.splitlines(keepends=True)
     return b"".join(lines[len(lines) // 2 :])
-
-
-def _flush_folder(path: Path) -> None:
-    """Makes a rename durable. Windows cannot open a folder, and journals renames itself."""
-    if sys.platform != "win32":
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -1,0 +1,29 @@
+"""Which workspace a name means."""
+
+from collections.abc import Iterable
+
+GLOBAL = "global"
+"""As an argument, it stands for no workspace."""
+
+
+def answering_to(name: str, known: Iterable[str]) -> list[str]:
+    """The known workspaces of that name in any letter case or, if there is none, those whose last part it is."""
+    known, folded = list(known), name.casefold()
+    return (
+        [each for each in known if each == name]
+        or [each for each in known if each.casefold() == folded]
+        or [each for each in known if last_part(each).casefold() == folded]
+    )
+
+
+def resolved(name: str, known: Iterable[str]) -> str | None:
+    """The one workspace that answers to the name, or else the name itself. None for "global"."""
+    name = name.strip()
+    if name.casefold() == GLOBAL:
+        return None
+    found = answering_to(name, known)
+    return found[0] if len(found) == 1 else name
+
+
+def last_part(workspace: str) -> str:
+    return workspace.rpartition("/")[2]
