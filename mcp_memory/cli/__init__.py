@@ -8,43 +8,20 @@ from typing import Any
 import click
 
 from mcp_memory import __version__
+from mcp_memory.cli.commands import COMMANDS
 from mcp_memory.cli.startup import speed_up_imports
 from mcp_memory.cli.terminal import harmless
 from mcp_memory.errors import McpMemoryError
 
-# Each command, in the order of --help, as module.function.
-_COMMANDS = {
-    "install": "install.install",
-    "uninstall": "install.uninstall",
-    "doctor": "doctor.doctor",
-    "serve": "serve.serve",
-    "ui": "ui.ui",
-    "add": "adding.add",
-    "search": "finding.search",
-    "list": "finding.list_",
-    "show": "finding.show",
-    "delete": "forgetting.delete",
-    "forget": "forgetting.forget",
-    "preferences": "preferences.preferences",
-    "context": "context.context",
-    "events": "events.events",
-    "stats": "stats.stats",
-    "import": "transfer.import_",
-    "export": "transfer.export",
-    "reembed": "transfer.reembed",
-    "keys": "keys.keys",
-    "completion": "completion.completion",
-}
-
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
+        if cmd_name not in COMMANDS:
             return None
-        module, function = _COMMANDS[cmd_name].split(".")
+        module, function = COMMANDS[cmd_name].split(".")
         command: click.Command = getattr(import_module(f"{__name__}.commands.{module}"), function)
         return command
 
