@@ -21,12 +21,14 @@ from mcp_memory.rules.search.ranking import FEEDBACK_LIFT, Floats, Slots
 from mcp_memory.store.lance.rows import Row
 
 _NEVER = np.iinfo(np.int64).min
+_CODED = (*ID_FIELDS, "speaker", "role", "workspace", "origin")
 _COLUMNS: dict[str, type] = {
+    **dict.fromkeys(("is_transcript", "is_retired"), np.bool_),
     **dict.fromkeys(("used", "is_preference", "has_relations", "is_turn", "is_question", "names_a_day"), np.bool_),
-    **dict.fromkeys((*ID_FIELDS, "speaker"), np.int32),
+    **dict.fromkeys(_CODED, np.int32),
     **dict.fromkeys(("position", "created_at", "updated_at", "expiration_date"), np.int64),
     **dict.fromkeys(("listed_until", "findable_until", "text_hash"), np.int64),
-    **dict.fromkeys(("length", "lift", "day", "first_day_named", "last_day_named"), np.float32),
+    **dict.fromkeys(("length", "passages", "lift", "day", "first_day_named", "last_day_named"), np.float32),
 }
 # Measured sizes of the Python objects behind a row, a conversation, and a term that no other row has.
 _ROW_BYTES = 900
@@ -151,6 +153,20 @@ class Partition:
         matched: Mask = column == codes[0] if len(codes) == 1 else np.isin(column, codes)
         return matched
 
+    def codes(self, field: str) -> NDArray[np.int32]:
+        """A number for each slot's value of an id, `speaker`, `role`, `workspace` or `origin`. 0 stands for none."""
+        return self._column(field)
+
+    def names(self, field: str, among: Mask) -> dict[str, int]:
+        """The values of such a field among these memories, each with its code."""
+        held = set(np.flatnonzero(np.bincount(self._column(field)[among])).tolist())
+        return {name: code for name, code in self._codes.items() if name is not None and code in held}
+
+    def successors(self, slots: Slots) -> Slots:
+        """For each of the slots, that of the memory which replaced it. Where there is none, the slot itself."""
+        found = [self._slots.get(self._memories[slot].superseded_by or "", slot) for slot in slots.tolist()]
+        return np.array(found, np.intp)
+
     def flags(self, name: str) -> Mask:
         return self._column(name)
 
@@ -196,17 +212,20 @@ class Partition:
         memory = row.memory
         expiry = NO_TIME if memory.expiration_date is None else times.micros(memory.expiration_date)
         listed_until = expiry if memory.superseded_by is None else _NEVER
-        codes = (self._codes.setdefault(value, len(self._codes)) for value in (*memory.scope, memory.speaker))
+        codes = (self._codes.setdefault(getattr(memory, field), len(self._codes)) for field in _CODED)
         day = memory.created_at.date()
         named = dates.periods(memory.memory, day)
         first_named, last_named, _ = named[0] if named else dates.Period(day, day)
         return {
             "used": True,
             "is_preference": is_preference(memory.metadata),
+            "is_transcript": memory.is_transcript,
+            "is_retired": memory.superseded_by is not None,
+            "passages": len(row.vectors),
             "has_relations": bool(memory.relations),
             "is_question": words.is_question(memory.memory),
             "names_a_day": bool(named),
-            **dict(zip((*ID_FIELDS, "speaker"), codes, strict=True)),
+            **dict(zip(_CODED, codes, strict=True)),
             "position": row.position,
             "created_at": times.micros(memory.created_at),
             "updated_at": times.micros(memory.updated_at),
