@@ -7,6 +7,7 @@ import uuid
 import pytest
 
 from mcp_memory.rules.privacy.patterns import find_credential, find_personal_detail
+from mcp_memory.rules.privacy.redaction import redacted
 
 
 def filler(length: int, alphabet: str = "aB3dE6gH9jK2mN5pQ8sT") -> str:
@@ -232,3 +233,20 @@ def test_an_ordinary_sentence_loads_no_pattern_library() -> None:
         "assert not {'stdnum', 'phonenumbers'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(("secret", "kind"), KEYS[:19], ids=[kind for _, kind in KEYS[:19]])
+def test_redaction_leaves_the_kind_and_the_words_around(secret: str, kind: str) -> None:
+    assert redacted(f"Use {secret} today").removeprefix("Use ").removeprefix("https://") == (
+        f"[{kind.partition(' ')[2]}] today"
+    )
+
+
+def test_the_guard_accepts_whatever_was_redacted() -> None:
+    chance = random.Random(0)
+    pieces = [secret for secret, _ in KEYS] + [PASSWORD, "password", "token", "Bearer ", " is ", *" \n=:'\"[]@-"] * 3
+    for _ in range(2_000):
+        text = "".join(chance.choices(pieces, k=chance.randrange(1, 12)))
+        result = redacted(f"Kept. {text}")
+        assert find_credential(result) is None, text
+        assert result.startswith("Kept. "), text

@@ -8,8 +8,9 @@ once a candidate turns up, because start-up waits for this module.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
+from typing import NamedTuple
 
 # No capturing groups here: the number of the group that matched tells the kind.
 _VENDOR_KEYS: Mapping[str, str] = {
@@ -51,7 +52,10 @@ _VENDOR_KEYS: Mapping[str, str] = {
 # Lookbehinds for a token's edge. Keys pasted from JSON often follow a written-out "\n".
 _EDGE = r"(?:(?<![\w-])|(?<=\\n))"
 _LONG_TOKEN = r"[\w-]{16}"
-_PRIVATE_KEY = r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----|PuTTY-User-Key-File-\d"
+_PRIVATE_KEY = (
+    r"(?s)-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----.*?(?:-----END [A-Z0-9 ]{0,40}-----|\Z)"
+    r"|PuTTY-User-Key-File-\d.*?(?:Private-MAC: \w+|\Z)"
+)
 _URL_PASSWORD = r"://[^\s/:@]{0,128}+:([^\s/@]{1,256}+)@[\w\[]"
 _AUTHORIZATION = r"(?i)\b(?:bearer|authorization[\"']?: {0,2}[\"']?(?:basic|token)) {1,4}([\w.~+/=-]{16,256}+)"
 _ASSIGNMENT = (
@@ -120,11 +124,23 @@ _PERSONAL_DETAILS: Mapping[str, str] = {
 _IBAN_SHAPE = r"\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?\b"
 
 
+class Secret(NamedTuple):
+    kind: str
+    start: int
+    end: int
+
+
+def find_secrets(text: str) -> Iterator[Secret]:
+    for match in _compiled(_PRIVATE_KEY).finditer(text):
+        yield Secret("a private key", *match.span())
+    yield from _find_vendor_key(text)
+    yield from _find_labelled_secret(text)
+    yield from _find_card(text)
+
+
 def find_credential(text: str) -> str | None:
     """Name the kind of credential in `text`, such as "a private key", or return None."""
-    if _compiled(_PRIVATE_KEY).search(text):
-        return "a private key"
-    return _find_vendor_key(text) or _find_labelled_secret(text) or _find_card(text)
+    return next((secret.kind for secret in find_secrets(text)), None)
 
 
 def find_personal_detail(text: str) -> str | None:
@@ -148,16 +164,15 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 @cache
 def _any_vendor_key() -> re.Pattern[str]:
-    return _compiled(f"{_EDGE}(?:{'|'.join(f'({pattern})' for pattern in _VENDOR_KEYS.values())})")
+    return _compiled(f"{_EDGE}(?:{'|'.join(f'({pattern})' for pattern in _VENDOR_KEYS.values())})[\\w-]*+")
 
 
-def _find_vendor_key(text: str) -> str | None:
+def _find_vendor_key(text: str) -> Iterator[Secret]:
     if not _compiled(_LONG_TOKEN).search(text):
-        return None
+        return
     for match in _any_vendor_key().finditer(text):
         if match.lastindex and not _is_stand_in(match[0]):
-            return list(_VENDOR_KEYS)[match.lastindex - 1]
-    return None
+            yield Secret(list(_VENDOR_KEYS)[match.lastindex - 1], *match.span())
 
 
 def _is_stand_in(key: str) -> bool:
@@ -165,18 +180,19 @@ def _is_stand_in(key: str) -> bool:
     return key.lower().endswith(("-here", "_here"))
 
 
-def _find_labelled_secret(text: str) -> str | None:
-    if any(not _is_placeholder(match[1]) for match in _compiled(_URL_PASSWORD).finditer(text)):
-        return "a password in a URL"
-    if any(_looks_generated(match[1]) for match in _compiled(_AUTHORIZATION).finditer(text)):
-        return "an authorization token"
+def _find_labelled_secret(text: str) -> Iterator[Secret]:
+    for match in _compiled(_URL_PASSWORD).finditer(text):
+        if not _is_placeholder(match[1]):
+            yield Secret("a password in a URL", *match.span(1))
+    for match in _compiled(_AUTHORIZATION).finditer(text):
+        if _looks_generated(match[1]):
+            yield Secret("an authorization token", *match.span(1))
     for match in _compiled(_ASSIGNMENT).finditer(text):
         value = match["value"].rstrip(".)}")
         if match["password"] and _is_password(value, match):
-            return "a password"
+            yield Secret("a password", *match.span("value"))
         if not match["password"] and _looks_generated(value):
-            return "an API key or token"
-    return None
+            yield Secret("an API key or token", *match.span("value"))
 
 
 def _is_password(value: str, assignment: re.Match[str]) -> bool:
@@ -213,15 +229,14 @@ def _mixes_letters_and_digits(value: str) -> bool:
     return _has_digit(value) and any(map(str.isalpha, value))
 
 
-def _find_card(text: str) -> str | None:
+def _find_card(text: str) -> Iterator[Secret]:
     if not _compiled(r"\d{4}").search(text):
-        return None
+        return
     for match in _compiled(_CARD_SHAPE).finditer(text):
         digits = match[0].replace(" ", "").replace("-", "")
         lead_in = text[max(0, match.start() - 32) : match.start()]
         if _is_card_number(digits) and not _compiled(_REFERENCE_LABEL).search(lead_in):
-            return "a card number"
-    return None
+            yield Secret("a card number", *match.span())
 
 
 def _is_card_number(digits: str) -> bool:
