@@ -1,0 +1,114 @@
+"""How a message of a client's conversation becomes turns. Capture and import share it, so their turns are the same."""
+
+import json
+import re
+import tomllib
+import uuid
+from collections.abc import Iterator
+from importlib.resources import files
+from typing import Literal, NamedTuple, TypeAlias
+
+from mcp_memory.records import Json
+from mcp_memory.rules.privacy.redaction import redacted
+
+Client: TypeAlias = Literal["claude-code", "codex", "gemini-cli", "cursor", "chatgpt", "claude-ai"]
+
+TURN_CHARACTERS = 8_000
+_TITLE_CHARACTERS = 200
+_ID_NAMESPACE = uuid.UUID("0c7b5a52-93e4-4d0a-8f61-2d5e8a41b7c9")
+_PLAIN_ID = re.compile(r"[\w.-]{1,128}", re.ASCII)
+
+_ADDED = tomllib.loads(files(__package__).joinpath("transcripts.toml").read_text(encoding="utf-8"))
+_PRIVATE_TAG = re.compile(r"<[ \t]{0,8}(/?)[ \t]{0,8}private(?:\s[^<>]{0,200})?>", re.IGNORECASE)
+_ADDED_TAG = re.compile(rf"<(/?)({'|'.join(_ADDED['elements'])})(?:\s[^<>]{{0,500}})?>")
+_WRAPPER_TAG = re.compile(rf"</?(?:{'|'.join(_ADDED['wrappers'])})>")
+_PROMPT_HEADING = re.compile(rf"^(?:{'|'.join(map(re.escape, _ADDED['prompt_headings']))})", re.MULTILINE)
+_COMMAND = re.compile(r"<command-name>([^<]*)</command-name>\s*(?:<command-args>(.*)</command-args>)?", re.DOTALL)
+_BARE_COMMAND = re.compile(r"/[a-z][\w:-]*")
+_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]|\x00")
+_HALF_A_PAIR = re.compile("[\ud800-\udfff]")
+_BREAKS = ("\n\n", "\n", ". ", "。", "! ", "? ", " ")
+
+
+class Conversation(NamedTuple):
+    client: Client
+    id: str
+    """The client's own: a hook's `session_id`, which its transcript holds too."""
+
+    @property
+    def run_id(self) -> str:
+        plain = self.id if _PLAIN_ID.fullmatch(self.id) else uuid.uuid5(_ID_NAMESPACE, json.dumps(self.id))
+        return f"{self.client}:{plain}"
+
+    @property
+    def origin(self) -> str:
+        return self.run_id
+
+    def turn_id(self, user_id: str | None, role: str, text: str, repeat: int = 0) -> str:
+        """The memory's id. `text` is one of `turn_texts`; `repeat` is how often the role has said it here before.
+
+        White space does not count, since a hook and a transcript join a message's blocks differently.
+        """
+        return str(uuid.uuid5(_ID_NAMESPACE, json.dumps([user_id, self.run_id, role, "".join(text.split()), repeat])))
+
+    def metadata(self, how: Literal["captured", "imported"], workspace: str | None, title: str = "") -> Json:
+        title = " ".join(cleaned(title).split())[:_TITLE_CHARACTERS]
+        labels = {"transcript": how, "origin": self.origin, "workspace": workspace, "title": title}
+        return {name: value for name, value in labels.items() if value}
+
+
+def turn_texts(message: str, most: int | None = None) -> list[str]:
+    """What to store of a message: nothing, one text, or the pieces of a long one. `most` keeps only the first ones."""
+    return list(pieces(cleaned(message), TURN_CHARACTERS))[:most]
+
+
+def cleaned(message: str) -> str:
+    """What was said, without private passages, what a client or a hook added, and secrets."""
+    text = _HALF_A_PAIR.sub("\ufffd", _COLOUR.sub("", message)).replace("\r\n", "\n")
+    # In this order, so that a reminder that mentions <private> does not take the prompt after it along.
+    text = _WRAPPER_TAG.sub("", without_private(_without_added(text))).strip()
+    if text.startswith("# ") and (heading := _PROMPT_HEADING.search(text)):
+        text = text[heading.end() :].strip()
+    if command := _COMMAND.fullmatch(text):
+        text = f"{command[1]} {command[2] or ''}".strip()
+    return "" if text.startswith(tuple(_ADDED["openings"])) or _BARE_COMMAND.fullmatch(text) else redacted(text)
+
+
+def without_private(text: str) -> str:
+    """A passage that is never closed is private to the end."""
+    kept, start, depth = [], 0, 0
+    for tag in _PRIVATE_TAG.finditer(text):
+        if depth == 0:
+            kept.append(text[start : tag.start()])
+        depth, start = max(depth + (-1 if tag[1] else 1), 0), tag.end()
+    return "".join([*kept, "" if depth else text[start:]])
+
+
+def pieces(text: str, size: int) -> Iterator[str]:
+    """Cuts after a paragraph, or else a line, a sentence or a word, in the second half of each piece."""
+    start = 0
+    while start < len(text):
+        end = start + size
+        if end < len(text):
+            found = ((text.rfind(mark, start + size // 2, end), mark) for mark in _BREAKS)
+            end = next((at + len(mark) for at, mark in found if at >= 0), end)
+        if piece := text[start:end].strip():
+            yield piece
+        start = end
+
+
+def _without_added(text: str) -> str:
+    """An element that is never closed was only mentioned, unless it has a line to itself: then it was cut short."""
+    tags = list(_ADDED_TAG.finditer(text))
+    last_closed = {tag[2]: tag.start() for tag in tags if tag[1]}
+    kept, start, inside = [], 0, None
+    for tag in tags:
+        if inside is None and not tag[1]:
+            if last_closed.get(tag[2], -1) > tag.start() and text[tag.end() : tag.end() + 1] != "`":
+                kept.append(text[start : tag.start()])
+                inside = tag[2]
+            elif text[tag.start() - 1 : tag.start()] in ("", "\n") and text.startswith("\n", tag.end()):
+                return "".join([*kept, text[start : tag.start()]])
+        elif tag[1] and tag[2] == inside:
+            start, inside = tag.end(), None
+    return "".join([*kept, text[start:]])
