@@ -15,7 +15,10 @@ from mcp_memory.rules.search import words
         ("cafe\u0301", "caf\u00e9"),
         ("Straße", "STRASSE"),
         ("ｗｉｆｉ ５", "wifi 5"),
-        ("Ines_Varga's e-bike", "ines varga e bike"),
+        ("Varga's e-bike", "varga e bike"),
+        ("refreshUserSession", "REFRESH_USER_SESSION"),
+        ("собака большая", "Собаку большой"),
+        ("Σκύλος", "σκύλου"),
         ("ﾗｰﾒﾝ", "ラーメン"),
         ("كَتَبَ", "كتب"),
     ],
@@ -38,6 +41,34 @@ def test_spellings_of_the_same_words_give_the_same_terms(one, other):
 )
 def test_a_word_is_found_in_text_without_spaces(text, word):
     assert set() < set(words.terms(word)) <= set(words.terms(text))
+
+
+@pytest.mark.parametrize(
+    ("identifier", "whole", "parts"),
+    [
+        ("parseHTTPHeader()", "parsehttpheader", "parse http header"),
+        ("`ERR_7731`", "err7731", "err 7731"),
+        ("PET-482,", "pet482", "pet 482"),
+        ("GitHub", "github", "git hub"),
+        ("naïveBayes", "naivebayes", "naive bayes"),
+    ],
+)
+def test_an_identifier_gives_itself_and_its_parts(identifier, whole, parts):
+    assert words.terms(identifier) == words.terms(f"{whole} {parts}")
+
+
+def test_a_text_gives_the_terms_of_its_chunks():
+    rng = random.Random(3)
+    for _ in range(200):
+        text = "".join(rng.choices("abeEIN019  _-'.:\né\u0301я游", k=60))
+        assert words.terms(text) == [term for chunk in text.split() for term in words.terms(chunk)]
+
+
+def test_a_long_run_of_combining_marks_is_normalised_in_short_pieces(monkeypatch):
+    lengths, normalize = [], words.unicodedata.normalize
+    monkeypatch.setattr(words.unicodedata, "normalize", lambda f, text: lengths.append(len(text)) or normalize(f, text))
+    assert words.terms("tea" + "\u0301\u0316" * 31_000) == ["tea"]
+    assert max(lengths) <= 256
 
 
 def test_a_hindi_word_is_one_term():

@@ -3,38 +3,19 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from functools import lru_cache
+from typing import NamedTuple
 
 from py_rust_stemmers import SnowballStemmer
+
+from mcp_memory.rules.search import english
 
 PASSAGE_CHARACTERS = 480
 """Within the model's 512 tokens in any script, and short enough that one sentence still shapes the vector."""
 
-STOP_WORDS = frozenset(
-    """a about above after again against ain all am an and any are aren as at be because been before being below
-    between both but by can couldn d did didn do does doesn doing don down during each few for from further had hadn
-    has hasn have haven having he her here hers herself him himself his how i if in into is isn it its itself just ll
-    m ma me mightn more most mustn my myself needn no nor not now o of off on once only or other our ours ourselves
-    out over own re s same shan she should shouldn so some such t than that the their theirs them themselves then
-    there these they this those through to too under until up ve very was wasn we were weren what when where which
-    while who whom why will with won wouldn y you your yours yourself yourselves""".split()  # noqa: SIM905
-)
-
-# The stemmer cannot know these, and a question says "did she buy" where its answer says "I bought".
-_IRREGULAR = {
-    form: base
-    for base, *forms in map(
-        str.split,
-        """become became, begin began begun, break broke broken, bring brought, build built, buy bought, catch caught,
-        child children, choose chose chosen, come came, draw drew drawn, drink drank, drive drove driven, eat ate
-        eaten, feel felt, find found, fly flew flown, forget forgot forgotten, get got gotten, give gave given, go goes
-        went gone, grow grew grown, hear heard, hold held, keep kept, know knew known, learn learnt, lose lost, make
-        made, meet met, pay paid, ride rode ridden, run ran, say said, see saw seen, sell sold, send sent, sing sang
-        sung, sleep slept, speak spoke spoken, spend spent, swim swam, take took taken, teach taught, tell told, think
-        thought, throw threw thrown, wear wore worn, write wrote written""".split(","),  # noqa: SIM905
-    )
-    for form in forms
-}
+STOP_WORDS = frozenset(english.listed("stop_words"))
+_IRREGULAR = {form: base for base, *forms in map(str.split, english.listed("irregular_forms")) for form in forms}
 
 # Thai, Lao, Burmese, Khmer, kana and Han have no spaces between words, and Korean joins its particles on.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
@@ -43,25 +24,58 @@ _LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"
 _EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
 _TOKEN = re.compile(rf"([{_UNSPACED}]+|[{_EMOJI}])|({_LETTER}+)")
 _SPACED_LETTER = re.compile(_LETTER)
-_ASCII_WORD = re.compile("[a-z0-9]+")
-# Accents, and the vowel points of Hebrew and Arabic: people leave them out as they type.
-_OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u05b0-\u05bc\u064b-\u0652]")
+# Accents, and the vowel points of Hebrew and Arabic: people leave them out as they type. The breve of й stays.
+_OPTIONAL_MARKS = re.compile("(?!(?<=и)\u0306)[\u0300-\u036f\u05b0-\u05bc\u064b-\u0652]")
+# Normalising takes quadratic time in a run of combining marks, so it is given no more than this at once.
+_NORMALISED_AT_ONCE = 256
+_LONGEST_CACHED = 40
+_LATIN = "[A-Za-z0-9À-ÖØ-öø-ɏ]+"
+_JOINED = re.compile(rf"{_LATIN}(?:(?:_+|-(?=[0-9])|(?<=[0-9])[.:](?=[0-9])){_LATIN})*")
+_BETWEEN_PARTS = re.compile(r"[-_.:]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z]{2})")
 _BREAKS = (re.compile(r"[.!?]\s|[。！？\n]"), re.compile(r"\s"))
-_STEMMER = SnowballStemmer("english")
+_ENGLISH = SnowballStemmer("english")
+# A word's script tells its stemmer. For Latin letters it does not: see inflections.py.
+_STEMMERS = {
+    script: SnowballStemmer(language)
+    for script, language in {"CYRILLIC": "russian", "GREEK": "greek", "ARABIC": "arabic", "TAMIL": "tamil"}.items()
+}
+
+
+class Word(NamedTuple):
+    spelling: str
+    term: str
+    parts: tuple[str, ...] = ()
+    """For an identifier such as refreshUserSession or ERR_7731, the terms of its parts."""
+
+
+def read(text: str) -> list[Word]:
+    """The words without stop words; in a script without spaces, single characters and their pairs."""
+    return [
+        word for chunk in text.split() for word in (_short_chunk if len(chunk) <= _LONGEST_CACHED else _chunk)(chunk)
+    ]
 
 
 def terms(text: str) -> list[str]:
-    """Stems without stop words or accents; in a script without spaces, single characters and their pairs."""
-    if text.isascii():  # The same result, three times as fast.
-        return [_stem(word) for word in _ASCII_WORD.findall(text.lower()) if word not in STOP_WORDS]
-    plain = _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", text).casefold())
-    found: list[str] = []
-    for unspaced, word in _TOKEN.findall(unicodedata.normalize("NFC", plain)):
-        if unspaced:
-            found += [*unspaced, *map(str.__add__, unspaced, unspaced[1:])]
-        elif word not in STOP_WORDS:
-            found.append(_stem(word))
-    return found
+    """Stems without accents. An identifier gives itself and its parts. White space alone separates what is read."""
+    return [term for word in read(text) for term in (word.term, *word.parts)]
+
+
+def tag_terms(categories: Iterable[str]) -> list[str]:
+    """The terms under which a memory's categories are indexed, apart from those of its text."""
+    return [as_tag(term) for category in categories for term in terms(category)]
+
+
+def as_tag(term: str) -> str:
+    return "#" + term
+
+
+def folded(text: str) -> str:
+    """In lower case and without accents."""
+    if text.isascii():
+        return text.lower()
+    pieces = (text[at : at + _NORMALISED_AT_ONCE] for at in range(0, len(text), _NORMALISED_AT_ONCE))
+    plain = (_OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", each).casefold()) for each in pieces)
+    return "".join(unicodedata.normalize("NFC", each) for each in plain)
 
 
 def whole_word(word: str) -> str:
@@ -101,9 +115,37 @@ def texts_to_embed(text: str, speaker: str | None) -> list[str]:
     return [f"{speaker}: {each}" if speaker else each for each in passages(text)]
 
 
-@lru_cache(maxsize=50_000)
+def _chunk(chunk: str) -> tuple[Word, ...]:
+    found: list[Word] = []
+    start = 0
+    for match in _JOINED.finditer(chunk):
+        if len(parts := _BETWEEN_PARTS.split(match[0])) > 1:
+            whole = _stem(folded(match[0]).replace("_", "").replace("-", ""))
+            inner = tuple(_stem(each) for each in map(folded, parts) if each not in STOP_WORDS)
+            found += [*_plain_words(chunk[start : match.start()]), Word(match[0], whole, inner)]
+            start = match.end()
+    return (*found, *_plain_words(chunk[start:]))
+
+
+_short_chunk = lru_cache(maxsize=20_000)(_chunk)
+
+
+def _plain_words(text: str) -> list[Word]:
+    found: list[Word] = []
+    plain = folded(text)
+    spelt = text if len(text) == len(plain) else plain
+    for match in _TOKEN.finditer(plain):
+        unspaced, word = match.groups()
+        if unspaced:
+            found += [Word(each, each) for each in (*unspaced, *map(str.__add__, unspaced, unspaced[1:]))]
+        elif word not in STOP_WORDS:
+            found.append(Word(spelt[match.start() : match.end()], _stem(word)))
+    return found
+
+
 def _stem(word: str) -> str:
-    return str(_STEMMER.stem_word(_IRREGULAR.get(word, word)))
+    stemmer = _ENGLISH if word.isascii() else _STEMMERS.get(unicodedata.name(word[0], "").partition(" ")[0], _ENGLISH)
+    return str(stemmer.stem_word(_IRREGULAR.get(word, word))) or word
 
 
 def _last_break(text: str, earliest: int, latest: int) -> int:

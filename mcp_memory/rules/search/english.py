@@ -1,0 +1,18 @@
+"""The word lists of english.toml."""
+
+import re
+import tomllib
+from collections.abc import Iterable
+from importlib.resources import files
+
+_LISTS = tomllib.loads(files(__package__).joinpath("english.toml").read_text(encoding="utf-8"))
+
+
+def listed(name: str) -> list[str]:
+    return [each.strip() for each in _LISTS[name].split(",")]
+
+
+def any_of(phrases: Iterable[str]) -> str:
+    """A pattern for the phrases as whole words, which `re` and Arrow's RE2 read alike."""
+    endings = (re.escape(each).replace("\\ ", " ") + (r"\b" if each[-1].isalnum() else "") for each in phrases)
+    return rf"\b(?:{'|'.join(endings)})"
