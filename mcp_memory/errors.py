@@ -26,7 +26,17 @@ class InvalidInputError(McpMemoryError):
 
 
 class PrivacyError(InvalidInputError):
-    pass
+    """`kind` ("a password") was found in `where` ("text"). `reason` says so, and what to do, without the outcome.
+
+    The message is for a model or a programmer, and `for_people` for someone who filled in a form. None holds the value.
+    """
+
+    def __init__(self, *args: object, kind: str = "", where: str = "", reason: str = "", for_people: str = "") -> None:
+        super().__init__(*args)
+        self.kind = kind
+        self.where = where
+        self.reason = reason or str(self)
+        self.for_people = for_people or str(self)
 
 
 class NotFoundError(McpMemoryError):
