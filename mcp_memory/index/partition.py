@@ -3,7 +3,7 @@
 from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from functools import partial
 from typing import Any
 
@@ -16,14 +16,14 @@ from mcp_memory.records import ID_FIELDS, Memory
 from mcp_memory.rules import times
 from mcp_memory.rules.filters import NO_TIME, Mask
 from mcp_memory.rules.preferences.learning import is_preference
-from mcp_memory.rules.search import dates, words
+from mcp_memory.rules.search import changes, dates, words
 from mcp_memory.rules.search.ranking import FEEDBACK_LIFT, Floats, Slots
 from mcp_memory.store.lance.rows import Row
 
 _NEVER = np.iinfo(np.int64).min
 _CODED = (*ID_FIELDS, "speaker", "role", "workspace", "origin")
 _COLUMNS: dict[str, type] = {
-    **dict.fromkeys(("is_transcript", "is_retired"), np.bool_),
+    **dict.fromkeys(("is_transcript", "is_retired", "announces_change"), np.bool_),
     **dict.fromkeys(("used", "is_preference", "has_relations", "is_turn", "is_question", "names_a_day"), np.bool_),
     **dict.fromkeys(_CODED, np.int32),
     **dict.fromkeys(("position", "created_at", "updated_at", "expiration_date"), np.int64),
@@ -77,6 +77,7 @@ class Partition:
         self._memories[slot] = memory
         self._vectors.put(slot, row.vectors)
         counts, length = words.term_counts(memory.memory)
+        counts.update(set(words.tag_terms(memory.categories)))
         for term, count in counts.items():
             if (postings := self._postings.get(term)) is None:
                 postings = self._postings[term] = (array("i"), array("f"))
@@ -107,6 +108,7 @@ class Partition:
                 self._speakers[speaker] -= 1
                 if not self._speakers[speaker]:
                     del self._speakers[speaker]
+            terms.update(words.tag_terms(self._memories[slot].categories))
             terms.update(words.term_counts(self._memories.pop(slot).memory)[0])
         self._free += slots
         for term in terms:
@@ -122,6 +124,20 @@ class Partition:
 
     def memory(self, slot: int) -> Memory:
         return self._memories[slot]
+
+    def text(self, slot: int) -> str:
+        return self._memories[slot].memory
+
+    def named_days(self, slots: Slots, zone: tzinfo = UTC) -> tuple[Floats, Floats]:
+        """The first and last day, as ordinals, of the period that each memory speaks of. 0 if it names none."""
+        days = np.zeros((2, len(slots)), np.float32)
+        for at, memory in enumerate(map(self.memory, slots.tolist())):
+            if named := dates.periods(memory.memory, memory.created_at.astimezone(zone).date()):
+                days[:, at] = named[0].first.toordinal(), named[0].last.toordinal()
+        return days[0], days[1]
+
+    def terms_starting(self, prefix: str) -> set[str]:
+        return {term for term in self._postings if term.startswith(prefix)}
 
     def memories(self, among: Mask) -> list[Memory]:
         return [self._memories[slot] for slot in np.flatnonzero(among).tolist()]
@@ -221,6 +237,7 @@ class Partition:
             "is_preference": is_preference(memory.metadata),
             "is_transcript": memory.is_transcript,
             "is_retired": memory.superseded_by is not None,
+            "announces_change": changes.announces(memory.memory),
             "passages": len(row.vectors),
             "has_relations": bool(memory.relations),
             "is_question": words.is_question(memory.memory),
