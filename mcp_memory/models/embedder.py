@@ -1,160 +1,180 @@
-"""The local models, through fastembed: one that embeds and one that reranks. Each loads on first use."""
+"""The embedding model, with its profile and its scale. It loads on first use."""
 
 import hashlib
+import io
 import json
+import logging
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mcp_memory.errors import EmbeddingError
-from mcp_memory.rules.search.ranking import Floats
+from mcp_memory.files import replacing
+from mcp_memory.models import calibration, encoders, hub, profiles
+from mcp_memory.models.calibration import Calibration
+from mcp_memory.models.encoders import CatalogueEncoder, Encoder, FolderEncoder
+from mcp_memory.models.failures import translated
+from mcp_memory.models.profiles import Profile
+from mcp_memory.models.reranker import Reranker as Reranker
+from mcp_memory.rules import languages
+from mcp_memory.rules.closeness import Scale
 from mcp_memory.settings import DEFAULT_EMBEDDING_MODEL, Settings
 
-_MODEL_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_optimized.onnx", "model.onnx")
-# fastembed keeps one registry of models for the whole process.
-_loading = threading.Lock()
+Vectors = NDArray[np.float32]
+
+LOCAL_MODEL = "the local model "
+
+_log = logging.getLogger("mcp_memory")
 
 
 class Embedder:
-    def __init__(self, settings: Settings) -> None:
-        self._choice = settings.embedding_model
+    """`profile` is a store's own, where that differs from what the model would get today."""
+
+    def __init__(self, settings: Settings, profile: Profile | None = None) -> None:
+        self.choice = settings.embedding_model
+        self.folder = encoders.folder_named(self.choice)
+        self._given_profile = profile
         self._cache = settings.model_cache
-        self._model: Any = None
+        self._loaded: Encoder | None = None
+        self._measured = calibration.OF_THE_DEFAULT if self.choice == DEFAULT_EMBEDDING_MODEL else None
+        self._loading = threading.RLock()
         self._label = lru_cache(maxsize=8192)(self.embed)
         self._labels = lru_cache(maxsize=8)(self._stack_labels)
+        self._examples = lru_cache(maxsize=8)(self._kept_on_disk)
+
+    @cached_property
+    def model(self) -> str:
+        """A folder is known by its weights, so it can be moved but not swapped."""
+        if self.folder is None:
+            return self.choice
+        with self._translated(), encoders.weights_in(self.folder).open("rb") as weights:
+            return LOCAL_MODEL + hashlib.file_digest(weights, "sha256").hexdigest()[:16]
+
+    @cached_property
+    def profile(self) -> Profile:
+        with self._translated():
+            return self._given_profile or (
+                profiles.of_name(self.choice) if self.folder is None else profiles.of_folder(self.folder)
+            )
 
     @cached_property
     def name(self) -> str:
-        """What a store records. A folder is known by its weights, so it can be moved but not swapped."""
-        folder = _folder(self._choice)
-        if folder is None:
-            return self._choice
-        with self._translated(), (folder / _model_file(folder)).open("rb") as weights:
-            return f"the local model {hashlib.file_digest(weights, 'sha256').hexdigest()[:16]}"
+        """What a store records."""
+        return profiles.recorded_name(self.model, self.profile)
 
-    def load(self) -> None:
-        """Downloads the model if the cache lacks it."""
-        if self._model is None:
-            with _loading, self._translated():
-                self._model = self._model or self._open()
+    @property
+    def query_scale(self) -> Scale:
+        """For the cosine of `embed_query` and a stored vector."""
+        return self._calibration().query_scale
 
-    def embed(self, text: str) -> Floats:
-        """A unit vector. One text a call, because an 8-bit model's vector depends on the rest of its batch."""
-        self.load()
-        with self._translated():
-            (vector,) = self._model.embed([text])
-        return _unit(vector)
+    @property
+    def text_scale(self) -> Scale:
+        """For the cosine of two vectors of any other method."""
+        return self._calibration().text_scale
 
-    def embed_query(self, text: str) -> Floats:
-        self.load()
-        with self._translated():
-            (vector,) = self._model.query_embed([text])
-        return _unit(vector)
+    @property
+    def reads_only_english(self) -> bool:
+        return not any(
+            share > calibration.HALF_READ
+            for script, share in self._calibration().legibility.items()
+            if script != languages.ENGLISH
+        )
 
     def legibility(self, text: str) -> float:
-        """The share of the text that the model has tokens for. An English model has none for most of Chinese."""
-        if text.isascii():
-            return 1.0
-        self.load()
-        with self._translated():
-            encoded = self._model.model.tokenizer.encode(text, add_special_tokens=False)
-        sizes = [end - start for start, end in encoded.offsets]
-        unknown = sum(size for size, token in zip(sizes, encoded.tokens, strict=True) if token in ("[UNK]", "<unk>"))
-        return float(1 - unknown / (sum(sizes) or 1))
+        """How far this text's cosines can be trusted. An English model has 0 for Russian, and half for German."""
+        known = self._calibration()
+        shares = languages.writing(text).items()
+        return sum(share * known.legibility.get(script, known.legibility_of_others) for script, share in shares)
 
-    def embed_all(self, texts: Sequence[str]) -> Floats:
+    def load(self) -> None:
+        """Does all that is slow the first time, the download included."""
+        self._encoder()
+        self._calibration()
+
+    def embed(self, text: str) -> Vectors:
+        """A unit vector for a text that is stored, or is compared with stored ones as their like."""
+        return self._encode(text, is_query=False)
+
+    def embed_query(self, text: str) -> Vectors:
+        return self._encode(text, is_query=True)
+
+    def embed_all(self, texts: Sequence[str]) -> Vectors:
         return np.stack([self.embed(text) for text in texts])
 
-    def embed_labels(self, texts: Sequence[str]) -> Floats:
-        """For texts that come again and again, such as the descriptions of categories."""
+    def embed_many(self, texts: Sequence[str]) -> Vectors:
+        """`embed_all` on all cores but one, with the same result."""
+        with ThreadPoolExecutor(max(1, encoders.spare_cores() // self._encoder().threads), "embedding") as pool:
+            return np.stack(list(pool.map(self.embed, texts)))
+
+    def embed_labels(self, texts: Sequence[str]) -> Vectors:
+        """For texts that come again and again, such as the descriptions of a user's categories."""
         return self._labels(tuple(texts))
 
-    def _stack_labels(self, texts: tuple[str, ...]) -> Floats:
+    def embed_examples(self, texts: Sequence[str]) -> Vectors:
+        """Only for the package's own texts: their vectors stay in the model cache, which no erasure reaches."""
+        return self._examples(tuple(texts))
+
+    def _stack_labels(self, texts: tuple[str, ...]) -> Vectors:
         return np.stack([self._label(text) for text in texts])
 
-    def _open(self) -> Any:
-        from fastembed import TextEmbedding
+    def _kept_on_disk(self, texts: Sequence[str], *, is_query: bool = False) -> Vectors:
+        recipe = json.dumps([self.model, repr(self.profile), is_query, texts])
+        path = self._cache / "examples" / f"{hashlib.sha256(recipe.encode()).hexdigest()[:32]}.npy"
+        try:
+            return np.asarray(np.load(path), np.float32)
+        except (OSError, ValueError, EOFError):  # Not made yet, or damaged.
+            vectors = np.stack([self._encode(text, is_query=is_query) for text in texts])
+        np.save(content := io.BytesIO(), vectors)
+        self._keep(path, content.getvalue())
+        return vectors
 
-        folder = _folder(self._choice)
-        if folder is not None:
-            width = json.loads((folder / "config.json").read_bytes())["hidden_size"]
-            _register(self.name, width, _model_file(folder), first_token=_pools_first_token(folder))
-            return TextEmbedding(self.name, str(self._cache), specific_model_path=str(folder))
-        if self._choice == DEFAULT_EMBEDDING_MODEL:
-            _register(self._choice, 384, "onnx/model_quantized.onnx")
-            # For this model and one short text, more threads gain nothing, and they spin while they wait.
-            return TextEmbedding(self._choice, str(self._cache), threads=1)
-        return TextEmbedding(self._choice, str(self._cache))
+    def _keep(self, path: Path, content: bytes) -> None:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path, 0o644) as file:
+                file.write(content)
+        except OSError as error:
+            _log.warning("The model cache cannot be written, so the next start repeats some work: %s", error)
 
-    def _translated(self) -> Any:
-        return _translated("embedding", self._choice, "MCP_MEMORY_EMBEDDING_MODEL")
+    def _encode(self, text: str, *, is_query: bool) -> Vectors:
+        prefix = self.profile.query_prefix if is_query else self.profile.passage_prefix
+        encoder = self._encoder()
+        with self._translated():
+            vector = encoder.encode(prefix + text[: encoders.MOST_CHARACTERS], is_query=is_query)
+        return (vector / (np.linalg.norm(vector) or 1)).astype(np.float32)
 
+    def _calibration(self) -> Calibration:
+        if self._measured is None:
+            with self._loading, self._translated():
+                kept = self._kept_on_disk
+                self._measured = self._measured or calibration.measure(partial(kept, is_query=True), kept)
+        return self._measured
 
-class Reranker:
-    def __init__(self, settings: Settings) -> None:
-        self._choice = settings.rerank_model
-        self._cache = settings.model_cache
-        self._model: Any = None
+    def _encoder(self) -> Encoder:
+        if self._loaded is None:
+            with self._loading, self._translated():
+                self._loaded = self._loaded or self._open()
+        return self._loaded
 
-    def logits(self, query: str, texts: Sequence[str]) -> list[float]:
-        with _translated("reranking", self._choice, "MCP_MEMORY_RERANK_MODEL"):
-            with _loading:
-                self._model = self._model or self._open()
-            return [float(each) for each in self._model.rerank(query, list(texts), batch_size=8)]
+    def _open(self) -> Encoder:
+        from_folder = partial(FolderEncoder, pooling=self.profile.pooling)
+        if self.folder is not None:
+            encoder = from_folder(self.folder)
+            self._keep(whereabouts(self.model, self._cache), bytes(self.folder))
+            return encoder
+        if self.choice == DEFAULT_EMBEDDING_MODEL:
+            return hub.opened(self.choice, [encoders.QUANTISED_WEIGHTS], self._cache, from_folder)
+        return CatalogueEncoder(self.choice, self._cache)
 
-    def _open(self) -> Any:
-        from fastembed.rerank.cross_encoder import TextCrossEncoder
-
-        folder = _folder(self._choice)
-        if folder is None:
-            return TextCrossEncoder(self._choice, str(self._cache))
-        # The name only says where in the folder the weights are: onnx/model.onnx.
-        default = Settings.model_fields["rerank_model"].default
-        return TextCrossEncoder(default, str(self._cache), specific_model_path=str(folder))
-
-
-@contextmanager
-def _translated(purpose: str, choice: str, setting: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # onnxruntime, tokenizers and the hub raise classes with no narrower common base.
-        raise EmbeddingError(
-            f"The {purpose} model {choice} could not be downloaded, loaded or run: {str(error).rstrip('.'):.300}. "
-            f"Check the connection to huggingface.co, or set {setting} to a fastembed model or a local folder."
-        ) from error
-
-
-def _register(name: str, width: int, model_file: str, *, first_token: bool = False) -> None:
-    from fastembed import TextEmbedding
-    from fastembed.common.model_description import ModelSource, PoolingType
-
-    if all(each["model"] != name for each in TextEmbedding.list_supported_models()):
-        pooling = PoolingType.CLS if first_token else PoolingType.MEAN
-        TextEmbedding.add_custom_model(name, pooling, True, ModelSource(hf=name), width, model_file)
+    def _translated(self) -> AbstractContextManager[None]:
+        return translated("embedding", self.choice, "MCP_MEMORY_EMBEDDING_MODEL")
 
 
-def _folder(choice: str) -> Path | None:
-    """A path starts with /, ~, . or a drive. Anything else is a model's name, whatever the working folder holds."""
-    path = Path(choice).expanduser()
-    return path.absolute() if path.is_absolute() or choice.startswith(".") else None
-
-
-def _model_file(folder: Path) -> str:
-    for name in _MODEL_FILES:
-        if (folder / name).is_file():
-            return name
-    raise FileNotFoundError(f"the folder holds none of {', '.join(_MODEL_FILES)}")
-
-
-def _pools_first_token(folder: Path) -> bool:
-    config = folder / "1_Pooling" / "config.json"
-    return config.is_file() and bool(json.loads(config.read_bytes()).get("pooling_mode_cls_token"))
-
-
-def _unit(vector: Floats) -> Floats:
-    return (vector / (np.linalg.norm(vector) or 1)).astype(np.float32)
+def whereabouts(local_model: str, cache: Path) -> Path:
+    """The file that says where on this machine a folder's model was last loaded from."""
+    return cache / "folders" / hashlib.sha256(local_model.encode()).hexdigest()[:32]
