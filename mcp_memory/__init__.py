@@ -1,8 +1,6 @@
 """One private, local memory that all your MCP clients share. docs/python.md describes this API."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
+TYPE_CHECKING = False  # Importing typing would cost every prompt's hook a tenth of its time.
 if TYPE_CHECKING:
     from mcp_memory.core.memory import AsyncMemory
     from mcp_memory.errors import McpMemoryError
@@ -19,4 +17,6 @@ def __getattr__(name: str) -> object:
     """Imports on first use, so that `mcp-memory --help` does not wait for numpy and pydantic."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from importlib import import_module
+
     return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'records')}"), name)

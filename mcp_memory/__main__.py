@@ -1,3 +1,3 @@
-from mcp_memory.cli import main
+from mcp_memory.entry import main
 
-main(prog_name="mcp-memory")
+main()

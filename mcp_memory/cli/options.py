@@ -50,7 +50,10 @@ def with_memory(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
 
     @wraps(command)
     def call(folder: str | None, **options: Any) -> None:
-        run(lambda memory: command(memory, **options), folder)
+        from mcp_memory.cli.delegation import ran_in_an_engine
+
+        if not ran_in_an_engine(folder, options):
+            run(lambda memory: command(memory, **options), folder)
 
     return folder_option(call)
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import logging
 import os
 import platform
 import sys
@@ -17,6 +18,13 @@ def speed_up_imports() -> None:
     # numpy's pool spins from its import on, and our matrices are too small to need it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _defer("lance_namespace_urllib3_client")  # LanceDB needs its models, but not its REST client.
+
+
+def prepare_a_server() -> None:
+    keep_heaps_small()
+    speed_up_imports()
+    speed_up_the_server()
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
 
 
 def speed_up_the_server() -> None:

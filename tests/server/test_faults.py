@@ -168,7 +168,7 @@ NOISY_AND_OFFLINE = """
 import os, sys
 
 def audit(event, arguments):
-    if event == "import" and arguments[0] == "fastembed":
+    if event == "import" and arguments[0] == "onnxruntime":
         print("noise from Python", flush=True)
         os.write(1, b"noise from native code\\n")
     if event in ("socket.connect", "socket.getaddrinfo") and sys.platform != "win32":
@@ -204,7 +204,8 @@ async def test_stdout_holds_only_the_protocol_and_nothing_goes_online(memory, tm
 async def test_tools_are_listed_while_the_libraries_hang():
     hanging = """
 import sys, time
-sys.addaudithook(lambda event, given: event == "import" and given[0] in ("lancedb", "fastembed") and time.sleep(600))
+slow = ("lancedb", "onnxruntime")
+sys.addaudithook(lambda event, given: event == "import" and given[0] in slow and time.sleep(600))
 """
     with anyio.fail_after(120):
         async with over_stdio(program=program_after(hanging)) as tools:

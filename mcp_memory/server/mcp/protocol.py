@@ -29,6 +29,8 @@ logger = logging.getLogger("mcp_memory")
 Context: TypeAlias = ServerRequestContext[Any]
 
 _USE_THE_LANGUAGE_MODEL = ("add_memory", "observe_interaction", "retry_event")
+# Claude Code keeps other tools out of the model's sight until it searches for them.
+_ALWAYS_LOADED = ("search_memories", "add_memory")
 
 
 def mcp_server(memory: AsyncMemory) -> Server[Any]:
@@ -69,6 +71,7 @@ class _Handlers:
                     name=name,
                     description=tool.description + (custom if name == "add_memory" else ""),
                     input_schema=arguments.input_schema(tool.arguments),
+                    meta={"anthropic/alwaysLoad": True} if name in _ALWAYS_LOADED else None,
                     annotations=types.ToolAnnotations(
                         read_only_hint=tool.effect == "reads",
                         destructive_hint=tool.effect == "overwrites",
@@ -80,6 +83,9 @@ class _Handlers:
         )
 
     async def call_tool(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        if params.name not in self._tools:
+            offered = ", ".join(self._offered(context))
+            raise MCPError(types.INVALID_PARAMS, f"This server has no tool {params.name!r:.60}. Use: {offered}.")
         try:
             reply = await self._run(context, params.name, params.arguments or {})
         except McpMemoryError as error:
@@ -108,8 +114,6 @@ class _Handlers:
             return await guidance.profile(self._memory_of(context), params.uri)
 
     async def _run(self, context: Context, name: str, given: Json) -> View:
-        if name not in self._tools:
-            raise NotFoundError(f"This server has no tool {name!r:.60}. Use: {', '.join(self._offered(context))}.")
         if len(_compact(given).encode(errors="surrogatepass")) > MAX_REQUEST_BYTES:
             raise InvalidInputError(REQUEST_TOO_LARGE)
         ticks = count(1)

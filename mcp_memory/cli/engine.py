@@ -1,0 +1,61 @@
+"""The engine's process, which shared/launching.py starts with the name of its seat."""
+
+import os
+import socket
+import sys
+from functools import partial
+
+from mcp_memory.shared.identity import Identity
+from mcp_memory.shared.seats import Seat, seats
+
+
+def run_engine(name: str) -> None:
+    """It listens before it loads anything, so that clients can queue, and of ten that race only one loads."""
+    seat = Seat(name)
+    if not seat.take():
+        return
+    try:
+        seat.announce(Identity(os.environ).store)
+        listener = None if sys.platform == "win32" else _listener(seat.address())
+    except OSError as error:
+        seat.leave()
+        sys.exit(f"It cannot listen: {error.strerror or error}.")
+    with open(os.devnull, "wb") as nothing:  # noqa: PTH123  This also tells the starter to connect.
+        for stream in (1, 2):
+            os.dup2(nothing.fileno(), stream)
+    from mcp_memory.server.engine.log import logging_to
+
+    with logging_to(seat.log):
+        _serve(seat, listener)
+    seat.leave()
+
+
+def _listener(address: str) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(address)
+    os.chmod(address, 0o600)  # noqa: PTH101
+    listener.listen(socket.SOMAXCONN)
+    return listener
+
+
+def _serve(seat: Seat, listener: socket.socket | None) -> None:
+    from mcp_memory.cli.startup import prepare_a_server
+
+    prepare_a_server()
+    import anyio
+
+    from mcp_memory.cli.delegation import answer_command
+    from mcp_memory.core.memory import AsyncMemory
+    from mcp_memory.server.engine.life import serve_engine
+    from mcp_memory.server.engine.requests import REQUESTS
+
+    for each in seats():  # Those of engines that were killed.
+        if each.name != seat.name and each.take():
+            each.leave()
+    requests = {**REQUESTS, "command": answer_command}
+    # Python's own exit would wait for a thread that is fetching a model.
+    anyio.run(lambda: serve_engine(AsyncMemory(), requests, seat, listener, partial(os._exit, 0)))
+
+
+if __name__ == "__main__":
+    run_engine(sys.argv[1])

@@ -1,0 +1,92 @@
+"""MCP as lines of JSON, for standard input and output and for the engine's connections.
+
+The SDK's own transport takes three thread hops a call, and answers no line that it cannot parse under its id.
+"""
+
+import json
+import logging
+from collections.abc import AsyncIterable, Awaitable, Callable
+from typing import Any
+
+import anyio
+from anyio.streams.memory import MemoryObjectReceiveStream
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.shared.message import SessionMessage
+from pydantic import ValidationError
+
+from mcp_memory.rules.inputs import MAX_DEPTH
+from mcp_memory.shared.channel import line_of
+from mcp_memory.shared.framing import cut_below, outline, request_id, text_of
+
+logger = logging.getLogger("mcp_memory")
+
+_PARSER_LEVELS = 190
+
+
+async def serve_lines(
+    server: Server[Any], lines: AsyncIterable[bytes], send: Callable[[bytes], Awaitable[None]]
+) -> None:
+    """Serves one client until its lines end."""
+    to_server, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    outgoing, from_server = anyio.create_memory_object_stream[SessionMessage]()
+    async with anyio.create_task_group() as tasks, to_server:
+        tasks.start_soon(server.run, incoming, outgoing, server.create_initialization_options())
+        tasks.start_soon(_pass_replies, from_server, send)
+        async for line in lines:
+            if not line.strip():
+                continue
+            try:
+                await to_server.send(SessionMessage(_parsed(line)))
+            except ValidationError as error:
+                if refusal := _refusal(line, error):
+                    await send(refusal)
+
+
+async def _pass_replies(
+    replies: MemoryObjectReceiveStream[SessionMessage], send: Callable[[bytes], Awaitable[None]]
+) -> None:
+    async with replies:
+        async for each in replies:
+            await send(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+
+
+def _parsed(line: bytes) -> types.JSONRPCMessage:
+    message = types.jsonrpc_message_adapter.validate_json(text_of(line), by_name=False)
+    if isinstance(message, types.JSONRPCNotification) and _expects_an_answer(outline(line)):
+        return types.JSONRPCRequest.model_validate_json(text_of(line))  # Raises: its id is of no allowed type.
+    return message
+
+
+def _expects_an_answer(message: dict[str, Any]) -> bool:
+    """Some clients write a notification's absent id as null."""
+    is_notice = str(message.get("method")).startswith("notifications/") and request_id(message) is None
+    return "id" in message and "method" in message and not is_notice
+
+
+def _refusal(line: bytes, error: ValidationError) -> bytes | None:
+    message = outline(line)
+    if not _expects_an_answer(message):
+        logger.warning("A line of %d bytes was no JSON-RPC message, and was passed over.", len(line))
+        return None
+    code, cause = _cause(text_of(line), message, error)
+    failure = {"code": code, "message": f"{cause} Nothing was done."}
+    return line_of({"jsonrpc": "2.0", "id": request_id(message), "error": failure})
+
+
+def _cause(text: str, message: dict[str, Any], error: ValidationError) -> tuple[int, str]:
+    first = error.errors(include_input=False)[0]
+    if first["type"] != "json_invalid":
+        return types.INVALID_REQUEST, (
+            'A request needs "jsonrpc": "2.0", a text or a whole number as its id, a method, and an object as params.'
+        )
+    if cut_below(text, _PARSER_LEVELS) != text:
+        return types.INVALID_PARAMS, f"The request is nested too deeply. Keep a value within {MAX_DEPTH} levels."
+    try:
+        json.dumps(message, ensure_ascii=False).encode()
+    except UnicodeEncodeError as half:
+        return types.INVALID_PARAMS, (
+            f"The request holds half of a character, the lone surrogate {half.object[half.start]!a}, "
+            "as when a text is cut inside an emoji. Remove or complete it."
+        )
+    return types.PARSE_ERROR, f"{first['msg']}."
