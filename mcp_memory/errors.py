@@ -8,13 +8,14 @@ McpMemoryError
 ├── ForbiddenError           the key may not do this
 │   └── RetentionError       the user has paused or refused storage
 ├── ConfigurationError       a setting is wrong, or does not fit the store
+│   └── ModelMismatchError   the store's vectors are another embedding model's
 ├── StorageError             the disk or bucket failed
+│   └── DamageError          files of the store are not as they were written
 ├── EmbeddingError           the embedding or reranking model did not load or run
 └── ExtractionError          the language model gave no usable answer
 """
 
-import logging
-import traceback
+from collections.abc import Sequence
 
 
 class McpMemoryError(Exception):
@@ -52,15 +53,39 @@ class ForbiddenError(McpMemoryError):
 
 
 class RetentionError(ForbiddenError):
-    pass
+    """`retention` is "paused" or "none". `for_people` says it without naming a tool."""
+
+    def __init__(self, *args: object, retention: str = "", for_people: str = "") -> None:
+        super().__init__(*args)
+        self.retention = retention
+        self.for_people = for_people or str(self)
 
 
 class ConfigurationError(McpMemoryError):
     pass
 
 
+class ModelMismatchError(ConfigurationError):
+    def __init__(self, recorded: str, configured: str) -> None:
+        super().__init__(
+            f"This store's vectors were made with {recorded}, but the embedding model is set to {configured}. "
+            "Set MCP_MEMORY_EMBEDDING_MODEL to the first, or run `mcp-memory reembed` to move the store."
+        )
+        self.recorded = recorded
+
+
 class StorageError(McpMemoryError):
     pass
+
+
+class DamageError(StorageError):
+    def __init__(self, store: str, files: Sequence[str]) -> None:
+        named = ", ".join(files[:3]) + (f" and {len(files) - 3} more" if len(files) > 3 else "")
+        super().__init__(
+            f"{named} in {store} {'is' if len(files) == 1 else 'are'} damaged or missing. Nothing was changed. "
+            "Run `mcp-memory repair`, which shows what can be kept and asks first."
+        )
+        self.files = tuple(files)
 
 
 class EmbeddingError(McpMemoryError):
@@ -73,6 +98,9 @@ class ExtractionError(McpMemoryError):
 
 def unexpected(error: Exception) -> str:
     """Logs a bug and returns a message for the caller. The error's own text is left out: it may quote a memory."""
+    import logging  # Here, since a hook that imports this module has no time for these.
+    import traceback
+
     kind = type(error).__name__
     logging.getLogger("mcp_memory").error("Unexpected %s:\n%s", kind, "".join(traceback.format_tb(error.__traceback__)))
     return f"mcp-memory met an unexpected {kind}. The server's log says where; please report it."

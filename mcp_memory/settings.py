@@ -15,6 +15,11 @@ from mcp_memory.records import ScopeMatch
 
 DEFAULT_EMBEDDING_MODEL = "Xenova/all-MiniLM-L6-v2"
 ENV_PREFIX = "MCP_MEMORY_"
+CONNECTION_SETTINGS = (
+    *("user_id", "scope_match", "workspace", "timezone"),
+    *("tools", "read_only", "replies", "custom_instructions"),
+)
+"""Those in which the clients of one shared engine may differ."""
 
 
 def _split_commas(value: object) -> object:

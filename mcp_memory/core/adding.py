@@ -1,21 +1,18 @@
 """Adding memories: word for word, or through a job that extracts facts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Unpack
 
 from mcp_memory.core import storing
 from mcp_memory.core.jobs.extraction import as_job_input
 from mcp_memory.core.jobs.queue import OnProgress, Queueing
+from mcp_memory.core.similar import MOST_SIMILAR, similar_to
 from mcp_memory.errors import InvalidInputError
-from mcp_memory.records import AddResult, Descriptions, Event, Hit, Json, ScopeIds, Time
-from mcp_memory.rules import inputs, scopes, times
+from mcp_memory.records import AddResult, Descriptions, Event, Json, Outcome, ScopeIds, Time
+from mcp_memory.rules import inputs, times
 from mcp_memory.rules.additions import Addition, with_relations
-from mcp_memory.rules.search import ranking
-from mcp_memory.store.lance.rows import Row
-
-_MOST_SIMILAR = 3
-_LEAST_SIMILARITY = 0.3  # "I live in Tartu" and "I now live in Ghent" have 0.38; unrelated facts stay under 0.25.
-_DRAFTS_COMPARED = 4
+from mcp_memory.store.transaction import Batch
 
 
 class Adding(Queueing):
@@ -51,7 +48,7 @@ class Adding(Queueing):
         false.
         """
         self._check_writable()
-        extracts = infer and self._space.settings.extraction
+        extracts = infer and self._runtime.settings.extraction
 
         def checked() -> Addition:
             addition = Addition(
@@ -64,20 +61,20 @@ class Adding(Queueing):
                 immutable=bool(immutable),
                 supersedes=inputs.names(supersedes or (), "supersedes"),
                 relations=inputs.relations(relations or ()),
-                enable_graph=self._space.project().enable_graph if enable_graph is None else bool(enable_graph),
+                enable_graph=self._runtime.project().enable_graph if enable_graph is None else bool(enable_graph),
                 includes=inputs.optional_text(includes, "includes"),
                 excludes=inputs.optional_text(excludes, "excludes"),
                 custom_instructions=inputs.optional_text(custom_instructions, "custom_instructions"),
                 custom_categories=inputs.descriptions(custom_categories or (), "custom_categories"),
                 group_chat=bool(group_chat),
             )
-            self._space.guard.check_addition(addition)
+            self._runtime.guard.check_addition(addition)
             if addition.supersedes and not addition.messages:
                 raise InvalidInputError("supersedes needs a new memory, but only system messages were given.")
             return addition
 
         if not extracts:
-            return await self._space.write(lambda: self._store_verbatim(checked()))
+            return await self._runtime.write(lambda: self._store_verbatim(checked()), self._lane("add", ids))
         event = await self._submit(lambda: self._queue_extraction(checked()))
         if async_mode:
             return AddResult((), "PENDING", "extracted", event_id=event.id)
@@ -85,48 +82,44 @@ class Adding(Queueing):
         return AddResult(event.results, event.status, "extracted", event_id=event.id, warnings=event.warnings)
 
     def _queue_extraction(self, addition: Addition) -> Event:
-        with self._space.writing():
-            self._space.check_retention(addition.users)
-            storing.check_replaceable(addition, self._rows(addition.supersedes).values())
-            return self._queue("ADD", addition.scope, as_job_input(addition))
+        runtime = self._runtime
+        if not (addition.custom_instructions or runtime.store.files.project().settings.custom_instructions):
+            # The process that runs the job may not have this connection's settings.
+            addition = replace(addition, custom_instructions=runtime.settings.custom_instructions)
+        with runtime.store.transaction() as transaction:
+            transaction.check_retention(addition.users)
+            storing.check_replaceable(addition, self._rows(addition.supersedes, transaction).values())
+            return self._queue(transaction, "ADD", addition.scope, as_job_input(addition))
 
     def _store_verbatim(self, addition: Addition) -> AddResult:
-        space = self._space
-        now = space.now()
+        runtime = self._runtime
+        now = runtime.now()
         memories = with_relations([addition.draft(each, now) for each in addition.messages], addition.relations)
-        drafts = [space.row(each) for each in memories]
-        nearby = [hit for draft in drafts[-_DRAFTS_COMPARED:] for hit in self._near(draft, len(addition.supersedes))]
-        effect = storing.Effect()
-        with space.writing():
-            space.check_retention(addition.users)
-            obsolete = self._rows(addition.supersedes).values()
+        custom = addition.custom_categories or runtime.project().custom_categories
+        drafts = [runtime.categorised(runtime.row(each), custom) for each in memories]
+        nearby = similar_to(runtime, self._caller, drafts, addition.supersedes)
+        twins = storing.Twins(runtime, memories)
+
+        def store(batch: Batch) -> list[Outcome]:
+            batch.check_retention(addition.users)
+            obsolete = self._rows(addition.supersedes, batch).values()
             storing.check_replaceable(addition, obsolete)
-            storing.add_drafts(space, addition, drafts, effect)
+            effect = storing.Effect()
+            storing.add_drafts(addition, drafts, twins.now(batch), effect)
+            users = [each.user_id for each in memories]
             for row in obsolete:
-                users = [each.user_id for each in memories]
-                storing.retire(space, [row], effect.results[users.index(row.memory.user_id)].id, effect)
-            space.commit(list(effect.rows.values()))
-        mentioned = {*addition.supersedes, *(each.id for each in effect.results)}
-        nearby.sort(key=lambda hit: hit.score, reverse=True)
-        similar = {hit.memory.id: hit for hit in nearby if hit.memory.id not in mentioned}
+                storing.retire(runtime, row, effect.results[users.index(row.memory.user_id)].id, effect)
+            batch.put(effect.rows.values())
+            return effect.results
+
+        results = runtime.store.together(store)
+        stored = {each.id for each in results}
         return AddResult(
-            tuple(effect.results),
-            similar=tuple(similar.values())[:_MOST_SIMILAR],
+            tuple(results),
+            similar=tuple(hit for hit in nearby if hit.memory.id not in stored)[:MOST_SIMILAR],
             superseded=addition.supersedes,
             warnings=_verbatim_warnings(addition),
         )
-
-    def _near(self, draft: Row, spare: int) -> list[Hit]:
-        """The closest memories that a search with the draft's ids would find."""
-        scope = draft.memory.scope
-        whole_user = self._caller.default_match == "broad" and scope.user_id is not None
-        selection = scopes.of_user(scope.user_id, self.access) if whole_user else scopes.exactly(scope)
-        with self._space.index.matching(selection) as matches:
-            partition, selected, _ = next(matches)
-            cosines = partition.cosines(draft.vectors[0])
-            close = selected & partition.findable(self._space.now()) & (cosines >= _LEAST_SIMILARITY)
-            best = ranking.best_slots(cosines, close, _MOST_SIMILAR + 1 + spare)
-            return [Hit(partition.memory(slot), min(1.0, float(cosines[slot]))) for slot in best]
 
 
 def _verbatim_warnings(addition: Addition) -> tuple[str, ...]:

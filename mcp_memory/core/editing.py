@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
-from mcp_memory.core.part import Part, writes
+from mcp_memory.core.use_cases import UseCases, writes
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Edit, Feedback, Json, Memory, Time
 from mcp_memory.rules import inputs, revisions, times
 from mcp_memory.rules.preferences import learning
 from mcp_memory.rules.search import graph
 from mcp_memory.store.lance.rows import Row
+from mcp_memory.store.transaction import Batch
 
 
-class Editing(Part):
+class Editing(UseCases):
     async def update(
         self,
         memory_id: str,
@@ -34,43 +35,54 @@ class Editing(Part):
     @writes
     def update_many(self, edits: Sequence[Edit]) -> tuple[Memory, ...]:
         """Makes all the edits in one commit, or none."""
-        if any(each.text is not None for each in inputs.items(edits, "memories")):
-            self._space.embedder.load()
-        with self._space.writing():
-            stored = self._rows(each.memory_id for each in edits)
+        runtime = self._runtime
+        texts = {each.memory_id: each.text for each in inputs.items(edits, "memories") if each.text is not None}
+        # Embedded before the lock is taken, so that no other writer waits for the model.
+        embedded = {
+            memory_id: runtime.row(replace(row.memory, memory=inputs.text(texts[memory_id], "text")), row)
+            for memory_id, row in self._rows(texts).items()
+        }
+
+        def store(batch: Batch) -> tuple[Memory, ...]:
+            stored = self._rows((each.memory_id for each in edits), batch)
             rows = dict(stored)
             for edit in edits:
-                rows[edit.memory_id] = self._edited(rows[edit.memory_id], edit)
-            self._space.commit([row for memory_id, row in rows.items() if row is not stored[memory_id]])
-        return tuple(rows[each.memory_id].memory for each in edits)
+                rows[edit.memory_id] = self._edited(rows[edit.memory_id], edit, embedded.get(edit.memory_id))
+            batch.put(row for memory_id, row in rows.items() if row is not stored[memory_id])
+            return tuple(rows[each.memory_id].memory for each in edits)
+
+        return runtime.store.together(store)
 
     @writes
     def give_feedback(self, memory_id: str, feedback: Feedback | None, feedback_reason: str | None = None) -> Memory:
         """POSITIVE lifts a memory among near ties, NEGATIVE sinks it, VERY_NEGATIVE hides it; None clears."""
         verdict = inputs.choice(feedback, "feedback", get_args(Feedback)) if feedback else None
         reason = inputs.optional_text(feedback_reason, "feedback_reason") or None
-        self._space.guard.check(feedback_reason=reason)
-        with self._space.writing():
-            row = self._row(memory_id)
-            memory = replace(row.memory, feedback=verdict, feedback_reason=verdict and reason)
-            self._space.commit([replace(row, memory=memory)])
-        return memory
+        self._runtime.guard.check(feedback_reason=reason)
 
-    def _edited(self, row: Row, edit: Edit) -> Row:
-        space, old = self._space, row.memory
-        memory = revisions.revised(old, space.now(), **_changes(old, edit))
+        def store(batch: Batch) -> Memory:
+            row = self._row(memory_id, batch)
+            memory = replace(row.memory, feedback=verdict, feedback_reason=verdict and reason)
+            batch.put([replace(row, memory=memory)])
+            return memory
+
+        return self._runtime.store.together(store)
+
+    def _edited(self, row: Row, edit: Edit, embedded: Row | None) -> Row:
+        runtime, old = self._runtime, row.memory
+        memory = revisions.revised(old, runtime.now(), **_changes(old, edit))
         if memory is old:
             return row
         memory = replace(memory, relations=graph.after_edit(old.relations, old.memory, memory.memory))
         if is_preference := learning.is_preference(memory.metadata):
-            memory = learning.edited(old, memory, space.now())
-        space.guard.check_memory(memory)
-        changed = space.row(memory, row)
-        custom = space.project().custom_categories
+            memory = learning.edited(old, memory, runtime.now())
+        runtime.guard.check_memory(memory)
+        changed = runtime.row(memory, embedded if embedded and memory.memory != old.memory else row)
+        custom = runtime.project().custom_categories
         # Categories that came from the old text follow the new one. Those that somebody chose stay.
         follows = edit.categories is None and memory.memory != old.memory and not is_preference
-        if follows and old.categories == space.categories_for(row, custom):
-            return space.categorised(replace(changed, memory=replace(memory, categories=())), custom)
+        if follows and old.categories == runtime.categories_for(row, custom):
+            return runtime.categorised(replace(changed, memory=replace(memory, categories=())), custom)
         return changed
 
 

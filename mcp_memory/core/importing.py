@@ -3,21 +3,21 @@
 import json
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from mcp_memory.core.workspace import Workspace
+from mcp_memory.core.runtime import Runtime
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Access, Memory, ProjectSettings
-from mcp_memory.rules import revisions
+from mcp_memory.rules import repeats
 from mcp_memory.rules.scopes import Caller
-from mcp_memory.store import bulk
 from mcp_memory.store.lance.rows import Row
 from mcp_memory.store.lance.table import digest
 from mcp_memory.store.small_files import UserState
+from mcp_memory.store.transaction import Transaction
 from mcp_memory.transfer.formats import fields
 from mcp_memory.transfer.formats.entries import ImportReport, Problem, Record, Remark, Skipped
 from mcp_memory.transfer.formats.source import Source, explained
@@ -48,13 +48,15 @@ class _Sorted:
 
 
 class Importer:
-    def __init__(self, space: Workspace, source: Source, user_id: str | None, *, reassign: bool, dry_run: bool) -> None:
-        self._space = space
+    def __init__(self, runtime: Runtime, source: Source, user_id: str | None, *, reassign: bool, dry_run: bool) -> None:
+        self._runtime = runtime
         self._source = source
         self._user_id = user_id
         self._reassign = reassign
         self._dry_run = dry_run
-        self._writing = nullcontext if dry_run else space.writing
+        self._writing: Callable[[], AbstractContextManager[Transaction | None]] = (
+            nullcontext if dry_run else runtime.store.transaction
+        )
         self._entries = source.entries()
         self._done = 0
         self._added: Counter[str | None] = Counter()
@@ -118,13 +120,13 @@ class Importer:
         return None
 
     def _draft(self, record: Record) -> _Draft:
-        space = self._space
-        memory = fields.to_memory(record.fields, self._source.dates, space.now())
-        space.guard.check_memory(memory)
+        runtime = self._runtime
+        memory = fields.to_memory(record.fields, self._source.dates, runtime.now())
+        runtime.guard.check_memory(memory)
         if memory.history or memory.candidates:
-            space.guard.check(history=memory.history, candidates=memory.candidates)
+            runtime.guard.check(history=memory.history, candidates=memory.candidates)
         ids = memory.scope._replace(user_id=None) if self._reassign else memory.scope
-        implied_user = self._user_id or (None if record.is_backup else space.settings.user_id)
+        implied_user = self._user_id or (None if record.is_backup else runtime.settings.user_id)
         owned = replace(memory, scope=Caller(Access(), implied_user).scope(ids.named()))
         if self._user_id not in (None, owned.user_id):
             self._warnings[_OWN_USER] = None
@@ -154,60 +156,60 @@ class Importer:
 
     def _resembling(self, drafts: Sequence[_Draft]) -> list[Memory]:
         """The look-up reads all of a user's texts, so a batch repeats it only if somebody has written since."""
-        asked = (self._done, self._space.index.refresh())
+        asked = (self._done, self._runtime.store.memories.mark())
         if self._looked_up[0] != asked:
-            self._looked_up = (asked, bulk.resembling(self._space.store, [each.memory for each in drafts]))
+            self._looked_up = (asked, self._runtime.store.memories.resembling([each.memory for each in drafts]))
         return self._looked_up[1]
 
     def _repeats(self, draft: _Draft, same_text: Sequence[Memory]) -> bool:
         """As for any add. A record with an id is never a repeat, since other records and programs may refer to it."""
-        now, dated = self._space.now(), _is_dated(draft.record)
+        now, dated = self._runtime.now(), _is_dated(draft.record)
         return not draft.record.fields.get("id") and any(
-            each.is_findable(now) and revisions.repeats(draft.memory, each, dated=dated) for each in same_text
+            each.is_findable(now) and repeats.is_repeat(draft.memory, each, dated=dated) for each in same_text
         )
 
     def _refuses(self, user_id: str) -> bool:
-        stored = self._space.documents.user(user_id).retention
+        stored = self._runtime.store.files.user(user_id).retention
         in_backup = self._users_of_backup.get(digest(user_id), UserState()).retention
         # What a paused user had when the backup was made is nothing new, and the pause is restored before it.
         return "none" in (stored, in_backup) or (stored == "paused" and in_backup != "paused")
 
     def _store(self, drafts: Sequence[_Draft], likely_new: Sequence[_Draft]) -> _Sorted:
         embedded = {id(each): self._row(each) for each in likely_new}
-        with self._space.writing():
+        with self._runtime.store.transaction() as transaction:
             batch = self._sorted(drafts)
-            if batch.new:
-                self._space.index.write([embedded.get(id(each)) or self._row(each) for each in batch.new])
+            rows = (embedded.get(id(each)) or self._row(each) for each in batch.new)
+            transaction.put(rows, despite_retention=True)  # A backup restores what a paused user had.
         return batch
 
     def _row(self, draft: _Draft) -> Row:
-        row = self._space.row(draft.memory)
-        return row if draft.record.is_backup else self._space.categorised(row, self._categories)
+        row = self._runtime.row(draft.memory)
+        return row if draft.record.is_backup else self._runtime.categorised(row, self._categories)
 
     @cached_property
     def _categories(self) -> Mapping[str, str]:
-        return self._space.project().custom_categories
+        return self._runtime.project().custom_categories
 
     def _restore_settings(self, settings: ProjectSettings) -> None:
-        documents = self._space.documents
-        self._space.guard.check(settings=settings)
-        with self._writing():
-            project = documents.project()
+        files = self._runtime.store.files
+        self._runtime.guard.check(settings=settings)
+        with self._writing() as transaction:
+            project = files.project()
             if project.settings == ProjectSettings():
-                if not self._dry_run:
-                    documents.save_project(replace(project, settings=settings))
+                if transaction:
+                    transaction.files.save_settings(settings)
             elif project.settings != settings:
                 self._warnings["This store has project settings of its own, so the backup's were left out."] = None
 
     def _restore_user(self, user_digest: str, state: UserState) -> None:
         """Only for a user whom the store does not know: an import erases nothing, and ends no opt-out."""
-        documents = self._space.documents
+        files = self._runtime.store.files
         self._users_of_backup[user_digest] = state
-        with self._writing():
-            stored = documents.user_by_digest(user_digest)
-            if stored == UserState() and not bulk.has_memories(self._space.store, user_digest):
-                if not self._dry_run:
-                    documents.restore_user(user_digest, state)
+        with self._writing() as transaction:
+            stored = files.user_by_digest(user_digest)
+            if stored == UserState() and not self._runtime.store.memories.has_memories(user_digest):
+                if transaction:
+                    transaction.files.save_user_by_digest(user_digest, state)
             elif stored.retention != state.retention:
                 self._warnings["A user's retention in the backup differs from the store's, which was kept."] = None
 

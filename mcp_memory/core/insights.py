@@ -8,7 +8,7 @@ from typing import Unpack
 
 import numpy as np
 
-from mcp_memory.core.part import Part, paged, reads
+from mcp_memory.core.use_cases import UseCases, paged, reads
 from mcp_memory.records import ID_FIELDS, Json, Link, Memory, Page, ScopeIds, ScopeMatch, Stats
 from mcp_memory.rules import inputs
 from mcp_memory.rules.filter_syntax import WILDCARD
@@ -21,7 +21,7 @@ def of_everyone(filters: Json | None = None) -> Json:
     return {"AND": [anyone, filters]} if filters else anyone
 
 
-class Insights(Part):
+class Insights(UseCases):
     @reads
     def stats(
         self,
@@ -32,11 +32,11 @@ class Insights(Part):
         **ids: Unpack[ScopeIds],
     ) -> Stats:
         """Counts what `get_all` lists for the same arguments. With `everyone`, an id that is not named can be any."""
-        now, settings = self._space.now(), self._space.settings
+        now, settings = self._runtime.now(), self._runtime.settings
         expired = retired = preferences = 0
         categories: Counter[str] = Counter()
         days: Counter[date] = Counter()
-        with self._space.index.matching(self._selection(ids, filters, scope_match, everyone)) as matches:
+        with self._runtime.index.matching(self._selection(ids, filters, scope_match, everyone)) as matches:
             for partition, selected, _ in matches:
                 current = selected & partition.listed(now)
                 preferences += int(np.count_nonzero(current & partition.flags("is_preference")))
@@ -71,9 +71,9 @@ class Insights(Part):
         """The relations of the memories that search can find, newest first. `name` is part of a source or target."""
         wanted = _folded(inputs.optional_text(name, "name"))
         related: list[Memory] = []
-        with self._space.index.matching(self._selection(ids, filters, scope_match, everyone)) as matches:
+        with self._runtime.index.matching(self._selection(ids, filters, scope_match, everyone)) as matches:
             for partition, selected, _ in matches:
-                findable = selected & partition.findable(self._space.now())
+                findable = selected & partition.findable(self._runtime.now())
                 related += partition.memories(findable & partition.flags("has_relations"))
         links = [
             Link(relation, memory.id, memory.scope)

@@ -5,7 +5,7 @@ import hmac
 import secrets
 from datetime import UTC, datetime
 
-from mcp_memory.core.part import Part, reads, writes
+from mcp_memory.core.use_cases import UseCases, reads, writes
 from mcp_memory.errors import AuthenticationError, NotFoundError
 from mcp_memory.records import Access, ApiKey
 from mcp_memory.rules import inputs
@@ -15,7 +15,7 @@ from mcp_memory.store.small_files import Keys
 _MANAGE = "manage keys"
 
 
-class KeyRing(Part):
+class KeyRing(UseCases):
     @writes
     def create_key(
         self,
@@ -34,10 +34,10 @@ class KeyRing(Part):
         bound = Caller(Access()).carrying(named, everyone=True)
         limit = None if rate_limit is None else inputs.count(rate_limit, "rate_limit")
         access = Access(bound.user_id, bound.app_id, read_only)
-        key = ApiKey(secrets.token_hex(4), inputs.name(name, "name"), access, limit, self._space.now())
+        key = ApiKey(secrets.token_hex(4), inputs.name(name, "name"), access, limit, self._runtime.now())
         secret = f"mcpm_{secrets.token_urlsafe(32)}"
-        with self._space.writing():
-            self._space.documents.save_keys(Keys({**self._stored().by_hash, _hashed(secret): key}))
+        with self._runtime.store.transaction() as transaction:
+            transaction.files.save_keys(Keys({**self._stored().by_hash, _hashed(secret): key}))
         return key, secret
 
     @reads
@@ -49,21 +49,21 @@ class KeyRing(Part):
     def revoke_key(self, key_id: str) -> None:
         """Takes effect on the next request, in every process. Revoking the last key does not open the server."""
         self._check_unbound(_MANAGE)
-        with self._space.writing():
+        with self._runtime.store.transaction() as transaction:
             stored = self._stored().by_hash
             kept = {hashed: key for hashed, key in stored.items() if key.id != key_id}
             if len(kept) == len(stored):
                 raise NotFoundError("No key has that id. `mcp-memory keys list` shows the ids.")
-            self._space.documents.save_keys(Keys(kept))
+            transaction.files.save_keys(Keys(kept))
 
     @reads
     def requires_key(self) -> bool:
-        return self._space.settings.api_key is not None or self._space.documents.keys() is not None
+        return self._runtime.settings.api_key is not None or self._runtime.store.files.keys() is not None
 
     @reads
     def authenticate(self, secret: str | None) -> ApiKey | None:
         """The key with this secret, or None if the store asks for no key."""
-        configured, stored = self._space.settings.api_key, self._space.documents.keys()
+        configured, stored = self._runtime.settings.api_key, self._runtime.store.files.keys()
         if configured is None and stored is None:
             return None
         if not secret:
@@ -76,7 +76,7 @@ class KeyRing(Part):
         return stored.by_hash[hashed]
 
     def _stored(self) -> Keys:
-        return self._space.documents.keys() or Keys()
+        return self._runtime.store.files.keys() or Keys()
 
 
 def _hashed(secret: str) -> str:

@@ -1,4 +1,4 @@
-"""`AsyncMemory`: the parts put together, and their life cycle."""
+"""`AsyncMemory`: the use cases put together, and their life cycle."""
 
 import copy
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from anyio.abc import TaskGroup
 
 from mcp_memory.core import upkeep
 from mcp_memory.core.adding import Adding
+from mcp_memory.core.configuring import Configuring
 from mcp_memory.core.editing import Editing
 from mcp_memory.core.finding import Finding
 from mcp_memory.core.forgetting import Forgetting
@@ -20,21 +21,32 @@ from mcp_memory.core.jobs.exports import Exporting
 from mcp_memory.core.jobs.observing import Observing
 from mcp_memory.core.jobs.worker import Worker
 from mcp_memory.core.keys import KeyRing
-from mcp_memory.core.part import reads
-from mcp_memory.core.preferences import Preferring
-from mcp_memory.core.project import Project
+from mcp_memory.core.preferences import LearningPreferences
+from mcp_memory.core.runtime import Runtime
+from mcp_memory.core.searching import Searching
 from mcp_memory.core.transfer import Transfer
-from mcp_memory.core.workspace import Workspace
+from mcp_memory.core.use_cases import reads
 from mcp_memory.errors import ForbiddenError
 from mcp_memory.records import Access
 from mcp_memory.rules.scopes import Caller
-from mcp_memory.settings import Settings
+from mcp_memory.settings import CONNECTION_SETTINGS, Settings
 
 _NOW = partial(datetime.now, UTC)
 
 
 class AsyncMemory(
-    Adding, Finding, Editing, Forgetting, Preferring, Observing, Exporting, Insights, Project, KeyRing, Transfer
+    Adding,
+    Searching,
+    Finding,
+    Editing,
+    Forgetting,
+    LearningPreferences,
+    Observing,
+    Exporting,
+    Insights,
+    Configuring,
+    KeyRing,
+    Transfer,
 ):
     """A store of memories.
 
@@ -48,13 +60,14 @@ class AsyncMemory(
 
     def __init__(self, settings: Settings | None = None, *, clock: Callable[[], datetime] = _NOW) -> None:
         settings = settings or Settings()
-        self._space = Workspace(settings, lambda: clock().astimezone(UTC))
+        self._runtime = Runtime(settings, lambda: clock().astimezone(UTC))
         self._caller = Caller(Access(read_only=settings.read_only), settings.user_id, settings.scope_match)
         self._tasks: TaskGroup | None = None
+        self._is_view = False
 
     @property
     def settings(self) -> Settings:
-        return self._space.settings
+        return self._runtime.settings
 
     def restricted(self, access: Access) -> Self:
         """The same store, for a caller who may do only what both `access` and this object allow."""
@@ -65,26 +78,44 @@ class AsyncMemory(
         view._caller = replace(self._caller, access=Access(narrowed.user_id, narrowed.app_id, read_only))
         return view
 
+    def for_connection(self, settings: Settings) -> Self:
+        """The same store, index and models, with the settings that belong to one client: its user, scope match,
+        workspace, time zone, tools, replies, read-only flag and custom instructions. Closing it closes nothing.
+        """
+        view = copy.copy(self)
+        own = {name: getattr(settings, name) for name in CONNECTION_SETTINGS}
+        view._runtime = self._runtime.for_connection(self.settings.model_copy(update=own))
+        access = replace(self.access, read_only=self.access.read_only or settings.read_only)
+        view._caller = Caller(access, settings.user_id, settings.scope_match)
+        view._is_view = True
+        return view
+
     @reads
     def check(self) -> None:
         """Raises unless the store opens, and fits this release and the embedding model."""
-        self._space.index.refresh()
+        self._runtime.store.memories.mark()
 
     async def aclose(self) -> None:
         """Compacts what this object has written, so that deleted text does not wait for the next program."""
-        if self._space.ledger.turns_since_compaction:
-            await upkeep.tidy(self._space)
-        await self._space.language_model.close()
+        if self._is_view:
+            return
+        if self._runtime.store.turns_since_compaction:
+            await upkeep.tidy(self._runtime)
+        await self._runtime.language_model.close()
 
     async def __aenter__(self) -> Self:
+        if self._is_view:
+            return self
         self._tasks = await anyio.create_task_group().__aenter__()
         self._tasks.start_soon(self._run_background, self._tasks)
-        self._space.is_running = True
+        self._runtime.background_runs.set()
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        if self._is_view:
+            return
         tasks, self._tasks = self._tasks, None
-        self._space.is_running = False
+        self._runtime.background_runs.clear()
         if tasks is not None:
             tasks.cancel_scope.cancel()
             # The caller's exception is not passed on, or it would come back wrapped in a group.
@@ -93,8 +124,8 @@ class AsyncMemory(
             await self.aclose()
 
     async def _run_background(self, tasks: TaskGroup) -> None:
-        await upkeep.warm_up(self._space)
+        await upkeep.warm_up(self._runtime)
         if not self.settings.read_only:
-            tasks.start_soon(upkeep.keep_tidy, self._space)
+            tasks.start_soon(upkeep.keep_tidy, self._runtime)
             if self.settings.extraction:
-                tasks.start_soon(Worker(self._space).run)
+                tasks.start_soon(Worker(self._runtime).run)

@@ -9,9 +9,9 @@ from typing import Unpack
 import anyio
 
 from mcp_memory.core.jobs import prompts
-from mcp_memory.core.part import Part, reads, writes
+from mcp_memory.core.runtime import Runtime
 from mcp_memory.core.storing import Effect
-from mcp_memory.core.workspace import Workspace
+from mcp_memory.core.use_cases import UseCases, reads, writes
 from mcp_memory.errors import ExtractionError, PrivacyError, StorageError
 from mcp_memory.records import (
     Injection,
@@ -36,7 +36,7 @@ from mcp_memory.store.lance.table import digest
 _DETECTION_SECONDS = 5
 
 
-class Preferring(Part):
+class LearningPreferences(UseCases):
     @writes
     def remember_preference(
         self,
@@ -54,14 +54,15 @@ class Preferring(Part):
 
         A stated value replaces the old one of the same `key` and context; `exclusive` replaces all of the type.
         """
-        space = self._space
+        runtime = self._runtime
         scope = self._caller.scope({**ids, "run_id": None})
-        statement = checked(space, Statement(text, preference_type, context_tag, key, value, explicit, exclusive))
-        space.embedder.load()
+        statement = checked(runtime, Statement(text, preference_type, context_tag, key, value, explicit, exclusive))
+        runtime.embedder.load()
+        _listed(runtime, scopes.exactly(scope))  # Loads the user's memories before the lock is taken.
         effect = Effect()
-        with space.writing():
-            (result,) = learn(space, scope, [statement], effect)
-            space.commit(list(effect.rows.values()))
+        with runtime.store.transaction() as transaction:
+            (result,) = learn(runtime, scope, [statement], effect)
+            transaction.put(effect.rows.values())
         return result
 
     async def get_preferences(
@@ -89,43 +90,43 @@ class Preferring(Part):
         scope = self._caller.scope({**ids, "run_id": None})
         selection = self._caller.select(scope.named(), None, scope_match, any_run=True)
         warnings: list[str] = []
-        if query and not given and self._space.settings.context_detection == "model":
+        if query and not given and self._runtime.settings.context_detection == "model":
             try:
                 given = await self._context_by_model(query, previous)
             except (ExtractionError, PrivacyError) as error:
                 warnings.append(f"The context was detected locally, not by the model. {error}")
 
         def gather() -> Preferences:
-            space = self._space
-            vector = space.embedder.embed(query) if query else None
+            runtime = self._runtime
+            vector = runtime.embedder.embed(query) if query else None
             context = given or self._context_by_likeness(query, vector, previous) or GLOBAL
-            ageing = space.ageing()
-            rows = [row for row in in_force(space, selection) if oldest is None or ageing.age(row.memory) <= oldest]
+            ageing = runtime.ageing()
+            rows = [row for row in in_force(runtime, selection) if oldest is None or ageing.age(row.memory) <= oldest]
             relevance = {} if vector is None else {row.memory.id: float((row.vectors @ vector).max()) for row in rows}
             chosen = briefing.choose((row.memory for row in rows), context, relevance, ageing, limit)
-            if context not in {*known_contexts(space), *(learning.context_of(row.memory) for row in rows)}:
-                known = ", ".join(known_contexts(space))
+            if context not in {*known_contexts(runtime), *(learning.context_of(row.memory) for row in rows)}:
+                known = ", ".join(known_contexts(runtime))
                 warnings.append(f"There is no such context, so only global preferences apply. Use one of: {known}.")
-            may_log = log and not space.settings.read_only
-            if chosen and may_log and space.documents.user(scope.user_id).retention == "default":
+            may_log = log and not runtime.settings.read_only
+            if chosen and may_log and runtime.store.files.user(scope.user_id).retention == "default":
                 warnings.extend(self._log(scope, context, chosen))
             changed = previous is not None and context != previous
             prompt = briefing.prompt_block(chosen, context)
-            return Preferences(context, changed, tuple(chosen), prompt, interactions(space, scope), tuple(warnings))
+            return Preferences(context, changed, tuple(chosen), prompt, interactions(runtime, scope), tuple(warnings))
 
-        return await self._space.read(gather)
+        return await self._runtime.read(gather)
 
     @reads
     def list_preferences(self, *, scope_match: ScopeMatch | None = None, **ids: Unpack[ScopeIds]) -> tuple[Memory, ...]:
         """The profile: every preference that has not lapsed, by context and then newest first."""
         selection = self._caller.select({**ids, "run_id": None}, None, scope_match, any_run=True)
-        found = sorted((row.memory for row in in_force(self._space, selection)), key=self._space.ageing().age)
+        found = sorted((row.memory for row in in_force(self._runtime, selection)), key=self._runtime.ageing().age)
         return tuple(sorted(found, key=lambda each: (learning.context_of(each) != GLOBAL, learning.context_of(each))))
 
     @reads
     def list_injections(self, user_id: str | None = None) -> tuple[Injection, ...]:
         """Which preferences recent calls handed to a model, newest first."""
-        logged = self._space.documents.injections(self._caller.scope({"user_id": user_id}).user_id)
+        logged = self._runtime.store.files.injections(self._caller.scope({"user_id": user_id}).user_id)
         if self.access.app_id is not None:
             logged = [each for each in logged if each.app == digest(self.access.app_id)]
         return tuple(reversed(logged))
@@ -133,19 +134,19 @@ class Preferring(Part):
     def _context_by_likeness(self, query: str, vector: Floats | None, previous: str | None) -> str | None:
         if vector is None:
             return previous
-        labels, texts = zip(*contexts.examples(self._space.project().custom_contexts), strict=True)
-        return contexts.detect(labels, self._space.embedder.embed_labels(texts) @ vector, previous, query)
+        labels, texts = zip(*contexts.examples(self._runtime.project().custom_contexts), strict=True)
+        return contexts.detect(labels, self._runtime.embedder.embed_labels(texts) @ vector, previous, query)
 
     async def _context_by_model(self, query: str, previous: str | None) -> str:
-        space = self._space
-        await space.read(partial(space.guard.check, query=query))
-        await space.read(space.language_model.load)
-        known = await space.read(partial(known_contexts, space))
+        runtime = self._runtime
+        await runtime.read(partial(runtime.guard.check, query=query))
+        await runtime.read(runtime.language_model.load)
+        known = await runtime.read(partial(known_contexts, runtime))
         data = prompts.as_data(contexts=known, previous_context=previous, message=query)
-        patience = min(_DETECTION_SECONDS, space.settings.extraction_timeout_seconds)
+        patience = min(_DETECTION_SECONDS, runtime.settings.extraction_timeout_seconds)
         try:
             with anyio.fail_after(patience):
-                reply = await space.language_model.ask(prompts.DETECT_CONTEXT, data, prompts.DetectedContext)
+                reply = await runtime.language_model.ask(prompts.DETECT_CONTEXT, data, prompts.DetectedContext)
         except TimeoutError:
             raise ExtractionError(f"The model did not answer within {patience:g} seconds.") from None
         named = reply.context_tag
@@ -154,50 +155,50 @@ class Preferring(Part):
         return named or previous or GLOBAL
 
     def _log(self, scope: Scope, context: str, chosen: Sequence[Memory]) -> list[str]:
-        injection = Injection(self._space.now(), context, digest(scope.app_id), tuple(each.id for each in chosen))
+        injection = Injection(self._runtime.now(), context, digest(scope.app_id), tuple(each.id for each in chosen))
         try:
-            self._space.documents.log_injection(scope.user_id, injection)
+            self._runtime.store.files.log_injection(scope.user_id, injection)
         except StorageError as error:
             return [f"This call is missing from the log of injections. {error}"]
         return []
 
 
-def known_contexts(space: Workspace) -> dict[str, str]:
-    return {GLOBAL: "Every kind of task", **contexts.DEFAULT_CONTEXTS, **space.project().custom_contexts}
+def known_contexts(runtime: Runtime) -> dict[str, str]:
+    return {GLOBAL: "Every kind of task", **contexts.DEFAULT_CONTEXTS, **runtime.project().custom_contexts}
 
 
-def known_context(space: Workspace, context_tag: str | None) -> str:
+def known_context(runtime: Runtime, context_tag: str | None) -> str:
     advice = "To add one, give custom_contexts to update_project_settings."
-    return inputs.choice(_tag(context_tag, "context_tag") or GLOBAL, "context_tag", [*known_contexts(space)], advice)
+    return inputs.choice(_tag(context_tag, "context_tag") or GLOBAL, "context_tag", [*known_contexts(runtime)], advice)
 
 
-def checked(space: Workspace, given: Statement) -> Statement:
+def checked(runtime: Runtime, given: Statement) -> Statement:
     statement = replace(
         given,
         text=inputs.text(given.text, "text"),
         preference_type=inputs.choice(given.preference_type, "preference_type", learning.TYPES),
-        context_tag=known_context(space, given.context_tag),
+        context_tag=known_context(runtime, given.context_tag),
         key=_tag(given.key, "key"),
         value=inputs.optional_name(given.value, "value"),
     )
     # The key as it was given, since its tidied spelling hides a credential's shape.
-    space.guard.check(text=statement.text, key=given.key, value={statement.key or "value": statement.value or ""})
-    space.guard.check_preference(statement.text, {"key": given.key, "value": statement.value})
+    runtime.guard.check(text=statement.text, key=given.key, value={statement.key or "value": statement.value or ""})
+    runtime.guard.check_preference(statement.text, {"key": given.key, "value": statement.value})
     return statement
 
 
-def learn(space: Workspace, scope: Scope, statements: Sequence[Statement], effect: Effect) -> list[PreferenceResult]:
-    """Puts what the statements change into `effect`. The caller is writing."""
-    ageing = space.ageing()
-    custom = space.project().custom_categories
-    rows = {row.memory.id: row for row in _listed(space, scopes.exactly(scope, any_run=True))}
+def learn(runtime: Runtime, scope: Scope, statements: Sequence[Statement], effect: Effect) -> list[PreferenceResult]:
+    """Puts what the statements change into `effect`. Call it within the transaction that stores them."""
+    ageing = runtime.ageing()
+    custom = runtime.project().custom_categories
+    rows = {row.memory.id: row for row in _listed(runtime, scopes.exactly(scope, any_run=True))}
     results = []
     for statement in statements:
         blank = Memory(str(uuid.uuid4()), statement.text, scope, ageing.now, ageing.now)
         standing = [row.memory for row in rows.values() if row.memory.superseded_by is None]
         result, changed = learning.learn(statement, blank, standing, ageing)
         for memory in changed:
-            rows[memory.id] = space.categorised(space.row(memory, rows.get(memory.id)), custom)
+            rows[memory.id] = runtime.categorised(runtime.row(memory, rows.get(memory.id)), custom)
             effect.write(rows[memory.id])
         effect.results.append(Outcome(result.preference.id, result.event))
         effect.results += [Outcome(each.id, "DELETE") for each in changed[1:]]
@@ -205,23 +206,23 @@ def learn(space: Workspace, scope: Scope, statements: Sequence[Statement], effec
     return results
 
 
-def in_force(space: Workspace, selection: Selection) -> list[Row]:
-    ageing = space.ageing()
-    findable = (row for row in _listed(space, selection) if row.memory.is_findable(ageing.now))
+def in_force(runtime: Runtime, selection: Selection) -> list[Row]:
+    ageing = runtime.ageing()
+    findable = (row for row in _listed(runtime, selection) if row.memory.is_findable(ageing.now))
     return [row for row in findable if not ageing.has_lapsed(row.memory)]
 
 
-def interactions(space: Workspace, scope: Scope) -> int:
-    counts = space.documents.user(scope.user_id).interactions
+def interactions(runtime: Runtime, scope: Scope) -> int:
+    counts = runtime.store.files.user(scope.user_id).interactions
     return sum(counts.values()) if scope.app_id is None else counts.get(digest(scope.app_id), 0)
 
 
-def _listed(space: Workspace, selection: Selection) -> list[Row]:
-    with space.index.matching(selection) as matches:
+def _listed(runtime: Runtime, selection: Selection) -> list[Row]:
+    with runtime.index.matching(selection) as matches:
         return [
             row
             for partition, selected, _ in matches
-            for row in partition.rows(selected & partition.flags("is_preference") & partition.listed(space.now()))
+            for row in partition.rows(selected & partition.flags("is_preference") & partition.listed(runtime.now()))
         ]
 
 

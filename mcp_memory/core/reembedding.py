@@ -11,21 +11,17 @@ from typing import Self
 
 import numpy as np
 
-from mcp_memory.core.ledger import Ledger
-from mcp_memory.core.workspace import Workspace
+from mcp_memory.core.runtime import Runtime
 from mcp_memory.errors import StorageError
-from mcp_memory.index.cache import Index
 from mcp_memory.records import Scope
-from mcp_memory.store import bulk
-from mcp_memory.store.lance.memories import Store
 from mcp_memory.store.lance.rows import Row
 from mcp_memory.store.lance.table import digest
 
 
 class Reembedding:
-    def __init__(self, space: Workspace) -> None:
-        self._space = space
-        self._pieces = bulk.scan(space.store, Scope())
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._pieces = runtime.store.memories.scan(Scope())
         self._offsets: dict[str, int] = {}
 
     def __enter__(self) -> Self:
@@ -37,14 +33,14 @@ class Reembedding:
         self._prepared.close()
 
     def is_needed(self) -> bool:
-        return bulk.stored_model(self._space.store) not in (None, self._space.embedder.name)
+        return self._runtime.store.memories.recorded_model() not in (None, self._runtime.embedder.name)
 
     def prepare_piece(self) -> tuple[int, int] | None:
         """Embeds some more memories. Returns how many are done and of how many, or None if none was left."""
         if (piece := next(self._pieces, None)) is None:
             return None
         for row in piece.rows:
-            vectors = self._space.row(row.memory).vectors
+            vectors = self._runtime.row(row.memory).vectors
             try:
                 self._offsets[_what_is_embedded(row)] = self._prepared.seek(0, os.SEEK_END)
                 np.save(self._prepared, vectors)
@@ -56,27 +52,19 @@ class Reembedding:
         return piece.done, piece.total
 
     def commit(self) -> int:
-        space = self._space
-        width = len(space.embedder.embed("How wide are this model's vectors?"))
-        self._finish_intent()
-        with space.writing():
-            count = bulk.rewrite(space.store, self._moved, width, space.embedder.name)
-            space.ledger.compact()
+        runtime = self._runtime
+        width = len(runtime.embedder.embed("How wide are this model's vectors?"))
+        with runtime.store.transaction() as transaction:
+            count = transaction.rewrite(self._moved, width, runtime.embedder.name)
+            transaction.compact_if_possible()
         return count
 
     def _moved(self, row: Row) -> Row:
         offset = self._offsets.get(_what_is_embedded(row))
         if offset is None:  # It was added or edited since.
-            return replace(row, vectors=self._space.row(row.memory).vectors)
+            return replace(row, vectors=self._runtime.row(row.memory).vectors)
         self._prepared.seek(offset)
         return replace(row, vectors=np.load(self._prepared))
-
-    def _finish_intent(self) -> None:
-        """What a crash left is finished in the old model's name, since a store refuses any other."""
-        space = self._space
-        with space.home.lock():
-            store = Store(space.database, lambda: str(bulk.stored_model(space.store)))
-            Ledger(space.home, space.documents, store, Index(store, 0), space.events, space.now).finish_intent()
 
 
 def _what_is_embedded(row: Row) -> str:

@@ -4,13 +4,16 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
-from mcp_memory.core.workspace import Workspace
+import numpy as np
+
+from mcp_memory.core.runtime import Runtime
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Json, Memory, Outcome
-from mcp_memory.rules import revisions, scopes
+from mcp_memory.rules import repeats, revisions, scopes
 from mcp_memory.rules.additions import Addition
 from mcp_memory.rules.preferences.learning import is_preference
 from mcp_memory.store.lance.rows import Row
+from mcp_memory.store.transaction import Batch
 
 
 @dataclass(slots=True)
@@ -26,22 +29,57 @@ class Effect:
         self.rows[row.memory.id] = row
 
 
-def add_drafts(space: Workspace, addition: Addition, drafts: Sequence[Row], effect: Effect) -> None:
-    """Puts one result for each draft into `effect`. The caller is writing."""
-    now = space.now()
-    custom = addition.custom_categories or space.project().custom_categories
-    twins = _same_texts(space, (each.memory for each in drafts), {*addition.supersedes, *effect.rows})
-    for draft in drafts:
+class Twins:
+    """The stored memories that have a draft's scope and text, and the last turn of its run.
+
+    Make it before taking the lock. Holding that, `now` reads only what has changed since, and so never waits for the
+    index, which a heavy call of the same user may be using.
+    """
+
+    def __init__(self, runtime: Runtime, drafts: Sequence[Memory]) -> None:
+        self._runtime = runtime
+        self._drafts = drafts
+        self._mark = runtime.store.memories.mark()
+        self._rows = self._in_the_index()
+
+    def now(self, batch: Batch) -> list[Row]:
+        """Those that search can find, oldest first."""
+        users = {each.user_id for each in self._drafts}
+        rows = self._rows
+        if (changes := batch.changes_since(self._mark, users)) is None:
+            mark, rows = self._runtime.store.memories.mark(), self._in_the_index()
+            changes = batch.changes_since(mark, users) or []
+        for change in changes:
+            rows = {memory_id: row for memory_id, row in rows.items() if not change.takes(memory_id)}
+            rows |= {row.memory.id: row for row in change.written if row.memory.user_id in users}
+        now, zone = self._runtime.now(), self._runtime.settings.zone
+        return [row for row in rows.values() if row.memory.is_findable(now, zone)]
+
+    def _in_the_index(self) -> dict[str, Row]:
+        found: list[Row] = []
+        for scope, group in groupby(self._drafts, key=lambda each: each.scope):
+            texts = {each.memory for each in group}
+            with self._runtime.index.matching(scopes.exactly(scope)) as matches:
+                for partition, selected, _ in matches:
+                    found += (row for text in texts for row in partition.rows(selected & partition.with_text(text)))
+                    if scope.run_id is not None and selected.any():
+                        found.append(partition.row(int(np.where(selected, partition.times("position"), 0).argmax())))
+        return {row.memory.id: row for row in sorted(found, key=lambda row: row.position or 0)}
+
+
+def add_drafts(addition: Addition, drafts: Sequence[Row], twins: Iterable[Row], effect: Effect) -> None:
+    """Puts one result for each draft into `effect`."""
+    ignored: Collection[str] = {*addition.supersedes, *effect.rows}
+    stored = {row.memory.id: row for row in twins if row.memory.id not in ignored}
+    dated = addition.timestamp is not None
+    repeated = repeats.among([row.memory for row in drafts], [row.memory for row in stored.values()], dated=dated)
+    for draft, twin in zip(drafts, repeated, strict=True):
         memory = draft.memory
-        alike = twins.setdefault(memory.memory, [])
-        dated = addition.timestamp is not None
-        twin = next((each for each in alike if revisions.repeats(memory, each.memory, dated=dated)), None)
         if twin is None:
-            effect.write(space.categorised(draft, custom))
-            alike += [draft] if memory.is_findable(now) else []
-        elif is_preference(twin.memory.metadata) and twin.position is not None and not dated:
-            effect.write(replace(twin, memory=replace(twin.memory, seen_at=now)))
-        effect.results.append(Outcome((twin or draft).memory.id, "NOOP" if twin else "ADD", memory.memory))
+            effect.write(draft)
+        elif is_preference(twin.metadata) and twin.id in stored and not dated:
+            effect.write(replace(stored[twin.id], memory=replace(twin, seen_at=memory.updated_at)))
+        effect.results.append(Outcome((twin or memory).id, "NOOP" if twin else "ADD", memory.memory))
 
 
 def check_replaceable(addition: Addition, rows: Iterable[Row]) -> None:
@@ -54,21 +92,6 @@ def check_replaceable(addition: Addition, rows: Iterable[Row]) -> None:
             )
 
 
-def retire(space: Workspace, rows: Iterable[Row], successor_id: str, effect: Effect) -> None:
-    for row in rows:
-        if row.memory.superseded_by is None:
-            effect.write(replace(row, memory=revisions.retired(row.memory, successor_id, space.now())))
-
-
-def _same_texts(space: Workspace, drafts: Iterable[Memory], ignored: Collection[str]) -> dict[str, list[Row]]:
-    """The findable memories that have a draft's scope and text."""
-    found: dict[str, list[Row]] = {}
-    for scope, group in groupby(drafts, key=lambda each: each.scope):
-        texts = {each.memory for each in group}
-        with space.index.matching(scopes.exactly(scope)) as matches:
-            for partition, selected, _ in matches:
-                findable = selected & partition.findable(space.now())
-                for text in texts:
-                    rows = partition.rows(findable & partition.with_text(text))
-                    found.setdefault(text, []).extend(row for row in rows if row.memory.id not in ignored)
-    return found
+def retire(runtime: Runtime, row: Row, successor_id: str, effect: Effect) -> None:
+    if row.memory.superseded_by is None:
+        effect.write(replace(row, memory=revisions.retired(row.memory, successor_id, runtime.now())))

@@ -10,12 +10,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias, Unpack, get_args
 
-from mcp_memory.core.part import Part
 from mcp_memory.core.reembedding import Reembedding
+from mcp_memory.core.use_cases import UseCases
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Memory, Scope, ScopeIds
 from mcp_memory.rules import inputs
-from mcp_memory.store import bulk
 from mcp_memory.store.lance.table import digest
 from mcp_memory.store.small_files import UserState
 
@@ -34,7 +33,7 @@ def _unwatched(done: int, total: int) -> None:
     pass
 
 
-class Transfer(Part):
+class Transfer(UseCases):
     async def import_file(
         self,
         path: str | PathLike[str],
@@ -61,9 +60,9 @@ class Transfer(Part):
             user_id = self._caller.scope({"user_id": inputs.name(user_id, "user_id")}).user_id
         elif reassign:
             raise InvalidInputError("Name the user to reassign the memories to, with --user-id.")
-        source = await self._space.read(partial(open_source, Path(path).expanduser(), encoding, date_order))
-        importer = Importer(self._space, source, user_id, reassign=reassign, dry_run=dry_run)
-        while done := await self._space.write(importer.take_batch):
+        source = await self._runtime.read(partial(open_source, Path(path).expanduser(), encoding, date_order))
+        importer = Importer(self._runtime, source, user_id, reassign=reassign, dry_run=dry_run)
+        while done := await self._runtime.write(importer.take_batch):
             on_progress(done, source.size)
         return importer.report()
 
@@ -85,15 +84,15 @@ class Transfer(Part):
         """
         self._check_writable()
         self._check_unbound("change the embedding model")
-        with Reembedding(self._space) as move:
-            if not await self._space.read(move.is_needed):
+        with Reembedding(self._runtime) as move:
+            if not await self._runtime.read(move.is_needed):
                 return None
-            while progress := await self._space.read(move.prepare_piece):
+            while progress := await self._runtime.read(move.prepare_piece):
                 on_progress(*progress)
-            return await self._space.write(move.commit)
+            return await self._runtime.write(move.commit)
 
     async def _streamed(self, lines: Iterator[str]) -> AsyncIterator[str]:
-        while some := await self._space.read(lambda: list(islice(lines, _LINES_A_TURN))):
+        while some := await self._runtime.read(lambda: list(islice(lines, _LINES_A_TURN))):
             for line in some:
                 yield line
 
@@ -101,20 +100,20 @@ class Transfer(Part):
         from mcp_memory.transfer.formats import backup, readable
 
         def memories() -> Iterator[Memory]:
-            for piece in bulk.scan(self._space.store, within, by_scope=format == "markdown"):
+            for piece in self._runtime.store.memories.scan(within, by_scope=format == "markdown"):
                 yield from (row.memory for row in piece.rows)
                 on_progress(piece.done, piece.total)
 
         if format == "markdown":
-            yield from readable.lines(memories(), self._space.now())
+            yield from readable.lines(memories(), self._runtime.now())
         else:
-            settings = None if any(within) else self._space.documents.project().settings
+            settings = None if any(within) else self._runtime.store.files.project().settings
             yield from backup.lines(settings, self._users(within), memories())
 
     def _users(self, within: Scope) -> dict[str, UserState]:
         """A user's state spans their agents, apps and runs, so an export of one of those has none."""
-        documents = self._space.documents
+        files = self._runtime.store.files
         if not any(within):
-            return documents.users()
-        state = documents.user(within.user_id)
+            return files.users()
+        state = files.user(within.user_id)
         return {digest(within.user_id): state} if within == Scope(within.user_id) and state != UserState() else {}

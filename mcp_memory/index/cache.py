@@ -1,21 +1,26 @@
-"""The partitions in RAM: loaded on demand, kept within a byte budget, and in step with the table."""
+"""The partitions in RAM: loaded on demand, kept within a byte budget, and in step with the table.
+
+Each user's partition has a lock of its own and catches up when it is next used, so no user waits for another's work.
+"""
 
 import threading
-from collections import OrderedDict
-from collections.abc import Collection, Generator, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing
-from functools import partial
+from collections import OrderedDict, defaultdict
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mcp_memory.index.partition import Partition
+from mcp_memory.rules.additions import batches
 from mcp_memory.rules.filters import Mask, evaluate
 from mcp_memory.rules.scopes import Selection
-from mcp_memory.store.lance.memories import ScopeSummary, Store, changes_since, rows_of, scopes_in
-from mcp_memory.store.lance.rows import Row
-from mcp_memory.store.lance.table import Snapshot
+from mcp_memory.store.lance import rows
+from mcp_memory.store.lance.memories import Change, Mark, MemoryReader, ScopeSummary
 
 # What an empty partition takes, so that calls for many unknown users cannot fill the memory.
 _PARTITION_BYTES = 8192
+# Small users are fetched together, since a query costs about the same for one as for hundreds.
+_ROWS_FETCHED_TOGETHER = 4000
 
 
 class Match(NamedTuple):
@@ -25,23 +30,22 @@ class Match(NamedTuple):
     """What only the rule of exact matching kept out."""
 
 
-class Index:
-    def __init__(self, store: Store, budget_bytes: float) -> None:
-        self._store = store
-        self._budget = budget_bytes
-        self._partitions: OrderedDict[str | None, Partition] = OrderedDict()
-        self._scopes: list[ScopeSummary] | None = None
-        self._version = 0
-        self._count = 0
-        self._stamp: Hashable | None = None
-        self._written_bytes = 0
-        self._lock = threading.RLock()
-        self._loading = threading.Lock()
+@dataclass(eq=False)
+class _Resident:
+    lock: threading.RLock = field(default_factory=threading.RLock)
+    partition: Partition | None = None
+    mark: Mark = field(default_factory=Mark)
+    nbytes: int = 0
 
-    @property
-    def nbytes(self) -> int:
-        with self._lock:
-            return sum(_PARTITION_BYTES + each.nbytes for each in self._partitions.values())
+
+class Index:
+    def __init__(self, memories: MemoryReader, budget_bytes: float) -> None:
+        self.nbytes = 0
+        self._memories = memories
+        self._budget = budget_bytes
+        self._residents: OrderedDict[str | None, _Resident] = OrderedDict()
+        self._scopes: tuple[Mark | None, list[ScopeSummary]] = (None, [])
+        self._counting = threading.Lock()
 
     def matching(self, selection: Selection) -> AbstractContextManager[Iterator[Match]]:
         """The selection in each partition that it can touch. Use each match before taking the next. Do not nest."""
@@ -49,123 +53,121 @@ class Index:
 
     def known_speakers(self, selection: Selection) -> list[str]:
         """Those of the users that the selection names, as far as they are loaded."""
-        with self._lock:
-            loaded = (self._partitions[user] for user in selection.users() or () if user in self._partitions)
-            return [speaker for partition in loaded for speaker in partition.speakers]
+        speakers: list[str] = []
+        for resident in filter(None, map(self._residents.get, selection.users() or ())):
+            with resident.lock:
+                speakers += resident.partition.speakers if resident.partition else ()
+        return speakers
 
     def scopes(self) -> list[ScopeSummary]:
-        """Every combination of ids in use. This reads the whole table's id columns, once for each version."""
-        with self._lock:
-            self.refresh()
-            if self._scopes is None:
-                self._scopes = self._store.read(scopes_in)
-            return self._scopes
-
-    def refresh(self) -> int:
-        """Takes in what other processes have committed, and returns the table's version."""
-        with self._lock:
-            stamp = self._store.table.stamp()
-            if stamp is None or stamp != self._stamp:
-                self._store.read(self._catch_up)
-                self._stamp = stamp
-            return self._version
-
-    def write(self, rows: Sequence[Row]) -> None:
-        """Commits the rows. The caller holds the store's lock; readers go on meanwhile."""
-        before = self.refresh()
-        placed, version = self._store.write(rows, before)
-        with self._lock:
-            if self._version == before:
-                self._put(placed)
-                self._advance(version, self._count + sum(row.position is None for row in rows))
-                self._stamp = self._store.table.stamp()
-
-    def delete(self, ids: Collection[str]) -> None:
-        """Deletes rows that exist. The caller holds the store's lock."""
-        before = self.refresh()
-        self._store.delete(ids)
-        with self._lock:
-            if self._version == before:
-                for partition in self._partitions.values():
-                    partition.remove(ids if len(ids) < len(partition) else set(ids) & set(partition.ids))
-                self._advance(before + 1, self._count - len(ids))
-                self._stamp = self._store.table.stamp()
+        """Every combination of ids in use. This reads the whole table's id columns, once for each state of it."""
+        known = self._scopes
+        if (mark := self._memories.mark()) != known[0]:
+            known = self._scopes = (mark, self._memories.scopes())
+        return known[1]
 
     def _matches(self, selection: Selection) -> Generator[Match, None, None]:
-        self.refresh()
-        users: Iterable[str | None] | None = selection.users()
-        if users is None:
-            users = selection.among([each.scope for each in self.scopes()])
-        for user in users:
-            if user not in self._partitions:
-                with self._loading:  # Before taking the lock, so that the users who are loaded do not wait.
-                    self._partition(user)
-            with self._lock:
-                yield _match(self._partition(user), selection)
+        for users in self._in_groups(selection):
+            residents = {user: self._resident(user) for user in users}
+            if len(residents) > 1:
+                with ExitStack() as held:  # One that is busy is left to catch up alone.
+                    self._level({user: each for user, each in residents.items() if _try_lock(each, held)})
+            for user, resident in residents.items():
+                with resident.lock:
+                    if len(residents) == 1 or resident.partition is None or resident.mark != self._memories.mark():
+                        self._level({user: resident})
+                    assert resident.partition is not None
+                    yield _match(resident.partition, selection)
 
-    def _catch_up(self, snapshot: Snapshot) -> None:
-        if snapshot.version == self._version:
+    def _in_groups(self, selection: Selection) -> Iterator[list[str | None]]:
+        if (named := selection.users()) is not None:
+            yield from ([user] for user in named)
             return
-        if snapshot.version < self._version:
-            self._partitions.clear()  # The folder was emptied, or restored from a backup.
-        count = snapshot.count()
-        if self._partitions:
-            self._put(_drop_deleted(self._partitions, snapshot, self._version, self._count))
-        self._advance(snapshot.version, count)
-
-    def _advance(self, version: int, count: int) -> None:
-        self._version, self._count, self._scopes = version, count, None
-
-    def _put(self, rows: Iterable[Row]) -> None:
-        for row in rows:
-            if (partition := self._partitions.get(row.memory.user_id)) is not None:
-                before = partition.nbytes
-                partition.put(row)
-                self._written_bytes += partition.nbytes - before
-        # Adding up every partition on each write would make one user's cost depend on the others.
-        if self._written_bytes > self._budget / 100:
-            self._evict()
-
-    def _partition(self, user_id: str | None) -> Partition:
-        with self._lock:
-            if user_id in self._partitions:
-                self._partitions.move_to_end(user_id)
-                return self._partitions[user_id]
-        version, count, rows = self._store.read(
-            lambda snapshot: (snapshot.version, snapshot.count(), rows_of(self._store, snapshot, user_id))
+        summaries = self.scopes()
+        sizes: dict[str | None, int] = defaultdict(int)
+        for each in summaries:
+            sizes[each.scope.user_id] += each.memories
+        yield from batches(
+            selection.among([each.scope for each in summaries]), sizes.__getitem__, _ROWS_FETCHED_TOGETHER
         )
-        partition = Partition(rows)
-        with self._lock:
-            if self.refresh() != version:
-                self._store.read(partial(self._catch_up_with, user_id, partition, version, count))
-            self._partitions[user_id] = partition
-            self._evict()
-        return partition
 
-    def _catch_up_with(self, user_id: str | None, loaded: Partition, version: int, count: int, now: Snapshot) -> None:
-        """Brings a partition that began to load at `version` level with the others."""
-        self._catch_up(now)
-        if now.version < version:
-            loaded.remove(list(loaded.ids))
-            version = count = 0
-        for row in _drop_deleted({user_id: loaded}, now, version, count):
-            loaded.put(row)
+    def _resident(self, user_id: str | None) -> _Resident:
+        with self._counting:
+            if user_id not in self._residents:
+                self._residents[user_id] = _Resident()
+            self._residents.move_to_end(user_id)
+            return self._residents[user_id]
 
-    def _evict(self) -> None:
-        """Drops the least recently used. The last one stays even if it alone is over the budget."""
-        self._written_bytes = 0
-        excess = self.nbytes - self._budget
-        while excess > 0 and len(self._partitions) > 1:
-            excess -= _PARTITION_BYTES + self._partitions.popitem(last=False)[1].nbytes
+    def _level(self, residents: Mapping[str | None, _Resident]) -> None:
+        """Brings partitions, whose locks are ours, to the table's present state."""
+        now = self._memories.mark()
+        behind = {user: each for user, each in residents.items() if each.partition is None or each.mark != now}
+        self._catch_up(behind)
+        while missing := {user: each for user, each in behind.items() if each.partition is None}:
+            self._load(missing)
+            self._catch_up(missing)
+        if behind:
+            self._count(behind)
+
+    def _load(self, residents: Mapping[str | None, _Resident]) -> None:
+        mark, pieces = self._memories.load(residents)
+        partitions = {user: Partition() for user in residents}
+        for piece in pieces:
+            for row in rows.from_arrow(piece):
+                partitions[row.memory.user_id].put(row)
+        for user, resident in residents.items():
+            resident.partition, resident.mark = partitions[user], mark
+
+    def _catch_up(self, residents: Mapping[str | None, _Resident]) -> None:
+        """Leaves them without partitions if the table was replaced."""
+        by_mark: dict[Mark, dict[str | None, Partition]] = defaultdict(dict)
+        for user, resident in residents.items():
+            if resident.partition is not None:
+                by_mark[resident.mark][user] = resident.partition
+        for mark, partitions in by_mark.items():
+            changes = self._memories.changes_since(mark, partitions)
+            _apply(changes or (), partitions)
+            for user in partitions:
+                if changes is None:
+                    residents[user].partition = None
+                elif changes:
+                    residents[user].mark = changes[-1].after
+
+    def _count(self, residents: Mapping[str | None, _Resident]) -> None:
+        """Notes their sizes, and drops the least recently used. The last one stays even if it is over the budget."""
+        sizes = {
+            user: _PARTITION_BYTES + each.partition.nbytes
+            for user, each in residents.items()
+            if each.partition is not None
+        }
+        with self._counting:
+            for user, size in sizes.items():
+                if self._residents.get(user) is residents[user]:
+                    self.nbytes += size - residents[user].nbytes
+                    residents[user].nbytes = size
+            while self.nbytes > self._budget and len(self._residents) > 1:
+                self.nbytes -= self._residents.popitem(last=False)[1].nbytes
 
 
-def _drop_deleted(partitions: Mapping[str | None, Partition], now: Snapshot, version: int, count: int) -> list[Row]:
-    """Removes what was deleted after `version`, and returns what was written."""
-    changes = changes_since(now, version, count, partitions)
-    if changes.remaining is not None:
-        for partition in partitions.values():
-            partition.remove([each for each in partition.ids if each not in changes.remaining])
-    return changes.written
+def _try_lock(resident: _Resident, held: ExitStack) -> bool:
+    if is_ours := resident.lock.acquire(blocking=False):
+        held.callback(resident.lock.release)
+    return is_ours
+
+
+def _apply(changes: Sequence[Change], partitions: Mapping[str | None, Partition]) -> None:
+    for change in changes:
+        for partition in partitions.values() if change.deleted or change.remaining is not None else ():
+            partition.remove(_taken(change, partition.ids))
+        for row in change.written:
+            if row.memory.user_id in partitions:
+                partitions[row.memory.user_id].put(row)
+
+
+def _taken(change: Change, ids: Collection[str]) -> Iterable[str]:
+    if change.remaining is None and len(change.deleted) < len(ids):
+        return change.deleted
+    return [each for each in ids if change.takes(each)]
 
 
 def _match(partition: Partition, selection: Selection) -> Match:

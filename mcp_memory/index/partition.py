@@ -16,6 +16,7 @@ from mcp_memory.records import ID_FIELDS, Memory
 from mcp_memory.rules import times
 from mcp_memory.rules.filters import NO_TIME, Mask
 from mcp_memory.rules.preferences.learning import is_preference
+from mcp_memory.rules.repeats import wording
 from mcp_memory.rules.search import changes, dates, words
 from mcp_memory.rules.search.ranking import FEEDBACK_LIFT, Floats, Slots
 from mcp_memory.store.lance.rows import Row
@@ -160,7 +161,7 @@ class Partition:
 
     def with_text(self, text: str) -> Mask:
         """The memories that may have this text; a hash can collide."""
-        same: Mask = self._column("text_hash") == hash(text)
+        same: Mask = self._column("text_hash") == hash(wording(text))
         return same & self.flags("used")
 
     def id_in(self, field: str, values: frozenset[str | None]) -> Mask:
@@ -249,7 +250,7 @@ class Partition:
             "expiration_date": expiry,
             "listed_until": listed_until,
             "findable_until": _NEVER if memory.feedback == "VERY_NEGATIVE" else listed_until,
-            "text_hash": hash(memory.memory),
+            "text_hash": hash(wording(memory.memory)),
             "length": length,
             "lift": FEEDBACK_LIFT.get(memory.feedback, 0.0),
             "day": day.toordinal(),

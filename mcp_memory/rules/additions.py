@@ -81,13 +81,13 @@ def split_text(text: str) -> list[str]:
     return ["".join(batch) for batch in batches(words.passages(text), len)]
 
 
-def batches(items: Iterable[T], size_of: Callable[[T], int]) -> list[list[T]]:
+def batches(items: Iterable[T], size_of: Callable[[T], int], most: int = PIECE_CHARACTERS) -> list[list[T]]:
     found: list[list[T]] = []
     room = 0
     for item in items:
         if not found or size_of(item) > room:
             found.append([])
-            room = PIECE_CHARACTERS
+            room = most
         found[-1].append(item)
         room -= size_of(item)
     return found

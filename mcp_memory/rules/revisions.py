@@ -40,20 +40,6 @@ def retired(memory: Memory, successor_id: str, now: datetime) -> Memory:
     return replace(memory, superseded_by=successor_id, updated_at=now, history=history)
 
 
-def repeats(new: Memory, old: Memory, *, dated: bool) -> bool:
-    """Whether `old` equals `new` in every field that the caller gave. `dated` says that a timestamp was given."""
-    return (
-        (new.memory, new.scope, new.role or "user") == (old.memory, old.scope, old.role or "user")
-        and (not dated or new.created_at == old.created_at)
-        and (not new.metadata or same_json(new.metadata, old.metadata))
-        and (not new.categories or set(new.categories) == set(old.categories))
-        and new.speaker in (None, old.speaker)
-        and new.expiration_date in (None, old.expiration_date)
-        and (not new.immutable or old.immutable)
-        and set(new.relations) <= set(old.relations)
-    )
-
-
 def same_json(left: object, right: object) -> bool:
     """Equality as JSON has it, in which true is not 1."""
     if isinstance(left, dict) and isinstance(right, dict):

@@ -8,15 +8,15 @@ from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 
-from mcp_memory.errors import ConfigurationError, StorageError
+from mcp_memory.errors import ConfigurationError, DamageError
 from mcp_memory.records import ApiKey, Injection, Outcome, ProjectSettings, Retention, Scope
 from mcp_memory.store.home.folder import Home
 from mcp_memory.store.lance.table import digest
 
-FORMAT_VERSION = 1
-_PROJECT = "project.json"
-_KEYS = "keys.json"
-_INTENT = "intent.json"
+FORMAT_VERSION = 2
+PROJECT = "project.json"
+KEYS = "keys.json"
+INTENT = "intent.json"
 _LOG_BYTES = 128 * 1024
 
 T = TypeVar("T")
@@ -55,7 +55,7 @@ class Completion:
 
 @dataclass(frozen=True, slots=True)
 class Intent:
-    """Work that takes more than one commit. Whoever takes the lock next finishes it first.
+    """Work that takes more than one commit. The next transaction finishes it first.
 
     With neither part, it marks a compaction.
     """
@@ -69,83 +69,70 @@ class Keys:
     by_hash: Mapping[str, ApiKey] = field(default_factory=dict)
 
 
-class Documents:
-    """Saving needs the home's lock."""
-
+class SmallFiles:
     def __init__(self, home: Home) -> None:
         self._home = home
 
-    def project(self) -> Project:
-        return self._load(_PROJECT, Project) or Project()
-
-    def save_project(self, project: Project) -> None:
-        self._save(_PROJECT, project)
-
-    def mark_format(self) -> None:
-        if self._load(_PROJECT, Project) is None:
-            self.save_project(Project())
-
-    def user(self, user_id: str | None) -> UserState:
-        return self._load(_user_file(user_id), UserState) or UserState()
-
-    def save_user(self, user_id: str | None, state: UserState) -> None:
-        if state == UserState():
-            self._home.remove(_user_file(user_id))
-        else:
-            self._save(_user_file(user_id), state)
-
-    def users(self) -> dict[str, UserState]:
-        """Everybody who has a state, by the digest of their id, which is all that an opt-out leaves of it."""
-        states = {name: self._load(name, UserState) for name in self._home.names("users")}
-        return {name.removeprefix("users/").removesuffix(".json"): state for name, state in states.items() if state}
-
-    def user_by_digest(self, user_digest: str) -> UserState:
-        return self._load(f"users/{user_digest}.json", UserState) or UserState()
-
-    def restore_user(self, user_digest: str, state: UserState) -> None:
-        self._save(f"users/{user_digest}.json", state)
-
-    def keys(self) -> Keys | None:
-        """None if no key was ever made."""
-        return self._load(_KEYS, Keys)
-
-    def save_keys(self, keys: Keys) -> None:
-        self._save(_KEYS, keys)
-
-    def intent(self) -> Intent | None:
-        return self._load(_INTENT, Intent)
-
-    def save_intent(self, intent: Intent) -> None:
-        self._save(_INTENT, intent)
-
-    def clear_intent(self) -> None:
-        self._home.remove(_INTENT)
-
-    def log_injection(self, user_id: str | None, injection: Injection) -> None:
-        self._home.append(_log_file(user_id), _codec(Injection).dump_json(injection) + b"\n", _LOG_BYTES)
-
-    def injections(self, user_id: str | None) -> list[Injection]:
-        lines = (self._home.read(_log_file(user_id)) or b"").splitlines()
-        # The log is written without a lock or a flush, so a crash can leave half a line.
-        whole = (
-            line for line in lines if line.startswith(b'{"at"') and line.endswith(b"]}") and line.count(b'{"at"') == 1
-        )
-        return [_codec(Injection).validate_json(line) for line in whole]
-
-    def clear_injections(self, user_id: str | None) -> None:
-        self._home.remove(_log_file(user_id))
-
-    def _load(self, name: str, kind: type[T]) -> T | None:
+    def load(self, name: str, kind: type[T]) -> T | None:
+        """The file as a dataclass of that kind, or None if there is no such file."""
         content = self._home.read(name)
         try:
             return None if content is None else cast(T, _parsed(content, cast(type, kind)))
         except (ValidationError, json.JSONDecodeError, UnicodeDecodeError) as error:
-            raise StorageError(
-                f"{name} in {self._home.uri} is damaged, and was left as it is. Restore it from a backup."
-            ) from error
+            raise DamageError(self._home.uri, [name]) from error
 
-    def _save(self, name: str, document: object) -> None:
+    def project(self) -> Project:
+        return self.load(PROJECT, Project) or Project()
+
+    def user(self, user_id: str | None) -> UserState:
+        return self.user_by_digest(digest(user_id))
+
+    def user_by_digest(self, user_digest: str) -> UserState:
+        return self.load(_user_file(user_digest), UserState) or UserState()
+
+    def users(self) -> dict[str, UserState]:
+        """Everybody who has a state, by the digest of their id, which is all that an opt-out leaves of it."""
+        states = {name: self.load(name, UserState) for name in self._home.names("users")}
+        return {name.removeprefix("users/").removesuffix(".json"): state for name, state in states.items() if state}
+
+    def keys(self) -> Keys | None:
+        """None if no key was ever made."""
+        return self.load(KEYS, Keys)
+
+    def log_injection(self, user_id: str | None, injection: Injection) -> None:
+        """Needs no transaction, so that a recall never waits for a writer."""
+        self._home.append(_log_file(user_id), _codec(Injection).dump_json(injection) + b"\n", _LOG_BYTES)
+
+    def injections(self, user_id: str | None) -> list[Injection]:
+        """The log is written without a lock or a flush, so a crash can leave broken lines. Those are passed over."""
+        lines = (self._home.read(_log_file(user_id)) or b"").splitlines()
+        return [injection for injection in map(_injection, lines) if injection is not None]
+
+
+class SmallFileWriter(SmallFiles):
+    def save(self, name: str, document: object) -> None:
         self._home.write(name, _codec(cast(type, type(document))).dump_json(document, indent=2))
+
+    def remove(self, name: str) -> None:
+        self._home.remove(name)
+
+    def save_settings(self, settings: ProjectSettings) -> None:
+        self.save(PROJECT, Project(settings=settings))
+
+    def save_user(self, user_id: str | None, state: UserState) -> None:
+        self.save_user_by_digest(digest(user_id), state)
+
+    def save_user_by_digest(self, user_digest: str, state: UserState) -> None:
+        if state == UserState():
+            self.remove(_user_file(user_digest))
+        else:
+            self.save(_user_file(user_digest), state)
+
+    def save_keys(self, keys: Keys) -> None:
+        self.save(KEYS, keys)
+
+    def clear_injections(self, user_id: str | None) -> None:
+        self.remove(_log_file(user_id))
 
 
 @lru_cache(maxsize=32)
@@ -165,13 +152,20 @@ def _check_format(project: object) -> None:
         )
 
 
+def _injection(line: bytes) -> Injection | None:
+    try:
+        return cast(Injection, _codec(Injection).validate_json(line))
+    except ValidationError:
+        return None
+
+
 @cache
 def _codec(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
-def _user_file(user_id: str | None) -> str:
-    return f"users/{digest(user_id)}.json"
+def _user_file(user_digest: str) -> str:
+    return f"users/{user_digest}.json"
 
 
 def _log_file(user_id: str | None) -> str:

@@ -175,15 +175,15 @@ async def test_partitions_larger_than_the_budget_give_the_same_answers(memory, f
         await store(cramped, ["My holiday was in Tartu"], run_id="r1")
         for user in ("ines", "tomo", "ines", "*"):
             assert await hits(cramped, "holiday", user_id=user) == await hits(memory, "holiday", user_id=user) != {}
-        assert cramped._space.index.nbytes < memory._space.index.nbytes
+        assert cramped._runtime.index.nbytes < memory._runtime.index.nbytes
 
 
 async def test_a_large_partition_loads_whole_while_it_is_written_to(memory, folder, clock):
-    space = memory._space
-    vectors = space.embedder.embed_all(["filler"])  # Embedding each row would take half a minute.
+    runtime = memory._runtime
+    vectors = runtime.embedder.embed_all(["filler"])  # Embedding each row would take half a minute.
     rows = [Row(Memory(f"m{n}", f"filler {n}", Scope("ines"), clock.now, clock.now), vectors) for n in range(9000)]
-    with space.writing():
-        space.commit(rows)
+    with runtime.store.transaction() as transaction:
+        transaction.put(rows)
     async with AsyncMemory(Settings(dir=folder), clock=clock) as fresh:
         await hits(memory, "filler")
         async with anyio.create_task_group() as tasks:

@@ -12,7 +12,6 @@ from mcp_memory import Access, AsyncMemory, Settings
 from mcp_memory.core.reembedding import Reembedding
 from mcp_memory.errors import ConfigurationError, EmbeddingError, ForbiddenError, InvalidInputError, RetentionError
 from mcp_memory.records import Scope
-from mcp_memory.store import bulk
 from mcp_memory.store.small_files import Erasure, Intent
 from tests.formats.test_notes import NOTE
 from tests.formats.test_peers import BEES, HENS, ID, as_lines, openmemory_zip
@@ -236,7 +235,7 @@ async def fill(memory, clock):
 
 
 def rows_of(memory):
-    return [row for piece in bulk.scan(memory._space.store, Scope()) for row in piece.rows]
+    return [row for piece in memory._runtime.store.memories.scan(Scope()) for row in piece.rows]
 
 
 async def test_export_then_import_into_an_empty_folder_restores_everything(memory, tmp_path, saved, clock):
@@ -311,7 +310,7 @@ async def test_a_store_that_was_never_used_exports_a_whole_backup(memory, elsewh
 def other_model(tmp_path_factory):
     """The default weights, pooled another way: as wide, but with other vectors."""
     folder, settings = tmp_path_factory.mktemp("other") / "model", Settings()
-    AsyncMemory(settings)._space.embedder.load()
+    AsyncMemory(settings)._runtime.embedder.load()
     shutil.copytree(next(settings.model_cache.glob("models--Xenova--all-MiniLM-L6-v2/snapshots/*")), folder)
     (folder / "1_Pooling").mkdir()
     (folder / "1_Pooling" / "config.json").write_text('{"pooling_mode_cls_token": true}')
@@ -324,7 +323,7 @@ def moved(folder, clock, other_model):
 
 
 def has_only_its_own_vectors(memory) -> bool:
-    return all(np.allclose(row.vectors, memory._space.row(row.memory).vectors, atol=1e-5) for row in rows_of(memory))
+    return all(np.allclose(row.vectors, memory._runtime.row(row.memory).vectors, atol=1e-5) for row in rows_of(memory))
 
 
 async def test_reembed_changes_every_vector_and_nothing_else(memory, moved, clock):
@@ -355,7 +354,7 @@ async def test_a_process_on_the_old_model_is_refused_afterwards_and_works_once_i
 
 async def test_what_others_write_during_a_reembed_is_kept_and_moved_too(memory, moved):
     edited, deleted = [(await memory.add(text)).results[0].id for text in ("Keeps bees", "Keeps hens")]
-    with Reembedding(moved._space) as move:
+    with Reembedding(moved._runtime) as move:
         while move.prepare_piece():
             pass
         await memory.update(edited, "Keeps wasps")
@@ -368,7 +367,8 @@ async def test_what_others_write_during_a_reembed_is_kept_and_moved_too(memory, 
 
 async def test_reembed_first_finishes_the_erasure_that_a_crash_left_even_if_no_memory_remains(elsewhere, other_model):
     await elsewhere.add("Keeps bees", user_id="ines")
-    elsewhere._space.documents.save_intent(Intent(erasure=Erasure(Scope("ines"))))
+    with elsewhere._runtime.store.transaction() as transaction:
+        transaction.files.save("intent.json", Intent(erasure=Erasure(Scope("ines"))))
     moved = AsyncMemory(Settings(dir=elsewhere.settings.dir, embedding_model=other_model))
     assert await moved.reembed() == 0
     await moved.add("Sails")
@@ -377,8 +377,8 @@ async def test_reembed_first_finishes_the_erasure_that_a_crash_left_even_if_no_m
 
 async def test_reembed_needs_neither_the_old_model_nor_its_width(memory):
     await memory.add("Keeps bees")
-    with memory._space.writing():
-        bulk.rewrite(memory._space.store, lambda row: replace(row, vectors=row.vectors[:, :8]), 8, "a lost model")
+    with memory._runtime.store.transaction() as transaction:
+        transaction.rewrite(lambda row: replace(row, vectors=row.vectors[:, :8]), 8, "a lost model")
     assert await memory.reembed() == 1
     assert (await memory.search("Keeps bees", threshold=0.5)).results
 
@@ -393,10 +393,9 @@ async def test_a_model_that_does_not_load_leaves_the_store_as_it_was(memory, fol
 DIES_IN_THE_COMMIT = """
 import itertools, os
 from mcp_memory import AsyncMemory
-from mcp_memory.store import bulk
-space, count = AsyncMemory()._space, itertools.count()
-with space.writing():
-    bulk.rewrite(space.store, lambda row: row if next(count) < 1 else os._exit(9), 384, "another model")
+store, count = AsyncMemory()._runtime.store, itertools.count()
+with store.transaction() as transaction:
+    transaction.rewrite(lambda row: row if next(count) < 1 else os._exit(9), 384, "another model")
 """
 
 

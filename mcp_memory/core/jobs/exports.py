@@ -8,15 +8,16 @@ from typing import Unpack
 from mcp_memory import views
 from mcp_memory.core.jobs import prompts
 from mcp_memory.core.jobs.queue import Queueing, check_wanted, may_send
-from mcp_memory.core.ledger import EXPORT_DROPPED
-from mcp_memory.core.part import reads
+from mcp_memory.core.runtime import Runtime
 from mcp_memory.core.storing import Effect
-from mcp_memory.core.workspace import Workspace
+from mcp_memory.core.use_cases import reads
 from mcp_memory.errors import ExtractionError, NotFoundError
-from mcp_memory.records import Event, Export, Json, ScopeIds, ScopeMatch
+from mcp_memory.index.cache import Match
+from mcp_memory.records import Event, Export, Json, Memory, ScopeIds, ScopeMatch
 from mcp_memory.rules import inputs, jobs, schemas
 from mcp_memory.rules.additions import batches, split_text
 from mcp_memory.rules.scopes import Selection
+from mcp_memory.store.transaction import EXPORT_DROPPED, Transaction
 
 _UNSTRUCTURED = "Extraction is off, so the schema was not filled in. The export holds the memories as they are."
 
@@ -37,7 +38,7 @@ class Exporting(Queueing):
         """
         self._check_writable()
         create = partial(self._create_export, schema, instructions, self._caller.select(ids, filters, scope_match))
-        return await (self._submit if self._space.settings.extraction else self._space.write)(create)
+        return await (self._submit if self._runtime.settings.extraction else self._runtime.write)(create)
 
     @reads
     def get_export(
@@ -48,73 +49,71 @@ class Exporting(Queueing):
             found = [self._event(export_id)]
         else:
             scope = self._caller.select(ids, filters).scope()
-            found = [each for each in self._space.events.within(scope) if each.scope == scope]
+            found = [each for each in self._runtime.store.events.within(scope) if each.scope == scope]
         event = next((each for each in found if each.kind == "EXPORT" and self.access.fence.covers(each.scope)), None)
         if event is None:
             raise NotFoundError("There is no such export. It may have been erased with its user; create it again.")
-        if not self._space.ledger.all_exist(event.sources):
-            event = jobs.dropped(event, EXPORT_DROPPED, self._space.now())
+        if not self._runtime.store.memories.all_exist(event.sources):
+            event = jobs.dropped(event, EXPORT_DROPPED, self._runtime.now())
         return _export(event)
 
     def _create_export(self, schema: Json, instructions: str | None, selection: Selection) -> Export:
-        space = self._space
+        runtime = self._runtime
         job = {"schema": schemas.checked(schema), "instructions": inputs.optional_text(instructions, "instructions")}
-        space.guard.check(**job)
-        with space.writing():
-            with space.index.matching(selection) as matches:
-                memories = [
-                    memory
-                    for partition, selected, _ in matches
-                    for memory in partition.memories(selected & partition.findable(space.now()))
-                ]
+        runtime.guard.check(**job)
+
+        def findable(match: Match) -> list[Memory]:
+            return match.partition.memories(match.selected & match.partition.findable(runtime.now()))
+
+        with self._selecting(selection, findable) as (transaction, memories):
             memories.sort(key=lambda each: each.created_at)
             scope = selection.scope()._replace(**self.access.fence.named())
-            if space.documents.user(scope.user_id).retention == "none":  # One who has only paused may still export.
-                space.check_retention([scope.user_id])
+            if runtime.store.files.user(scope.user_id).retention == "none":  # One who has only paused may still export.
+                runtime.check_retention([scope.user_id])
             event = replace(self._new_event("EXPORT", scope), input=job, sources=tuple(each.id for each in memories))
-            if not space.settings.extraction:
+            if not runtime.settings.extraction:
                 event = replace(event, output={"memories": [views.memory(each) for each in memories]})
-                event = jobs.succeeded(event, space.now(), warnings=[_UNSTRUCTURED])
-            space.events.add(event)
+                event = jobs.succeeded(event, runtime.now(), warnings=[_UNSTRUCTURED])
+            transaction.events.add(event)
         return _export(event)
 
 
-async def plan(space: Workspace, event: Event) -> Callable[[], Effect | None]:
+async def plan(runtime: Runtime, event: Event) -> Callable[[Transaction], Effect | None]:
     job = event.input or {}
-    facts, warnings = await space.read(partial(_facts, space, event))
+    facts, warnings = await runtime.read(partial(_facts, runtime, event))
     if not facts:
         raise ExtractionError("No memory matches the export's filters, so there is nothing to fill the schema from.")
     held_to = job["schema"] if schemas.is_plain(job["schema"]) else None
     filled: Json = {}
     for batch in batches(facts, lambda each: len(str(each))):
-        await space.read(partial(_check_sources, space, event))
+        await runtime.read(partial(_check_sources, runtime, event))
         data = prompts.as_data(
             schema=job["schema"], export_instructions=job["instructions"], so_far=filled, memories=batch
         )
         # A model may leave out the fields that this batch says nothing of.
-        latest = await space.language_model.ask_json(prompts.FILL_SCHEMA, data, held_to)
+        latest = await runtime.language_model.ask_json(prompts.FILL_SCHEMA, data, held_to)
         filled = {
             **filled,
             **{name: value for name, value in latest.items() if value is not None or name not in filled},
         }
     if not filled:
         raise ExtractionError("The model filled in nothing. Check that the matching memories can answer the schema.")
-    if problem := await space.read(partial(schemas.problem_with, filled, job["schema"])):
+    if problem := await runtime.read(partial(schemas.problem_with, filled, job["schema"])):
         raise ExtractionError(f"The model's reply does not fit the schema: {problem} Retry, or loosen the schema.")
-    await space.read(partial(space.guard.check, export=filled))
+    await runtime.read(partial(runtime.guard.check, export=filled))
 
-    def settle() -> Effect:
-        _check_sources(space, event)
+    def settle(_: Transaction) -> Effect:
+        _check_sources(runtime, event)
         return Effect(output=filled, warnings=warnings)
 
     return settle
 
 
-def _facts(space: Workspace, event: Event) -> tuple[list[Json], list[str]]:
+def _facts(runtime: Runtime, event: Event) -> tuple[list[Json], list[str]]:
     """The memories as the model sees them, and a warning for each that it must not see."""
-    rows = space.store.get(event.sources)
+    rows = runtime.store.memories.get(event.sources)
     memories = [rows[each].memory for each in event.sources if each in rows]
-    withheld = {each.id for each in memories if not may_send(space, each.memory)}
+    withheld = {each.id for each in memories if not may_send(runtime, each.memory)}
     facts: list[Json] = [
         {"date": memory.created_at.date().isoformat(), "text": text, **memory.scope.named()}
         | ({"speaker": memory.speaker} if memory.speaker else {})
@@ -125,9 +124,9 @@ def _facts(space: Workspace, event: Event) -> tuple[list[Json], list[str]]:
     return facts, [f"The memory {each} holds what looks like a credential, and was left out." for each in withheld]
 
 
-def _check_sources(space: Workspace, event: Event) -> None:
-    check_wanted(space, event)
-    if not space.ledger.all_exist(event.sources):
+def _check_sources(runtime: Runtime, event: Event) -> None:
+    check_wanted(runtime, event)
+    if not runtime.store.memories.all_exist(event.sources):
         raise NotFoundError(EXPORT_DROPPED)
 
 

@@ -10,8 +10,8 @@ from pydantic import TypeAdapter
 from mcp_memory.core import storing
 from mcp_memory.core.jobs import prompts
 from mcp_memory.core.jobs.queue import check_wanted, may_send
+from mcp_memory.core.runtime import Runtime
 from mcp_memory.core.storing import Effect
-from mcp_memory.core.workspace import Workspace
 from mcp_memory.errors import ExtractionError, InvalidInputError, PrivacyError
 from mcp_memory.records import Change, Event, Json, Memory, Outcome, Scope
 from mcp_memory.rules import inputs, revisions, scopes
@@ -21,6 +21,7 @@ from mcp_memory.rules.inputs import Message
 from mcp_memory.rules.preferences.learning import is_preference, tag
 from mcp_memory.rules.search import ranking, words
 from mcp_memory.store.lance.rows import Row
+from mcp_memory.store.transaction import Transaction
 
 _SHOWN_OF_EACH_SCOPE = 20
 _SHOWN_CHARACTERS = 2_000
@@ -32,27 +33,27 @@ def as_job_input(addition: Addition) -> Json:
     return job_input
 
 
-async def plan(space: Workspace, event: Event) -> Callable[[], Effect | None]:
-    extraction = await space.read(partial(_Extraction, space, event))
+async def plan(runtime: Runtime, event: Event) -> Callable[[Transaction], Effect | None]:
+    extraction = await runtime.read(partial(_Extraction, runtime, event))
     for piece in in_pieces(extraction.addition.messages):
-        shown, data = await space.read(partial(extraction.question, piece))
-        reply = await space.language_model.ask(
+        shown, data = await runtime.read(partial(extraction.question, piece))
+        reply = await runtime.language_model.ask(
             extraction.system_prompt, data, prompts.Facts, categories=extraction.categories
         )
-        await space.read(partial(extraction.take_in, reply.facts, piece, shown))
+        await runtime.read(partial(extraction.take_in, reply.facts, piece, shown))
     return extraction.effect
 
 
 class _Extraction:
     """Gathers what the model says of each piece of the conversation, for one commit at the end."""
 
-    def __init__(self, space: Workspace, event: Event) -> None:
+    def __init__(self, runtime: Runtime, event: Event) -> None:
         self.addition = addition = _codec().validate_python(event.input)
-        project = space.project()
+        project = runtime.project()
         instructions = addition.custom_instructions or project.custom_instructions
         self.system_prompt = prompts.with_instructions(prompts.EXTRACT_FACTS, instructions)
         self.categories = addition.custom_categories or project.custom_categories or DEFAULT_CATEGORIES
-        self._space = space
+        self._runtime = runtime
         self._event = event
         self._said_at = addition.timestamp or event.created_at
         self._stored: dict[str, Row] = {}
@@ -63,8 +64,8 @@ class _Extraction:
     def question(self, piece: Sequence[Message]) -> tuple[dict[str, Row], str]:
         """The memories to show, by short ids that a model copies without a slip, and the data of the prompt."""
         addition = self.addition
-        check_wanted(self._space, self._event)
-        self._space.check_retention(addition.users)
+        check_wanted(self._runtime, self._event)
+        self._runtime.check_retention(addition.users)
         speakers = {addition.scope_of(each): each.name for each in piece}
         rows = [row for scope in speakers for row in self._closest(scope, piece)]
         shown = {str(number): row for number, row in enumerate(rows, 1)}
@@ -105,15 +106,15 @@ class _Extraction:
             try:
                 self._apply(fact, piece, target)
             except PrivacyError as error:
-                self._warnings.append(f"One fact was left out{str(error).removeprefix('Nothing was stored')}")
+                self._warnings.append(f"One fact was left out: {error.reason}")
             except InvalidInputError as error:
                 raise ExtractionError(f"The model's reply cannot be stored: {error}") from error
 
-    def effect(self) -> Effect | None:
-        """None if a memory that the model relied on has changed meanwhile. The caller is writing."""
-        space, addition = self._space, self.addition
+    def effect(self, transaction: Transaction) -> Effect | None:
+        """None if a memory that the model relied on has changed meanwhile."""
+        runtime, addition = self._runtime, self.addition
         touched = self._changes.keys() & self._stored.keys()
-        current = space.store.get({*touched, *addition.supersedes})
+        current = transaction.get({*touched, *addition.supersedes})
         if any(each not in current or current[each].memory != self._stored[each].memory for each in touched):
             return None
         self._attach_callers_relations()
@@ -131,11 +132,13 @@ class _Extraction:
         drafts = [row for change, row in self._changes.values() if change == "ADD"]
         users = [row.memory.user_id for change, row in self._changes.values() if change != "ADD"]
         users += [row.memory.user_id for row in drafts]
-        storing.add_drafts(space, addition, drafts, effect)
+        custom = addition.custom_categories or runtime.project().custom_categories
+        twins = storing.Twins(runtime, [row.memory for row in drafts]).now(transaction)
+        storing.add_drafts(addition, [runtime.categorised(row, custom) for row in drafts], twins, effect)
         successors = {user: each.id for user, each in zip(users, effect.results, strict=True) if each.event != "DELETE"}
         for row in (current[each] for each in addition.supersedes if each in current):
             if successor := successors.get(row.memory.user_id):
-                storing.retire(space, [row], successor, effect)
+                storing.retire(runtime, row, successor, effect)
                 effect.results.append(Outcome(row.memory.id, "DELETE"))
             else:
                 effect.warnings.append(f"No fact takes the place of {row.memory.id}, so it was not retired.")
@@ -144,18 +147,18 @@ class _Extraction:
         return effect
 
     def _closest(self, scope: Scope, piece: Sequence[Message]) -> list[Row]:
-        space = self._space
+        runtime = self._runtime
         said = (each.content for each in piece if self.addition.scope_of(each) == scope)
-        vectors = space.embedder.embed_all([passage for text in said for passage in words.passages(text)])
-        with space.index.matching(scopes.exactly(scope)) as matches:
+        vectors = runtime.embedder.embed_all([passage for text in said for passage in words.passages(text)])
+        with runtime.index.matching(scopes.exactly(scope)) as matches:
             partition, selected, _ = next(matches)
             closeness = np.max([partition.cosines(vector) for vector in vectors], axis=0)
-            slots = ranking.best_slots(closeness, selected & partition.findable(space.now()), _SHOWN_OF_EACH_SCOPE)
+            slots = ranking.best_slots(closeness, selected & partition.findable(runtime.now()), _SHOWN_OF_EACH_SCOPE)
             stored = [self._stored.setdefault(row.memory.id, row) for row in map(partition.row, slots)]
         planned = [row for _, row in self._changes.values() if row.memory.scope == scope][-_SHOWN_OF_EACH_SCOPE:]
         rows = {row.memory.id: self._latest(row) for row in (*stored, *planned)}.values()
         standing = (row for row in rows if not (row.memory.superseded_by or row.memory.id in self.addition.supersedes))
-        return [row for row in standing if may_send(space, row.memory.memory)]
+        return [row for row in standing if may_send(runtime, row.memory.memory)]
 
     def _latest(self, row: Row) -> Row:
         return self._changes.get(row.memory.id, (None, row))[1]
@@ -179,13 +182,13 @@ class _Extraction:
             return
         draft = self._draft(fact, said)
         if target is None:
-            self._changes[draft.id] = ("ADD", self._space.row(draft))
+            self._changes[draft.id] = ("ADD", self._runtime.row(draft))
         elif target.position is None:
-            self._changes[target.memory.id] = ("ADD", self._space.row(replace(draft, id=target.memory.id)))
+            self._changes[target.memory.id] = ("ADD", self._runtime.row(replace(draft, id=target.memory.id)))
         else:
             rewritten = revisions.rewritten(target.memory, draft)
             change: Change = "NOOP" if rewritten == self._stored[rewritten.id].memory else "UPDATE"
-            self._changes[rewritten.id] = (change, self._space.row(rewritten, target))
+            self._changes[rewritten.id] = (change, self._runtime.row(rewritten, target))
 
     def _why_closed(self, memory: Memory, said: Message) -> str | None:
         if _is_locked(memory):
@@ -200,7 +203,7 @@ class _Extraction:
         if row.position is None:
             self._changes.pop(row.memory.id, None)
         else:
-            memory = revisions.retired(row.memory, self._event.id, self._space.now())
+            memory = revisions.retired(row.memory, self._event.id, self._runtime.now())
             self._changes[memory.id] = ("DELETE", replace(row, memory=memory))
 
     def _draft(self, fact: prompts.Fact, said: Message) -> Memory:
@@ -211,13 +214,13 @@ class _Extraction:
         if len(whole) < len(links):
             self._warnings.append("A relation that lacked its source, relationship or target was left out.")
         memory = replace(
-            addition.draft(said._replace(content=inputs.text(fact.text, "a fact")), self._space.now()),
+            addition.draft(said._replace(content=inputs.text(fact.text, "a fact")), self._runtime.now()),
             role=None,
             created_at=self._said_at,
             categories=addition.categories or tuple(name for name in self.categories if tag(name) in named),
             relations=inputs.relations(whole),
         )
-        self._space.guard.check_memory(memory)
+        self._runtime.guard.check_memory(memory)
         return memory
 
     def _said_by(self, speaker: str | None, piece: Sequence[Message], target: Row | None) -> Message:

@@ -9,14 +9,15 @@ from mcp_memory.core import preferences
 from mcp_memory.core.forgetting import keep_retention
 from mcp_memory.core.jobs import prompts
 from mcp_memory.core.jobs.queue import Queueing, check_wanted
+from mcp_memory.core.runtime import Runtime
 from mcp_memory.core.storing import Effect
-from mcp_memory.core.workspace import Workspace
 from mcp_memory.errors import ExtractionError, InvalidInputError, PrivacyError
 from mcp_memory.records import Event, Json, Observation, Scope, ScopeIds
 from mcp_memory.rules import inputs, jobs, scopes
 from mcp_memory.rules.preferences.learning import Statement
 from mcp_memory.rules.privacy import opt_out
 from mcp_memory.store.lance.table import digest
+from mcp_memory.store.transaction import Transaction
 
 _PAUSED = (
     "The user asked not to be remembered, so retention is paused and nothing new is stored. Nothing was erased: "
@@ -56,67 +57,70 @@ class Observing(Queueing):
             "followup": inputs.optional_text(followup, "followup"),
         }
         observe = partial(self._observe, scope, exchange, context_tag)
-        return await (self._submit if self._space.settings.extraction else self._space.write)(observe)
+        return await (self._submit if self._runtime.settings.extraction else self._runtime.write)(observe)
 
     def _observe(self, scope: Scope, exchange: dict[str, str], context_tag: str | None) -> Observation:
-        space = self._space
+        runtime = self._runtime
         may_pause = scope.user_id is not None and self.access.app_id is None
         asks_to_stop = opt_out.is_asked_in(_users_words(exchange))
         # Nothing else that is wrong with the call may keep that request from being heard.
-        context = preferences.known_context(space, context_tag) if context_tag and not asks_to_stop else None
-        if space.settings.extraction and not asks_to_stop:
-            space.guard.check(**exchange)
-        with space.writing():
-            space.check_retention([scope.user_id])
-            state = space.documents.user(scope.user_id)
+        context = preferences.known_context(runtime, context_tag) if context_tag and not asks_to_stop else None
+        if runtime.settings.extraction and not asks_to_stop:
+            runtime.guard.check(**exchange)
+        with runtime.store.transaction() as transaction:
+            runtime.check_retention([scope.user_id])
+            state = runtime.store.files.user(scope.user_id)
             counts = {**state.interactions, digest(scope.app_id): state.interactions.get(digest(scope.app_id), 0) + 1}
-            space.documents.save_user(scope.user_id, replace(state, interactions=counts))
-            count = preferences.interactions(space, scope)
+            transaction.files.save_user(scope.user_id, replace(state, interactions=counts))
+            count = preferences.interactions(runtime, scope)
             if asks_to_stop:
                 event = self._new_event("OBSERVE", scope)
-                message = _pause(space, event, may_pause=may_pause)
-                space.events.add(jobs.succeeded(event, space.now(), warnings=[message]))
+                message = _pause(runtime, transaction, event, may_pause=may_pause)
+                transaction.events.add(jobs.succeeded(event, runtime.now(), warnings=[message]))
                 return Observation(event.id, "SUCCEEDED", count, message)
-            if not space.settings.extraction:
+            if not runtime.settings.extraction:
                 return Observation(None, "SKIPPED", count, _EXTRACTION_OFF)
-            event = self._queue(
-                "OBSERVE", scope, {"exchange": exchange, "context_tag": context, "may_pause": may_pause}
-            )
+            job = {"exchange": exchange, "context_tag": context, "may_pause": may_pause}
+            instructions = {"custom_instructions": runtime.settings.custom_instructions}  # They are this connection's.
+            event = self._queue(transaction, "OBSERVE", scope, job | instructions)
         return Observation(event.id, "PENDING", count)
 
 
-async def plan(space: Workspace, event: Event) -> Callable[[], Effect | None]:
+async def plan(runtime: Runtime, event: Event) -> Callable[[Transaction], Effect | None]:
     job = event.input or {}
-    contexts = await space.read(partial(preferences.known_contexts, space))
-    system, data = await space.read(partial(_question, space, event, contexts))
-    reply = await space.language_model.ask(system, data, prompts.Inference, context_tag=contexts)
+    contexts = await runtime.read(partial(preferences.known_contexts, runtime))
+    system, data = await runtime.read(partial(_question, runtime, event, contexts))
+    reply = await runtime.language_model.ask(system, data, prompts.Inference, context_tag=contexts)
     if opt_out.is_quoted_from(reply.stop_remembering_quote, _users_words(job["exchange"])):
-        return lambda: Effect(warnings=[_pause(space, event, may_pause=job["may_pause"])])
+        return lambda transaction: Effect(warnings=[_pause(runtime, transaction, event, may_pause=job["may_pause"])])
     effect = Effect(warnings=[_UNQUOTED] if reply.stop_remembering_quote else [])
     for noticed in reply.preferences:
         if noticed.context_tag not in contexts and job["context_tag"]:
             noticed.context_tag = job["context_tag"]
-    statements = await space.read(partial(_statements, space, reply, effect))
+    statements = await runtime.read(partial(_statements, runtime, reply, effect))
 
-    def settle() -> Effect:
-        preferences.learn(space, event.scope, statements, effect)
+    def settle(_: Transaction) -> Effect:
+        preferences.learn(runtime, event.scope, statements, effect)
         return effect
 
     return settle
 
 
-def _question(space: Workspace, event: Event, contexts: Json) -> tuple[str, str]:
+def _question(runtime: Runtime, event: Event, contexts: Json) -> tuple[str, str]:
     scope, job = event.scope, event.input or {}
-    check_wanted(space, event)
-    space.check_retention([scope.user_id])
-    space.embedder.load()  # It is needed later, while the lock is held.
-    rows = preferences.in_force(space, scopes.exactly(scope, any_run=True))
+    check_wanted(runtime, event)
+    runtime.check_retention([scope.user_id])
+    runtime.embedder.load()  # It is needed later, while the lock is held.
+    rows = preferences.in_force(runtime, scopes.exactly(scope, any_run=True))
     known = [
         {field: row.memory.metadata.get(field) for field in ("context_tag", "key", "value")}
         for row in rows
         if row.memory.metadata.get("key")
     ]
-    return prompts.with_instructions(prompts.INFER_PREFERENCES, space.project().custom_instructions), prompts.as_data(
+    instructions = runtime.store.files.project().settings.custom_instructions or job.get("custom_instructions")
+    return prompts.with_instructions(
+        prompts.INFER_PREFERENCES, instructions or runtime.settings.custom_instructions
+    ), prompts.as_data(
         contexts=contexts,
         context_tag=job["context_tag"],
         known_preferences=known[-_KNOWN_SHOWN:],
@@ -124,13 +128,13 @@ def _question(space: Workspace, event: Event, contexts: Json) -> tuple[str, str]
     )
 
 
-def _statements(space: Workspace, reply: prompts.Inference, effect: Effect) -> list[Statement]:
+def _statements(runtime: Runtime, reply: prompts.Inference, effect: Effect) -> list[Statement]:
     statements = {}
     for noticed in reply.preferences:
         try:
-            statement = preferences.checked(space, Statement(**noticed.model_dump()))
+            statement = preferences.checked(runtime, Statement(**noticed.model_dump()))
         except PrivacyError as error:
-            effect.warnings.append(f"One preference was left out{str(error).removeprefix('Nothing was stored')}")
+            effect.warnings.append(f"One preference was left out: {error.reason}")
         except InvalidInputError as error:
             raise ExtractionError(f"The model's reply cannot be stored: {error}") from error
         else:
@@ -139,9 +143,9 @@ def _statements(space: Workspace, reply: prompts.Inference, effect: Effect) -> l
     return list(statements.values())
 
 
-def _pause(space: Workspace, event: Event, *, may_pause: bool) -> str:
+def _pause(runtime: Runtime, transaction: Transaction, event: Event, *, may_pause: bool) -> str:
     if may_pause:
-        keep_retention(space, event.scope.user_id, "paused", spare=event.id)
+        keep_retention(runtime, transaction, event.scope.user_id, "paused", spare=event.id)
     return _PAUSED if may_pause else _CANNOT_PAUSE
 
 

@@ -8,19 +8,20 @@ from typing import Literal, TypeAlias, TypeVar, Unpack, get_args
 
 import anyio
 
-from mcp_memory.core.part import Part, paged, reads, writes
-from mcp_memory.core.workspace import Workspace
+from mcp_memory.core.runtime import Runtime
+from mcp_memory.core.use_cases import UseCases, paged, reads, writes
 from mcp_memory.errors import ConfigurationError, ExtractionError, InvalidInputError, NotFoundError
 from mcp_memory.records import Event, EventKind, EventStatus, Json, Outcome, Page, Scope, ScopeIds
 from mcp_memory.rules import inputs, jobs
 from mcp_memory.rules.privacy.patterns import find_credential
+from mcp_memory.store.transaction import Transaction
 
 T = TypeVar("T")
 OnProgress: TypeAlias = Callable[[EventStatus], Awaitable[None]]
 """Called with a job's status about once a second while a call waits for it."""
 
 
-class Queueing(Part):
+class Queueing(UseCases):
     @reads
     def get_event(self, event_id: str) -> Event:
         """A job's status and, once it has ended, its results or its error."""
@@ -38,15 +39,15 @@ class Queueing(Part):
     ) -> Page[Event]:
         """The events that carry the ids, newest first. With `everyone`, naming no user means any user."""
         wanted = inputs.choice(status, "status", get_args(EventStatus)) if status else None
-        events = self._space.events.within(self._caller.carrying(ids, everyone=everyone))
+        events = self._runtime.store.events.within(self._caller.carrying(ids, everyone=everyone))
         found = paged([each for each in events if wanted in (None, each.status)], page, page_size)
         return replace(found, results=tuple(self._with_texts(found.results)))
 
     async def retry_event(self, event_id: str) -> Event:
         """Queues a failed job again. Any server on this store that has extraction on will run it."""
         self._check_writable()
-        event = await self._space.write(partial(self._requeue, event_id))
-        self._space.jobs_changed.pulse()
+        event = await self._runtime.write(partial(self._requeue, event_id))
+        self._runtime.jobs_changed.pulse()
         return event
 
     @writes
@@ -56,30 +57,29 @@ class Queueing(Part):
         """Notes work that is already done, for clients that expect an event to poll. No id is implied."""
         event = self._new_event(kind, self._caller.carrying(ids, everyone=True))
         event = jobs.succeeded(event, event.created_at, results)
-        with self._space.writing():
-            self._space.events.add(event)
+        with self._runtime.store.transaction() as transaction:
+            transaction.events.add(event)
         return event
 
     async def _submit(self, queue: Callable[[], T]) -> T:
-        if not self._space.is_running:
+        if not self._runtime.background_runs.is_set():
             raise ConfigurationError("Extraction runs in the background. Open the memory with `async with`.")
-        queued = await self._space.write(queue)
-        self._space.jobs_changed.pulse()
+        queued = await self._runtime.write(queue)
+        self._runtime.jobs_changed.pulse()
         return queued
 
     def _new_event(self, kind: EventKind, scope: Scope) -> Event:
-        now = self._space.now()
+        now = self._runtime.now()
         return Event(str(uuid.uuid4()), kind, "PENDING", scope, now, now)
 
-    def _queue(self, kind: EventKind, scope: Scope, job_input: Json) -> Event:
-        """The caller is writing."""
+    def _queue(self, transaction: Transaction, kind: EventKind, scope: Scope, job_input: Json) -> Event:
         event = replace(self._new_event(kind, scope), input=job_input)
-        self._space.events.add(event)
+        transaction.events.add(event)
         return event
 
     async def _outcome_of(self, event_id: str, on_progress: OnProgress | None) -> Event:
         while True:
-            changed = self._space.jobs_changed.next
+            changed = self._runtime.jobs_changed.next
             event = await self.get_event(event_id)
             if event.status == "SUCCEEDED":
                 return event
@@ -91,23 +91,23 @@ class Queueing(Part):
                 await changed.wait()
 
     def _requeue(self, event_id: str) -> Event:
-        with self._space.writing():
+        with self._runtime.store.transaction() as transaction:
             event = self._event(event_id)
             if event.status != "FAILED" or event.input is None:
                 raise InvalidInputError(f"Only a FAILED job that has its input can be retried. {event_id} is not one.")
-            self._space.check_retention([event.scope.user_id])
-            event = jobs.pending(event, self._space.now())
-            self._space.events.replace(event)
+            self._runtime.check_retention([event.scope.user_id])
+            event = jobs.pending(event, self._runtime.now())
+            transaction.events.replace(event)
         return event
 
     def _event(self, event_id: str) -> Event:
-        event = self._space.events.get(inputs.name(event_id, "event_id"))
+        event = self._runtime.store.events.get(inputs.name(event_id, "event_id"))
         if event is None or not self.access.fence.covers(event.scope):
             raise NotFoundError(f"No event has the id {event_id!r}. It may have been erased; list the events to see.")
         return event
 
     def _with_texts(self, events: Sequence[Event]) -> list[Event]:
-        rows = self._space.store.get({each.id for event in events for each in event.results})
+        rows = self._runtime.store.memories.get({each.id for event in events for each in event.results})
         texts = {memory_id: row.memory.memory for memory_id, row in rows.items()}
         return [
             replace(event, results=tuple(replace(each, memory=texts.get(each.id)) for each in event.results))
@@ -115,12 +115,12 @@ class Queueing(Part):
         ]
 
 
-def check_wanted(space: Workspace, attempt: Event) -> None:
+def check_wanted(runtime: Runtime, attempt: Event) -> None:
     """Comes before each call of the model, so that nothing more is sent for a job that was erased or stopped."""
-    if space.events.claimed(attempt) is None:
+    if runtime.store.events.claimed(attempt) is None:
         raise NotFoundError("The job was erased, stopped or taken over.")
 
 
-def may_send(space: Workspace, stored_text: str) -> bool:
+def may_send(runtime: Runtime, stored_text: str) -> bool:
     """A memory may date from a time when the privacy guard was off."""
-    return not (space.guard.refuse_credentials and find_credential(stored_text))
+    return not (runtime.guard.refuse_credentials and find_credential(stored_text))

@@ -11,13 +11,14 @@ import anyio
 import anyio.to_thread
 
 from mcp_memory.core.jobs import exports, extraction, observing
+from mcp_memory.core.runtime import Runtime
 from mcp_memory.core.storing import Effect
-from mcp_memory.core.workspace import Signal, Workspace
+from mcp_memory.core.threads import Signal
 from mcp_memory.errors import ExtractionError, McpMemoryError, unexpected
 from mcp_memory.records import Event
 from mcp_memory.rules import jobs
 from mcp_memory.store.lance.events import Waiting
-from mcp_memory.store.small_files import Completion
+from mcp_memory.store.transaction import Transaction
 
 logger = logging.getLogger("mcp_memory")
 
@@ -30,30 +31,30 @@ _BUSY_PAUSE_SECONDS = 0.25
 
 
 class Worker:
-    def __init__(self, space: Workspace) -> None:
-        self._space = space
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
         self._running: set[str] = set()
         self._job_ended = Signal()
         self._waiting: list[Waiting] = []
         self._stamp: Hashable | None = None
 
     async def run(self) -> None:
-        space = self._space
+        runtime = self._runtime
         try:
-            await anyio.to_thread.run_sync(space.language_model.load, abandon_on_cancel=True)
+            await anyio.to_thread.run_sync(runtime.language_model.load, abandon_on_cancel=True)
         except ExtractionError as error:
             logger.warning("%s", error)  # Each job fails with this cause too.
         async with anyio.create_task_group() as tasks:
             while True:
-                changed, ended = space.jobs_changed.next, self._job_ended.next
+                changed, ended = runtime.jobs_changed.next, self._job_ended.next
                 try:
-                    if await space.read(self._next_in_line) and (event := await space.write(self._claim)):
+                    if await runtime.read(self._next_in_line) and (event := await runtime.write(self._claim)):
                         self._running.add(event.id)
                         tasks.start_soon(self._work, event)
                         continue
                 except McpMemoryError as error:
                     logger.warning("Could not look for jobs: %s", error)
-                    await anyio.sleep(space.settings.job_claim_seconds / 3)
+                    await anyio.sleep(runtime.settings.job_claim_seconds / 3)
                 with anyio.move_on_after(_POLL_SECONDS):
                     await changed.wait()
                 if self._running:  # Or a burst of adds would be slowed by one scan of the table each.
@@ -64,22 +65,22 @@ class Worker:
         """The oldest job that nobody is running and that waits for no earlier one of its scope."""
         if len(self._running) >= _AT_A_TIME:
             return None
-        events = self._space.events
-        if (stamp := events.table.stamp()) is None or stamp != self._stamp:
+        events = self._runtime.store.events
+        if (stamp := events.stamp()) is None or stamp != self._stamp:
             self._waiting, self._stamp = events.waiting(), stamp
-        lapsed = time.time() - self._space.settings.job_claim_seconds
+        lapsed = time.time() - self._runtime.settings.job_claim_seconds
         busy = {each.lane for each in self._waiting if each.status == "RUNNING" and each.written_at > lapsed}
         busy |= {each.lane for each in self._waiting if each.id in self._running}
         return next((each.id for each in self._waiting if each.lane not in busy), None)
 
     def _claim(self) -> Event | None:
-        space = self._space
-        with space.writing():
+        runtime = self._runtime
+        with runtime.store.transaction() as transaction:
             event_id = self._next_in_line()
-            if event_id is None or (event := space.events.get(event_id)) is None:
+            if event_id is None or (event := runtime.store.events.get(event_id)) is None:
                 return None
-            event = jobs.running(event, uuid.uuid4().hex, space.now())
-            space.events.replace(event)
+            event = jobs.running(event, uuid.uuid4().hex, runtime.now())
+            transaction.events.replace(event)
         return event
 
     async def _work(self, event: Event) -> None:
@@ -90,22 +91,22 @@ class Worker:
                 cause = await self._attempt(event)
                 tasks.cancel_scope.cancel()
             if cause is not None:
-                await self._change(event, lambda now: jobs.failed(now, cause, self._space.now()))
+                await self._change(event, lambda now: jobs.failed(now, cause, self._runtime.now()))
         except anyio.get_cancelled_exc_class():
             with anyio.CancelScope(shield=True):  # Hand the job back, so that nobody waits for the claim to lapse.
-                await self._change(event, lambda now: jobs.pending(now, self._space.now()))
+                await self._change(event, lambda now: jobs.pending(now, self._runtime.now()))
             raise
         finally:
             self._running.discard(event.id)
             self._job_ended.pulse()
-            self._space.jobs_changed.pulse()
+            self._runtime.jobs_changed.pulse()
 
     async def _attempt(self, event: Event) -> str | None:
         """The cause, if the job fails."""
         try:
             for _ in range(_ATTEMPTS):
-                settle = await _PLANNERS[event.kind](self._space, event)
-                if await self._space.write(partial(self._complete, event, settle)):
+                settle = await _PLANNERS[event.kind](self._runtime, event)
+                if await self._runtime.write(partial(self._complete, event, settle)):
                     return None
             raise ExtractionError("The memories kept changing while the model read them. Nothing was stored. Retry.")
         except McpMemoryError as error:
@@ -113,26 +114,25 @@ class Worker:
         except Exception as error:  # noqa: BLE001  One job's bug must fail that job, not the server.
             return unexpected(error)
 
-    def _complete(self, event: Event, settle: Callable[[], Effect | None]) -> bool:
-        space = self._space
-        with space.writing():
-            if space.events.claimed(event) is None:
+    def _complete(self, event: Event, settle: Callable[[Transaction], Effect | None]) -> bool:
+        runtime = self._runtime
+        with runtime.store.transaction() as transaction:
+            if runtime.store.events.claimed(event) is None:
                 return True
-            if (effect := settle()) is None:
+            if (effect := settle(transaction)) is None:
                 return False
             if effect.rows:
-                results, warnings = jobs.without_texts(effect.results), tuple(effect.warnings)
-                completion = Completion(event.id, space.index.refresh(), results, warnings)
-                space.ledger.complete(completion, partial(space.commit, list(effect.rows.values())))
+                transaction.put(effect.rows.values())
+                transaction.complete(event.id, effect.results, effect.warnings)
             else:
                 finished = replace(event, output=effect.output)
-                space.events.replace(jobs.succeeded(finished, space.now(), effect.results, effect.warnings))
+                transaction.events.replace(jobs.succeeded(finished, runtime.now(), effect.results, effect.warnings))
         return True
 
     async def _keep_claim(self, event: Event, attempt: anyio.CancelScope) -> None:
         """Renews the claim, and ends the attempt once the job is no longer ours."""
         while True:
-            await anyio.sleep(self._space.settings.job_claim_seconds / 3)
+            await anyio.sleep(self._runtime.settings.job_claim_seconds / 3)
             if not await self._change(event, lambda same: same):
                 attempt.cancel()
 
@@ -140,13 +140,13 @@ class Worker:
         """False if the job is known to be no longer ours."""
 
         def write() -> bool:
-            with self._space.writing():
-                if (current := self._space.events.claimed(event)) is not None:
-                    self._space.events.replace(change(current))
+            with self._runtime.store.transaction() as transaction:
+                if (current := self._runtime.store.events.claimed(event)) is not None:
+                    transaction.events.replace(change(current))
             return current is not None
 
         try:
-            return await self._space.write(write)
+            return await self._runtime.write(write)
         except McpMemoryError as error:
             logger.warning("Could not update the job %s, so its claim may lapse: %s", event.id, error)
             return True

@@ -5,7 +5,7 @@ from typing import Any
 
 from mcp_memory import __version__, views
 from mcp_memory.core.insights import of_everyone
-from mcp_memory.core.part import paged
+from mcp_memory.core.use_cases import paged
 from mcp_memory.records import DEFAULT_USER, ID_FIELDS, Json
 from mcp_memory.rules.filter_syntax import WILDCARD
 from mcp_memory.server.mcp.arguments import Argument

@@ -14,7 +14,7 @@ from mcp_memory.server.mcp.arguments import Argument, object_of
 from mcp_memory.server.mcp.budget import fitted
 from mcp_memory.views import View
 
-Effect: TypeAlias = Literal["reads", "adds", "overwrites"]
+Impact: TypeAlias = Literal["reads", "adds", "overwrites"]
 Handler: TypeAlias = Callable[..., Awaitable[View]]
 
 
@@ -28,7 +28,7 @@ class Call:
 @dataclass(frozen=True, slots=True)
 class Tool:
     description: str
-    effect: Effect
+    effect: Impact
     arguments: Mapping[str, Argument]
     run: Handler
 
@@ -41,7 +41,7 @@ CORE_TOOLS = (
 """What `--tools core` offers."""
 
 
-def tool(effect: Effect, /, **arguments: Argument) -> Callable[[Handler], Handler]:
+def tool(effect: Impact, /, **arguments: Argument) -> Callable[[Handler], Handler]:
     def register(run: Handler) -> Handler:
         TOOLS[run.__name__] = Tool(" ".join((run.__doc__ or "").split()), effect, arguments, run)
         return run

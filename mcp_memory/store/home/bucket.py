@@ -21,7 +21,7 @@ class Bucket:
     def __init__(self, uri: str, settings: Settings, fence_tables: Callable[[], None]) -> None:
         self.uri = uri
         self._objects = Objects(self.uri)
-        self._lease = Lease(self._objects, settings.lease_seconds, settings.lock_timeout_seconds)
+        self._lease = Lease(self._objects, settings.lease_seconds)
         self._fence_tables = fence_tables
         self._is_checked = settings.read_only  # Its key may be one that cannot write.
         self._checking = threading.Lock()
@@ -51,8 +51,8 @@ class Bucket:
     def names(self, folder: str) -> list[str]:
         return self._objects.names(folder)
 
-    def lock(self) -> AbstractContextManager[None]:
-        return self._lease.held(self._fence)
+    def lock(self, seconds: float) -> AbstractContextManager[None]:
+        return self._lease.held(self._fence, seconds)
 
     def confirm_lock(self) -> None:
         self._lease.confirm()

@@ -1,7 +1,6 @@
 """Where a store lives: its small files, its write lock and the place of its tables."""
 
 import os
-import threading
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Protocol, runtime_checkable
 from filelock import FileLock, Timeout
 
 from mcp_memory.errors import StorageError
-from mcp_memory.files import flush_folder, replacing
+from mcp_memory.files import flush_folder, replacing, when_free
 
 
 class Home(Protocol):
@@ -19,7 +18,7 @@ class Home(Protocol):
 
     def read(self, name: str) -> bytes | None: ...
     def write(self, name: str, content: bytes) -> None:
-        """Replaces the file atomically and durably. The caller holds the lock."""
+        """Replaces the file atomically and durably."""
 
     def append(self, name: str, line: bytes, most_bytes: int) -> None:
         """Adds to a log, without the lock or a flush, and drops its older half when it is full."""
@@ -28,14 +27,14 @@ class Home(Protocol):
     def names(self, folder: str) -> list[str]:
         """The files in a folder, each as `folder/file`."""
 
-    def lock(self) -> AbstractContextManager[None]:
-        """Makes the caller the store's one writer, among all threads and processes."""
+    def lock(self, seconds: float) -> AbstractContextManager[None]:
+        """Makes this process the store's one writer, or raises TimeoutError. One thread at a time may ask."""
 
     def stamp(self, table: str) -> Hashable | None:
         """A cheap value that changes with every commit to the table, or None if there is no such thing."""
 
     def sweep(self) -> None:
-        """Removes the half-written files of killed writers. The caller holds the lock."""
+        """Removes the half-written files of killed writers."""
 
 
 @runtime_checkable
@@ -55,17 +54,15 @@ class Folder:
     # Without this, Lance reports a commit before it is on the disk.
     storage_options: Mapping[str, str] = {"local_fsync": "true"}
 
-    def __init__(self, path: Path, lock_timeout: float) -> None:
+    def __init__(self, path: Path) -> None:
         self.uri = str(path)
         self._path = path
-        self._lock_timeout = lock_timeout
-        self._among_threads = threading.Lock()
         self._among_processes = FileLock(path / "write.lock")
 
     def read(self, name: str) -> bytes | None:
         with self._translated():
             try:
-                return (self._path / name).read_bytes()
+                return when_free((self._path / name).read_bytes)
             except FileNotFoundError:
                 return None
 
@@ -90,7 +87,7 @@ class Folder:
         target = self._path / name
         with self._translated():
             if target.exists():
-                target.unlink()
+                when_free(target.unlink)
                 flush_folder(target.parent)
 
     def names(self, folder: str) -> list[str]:
@@ -98,28 +95,29 @@ class Folder:
             return sorted(f"{folder}/{each.name}" for each in (self._path / folder).glob("[!.]*"))
 
     @contextmanager
-    def lock(self) -> Iterator[None]:
-        with self._among_threads:
-            with self._translated():
-                self._path.mkdir(mode=0o700, parents=True, exist_ok=True)
-                self._among_processes.acquire(timeout=self._lock_timeout, poll_interval=0.002)
-            try:
-                yield
-            finally:
-                self._among_processes.release()
+    def lock(self, seconds: float) -> Iterator[None]:
+        with self._translated():
+            self._path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._among_processes.acquire(timeout=seconds, poll_interval=0.002)
+        try:
+            yield
+        finally:
+            self._among_processes.release()
 
     def stamp(self, table: str) -> Hashable | None:
         # Each commit adds a manifest here. Listing them takes 20 µs; asking LanceDB takes 600.
+        versions = f"{self.uri}/{table}.lance/_versions"
         with self._translated():
             try:
-                return frozenset(os.listdir(f"{self.uri}/{table}.lance/_versions"))  # noqa: PTH208
+                folder = os.stat(versions)  # noqa: PTH116  A copy that takes its place can hold the same names.
+                return frozenset((*os.listdir(versions), folder.st_ino, folder.st_ctime_ns))  # noqa: PTH208
             except FileNotFoundError:
                 return frozenset()
 
     def sweep(self) -> None:
         # Lance's own clean-up passes over its temporary files, which can hold whole rows.
         with self._translated():
-            for pattern in ("*.lance/**/.tmp*", "*.lance/**/*#*"):
+            for pattern in ("**/.tmp*", "*.lance/**/*#*"):
                 for leftover in self._path.glob(pattern):
                     leftover.unlink()
 
@@ -127,11 +125,8 @@ class Folder:
     def _translated(self) -> Iterator[None]:
         try:
             yield
-        except Timeout as error:
-            raise StorageError(
-                f"Another process has been writing to {self._path} for over {self._lock_timeout:g} seconds. "
-                "Nothing was changed. Try again when it has finished."
-            ) from error
+        except Timeout:
+            raise
         except OSError as error:
             raise StorageError(
                 f"Cannot use the data folder {self._path}: {error.strerror or error}. "

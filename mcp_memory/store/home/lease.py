@@ -43,11 +43,9 @@ class _State(BaseModel, frozen=True):
 
 
 class Lease:
-    def __init__(self, objects: Objects, seconds: float, timeout: float) -> None:
+    def __init__(self, objects: Objects, seconds: float) -> None:
         self._objects = objects
         self._seconds = seconds
-        self._timeout = timeout
-        self._among_threads = threading.Lock()
         self._renewing = threading.Lock()
         self._state = _State()
         self._tag: str | None = None
@@ -55,24 +53,23 @@ class Lease:
         self._renewed = _NEVER
 
     @contextmanager
-    def held(self, fence: Callable[[str | None], None]) -> Iterator[None]:
+    def held(self, fence: Callable[[str | None], None], timeout: float) -> Iterator[None]:
         """After an interrupted turn, first calls `fence` with the document that it may still write."""
-        with self._among_threads:
-            place = self._acquire()
-            ended = threading.Event()
-            threading.Thread(target=self._keep, args=[place, ended], name="lease", daemon=True).start()
-            interrupted = self._state.interrupted
-            try:
-                if interrupted:
-                    fence(self._state.document)
-                    interrupted = False
-                yield
-            except StorageError:
-                interrupted = True
-                raise
-            finally:
-                ended.set()
-                self._release(place, interrupted)
+        place = self._acquire(timeout)
+        ended = threading.Event()
+        threading.Thread(target=self._keep, args=[place, ended], name="lease", daemon=True).start()
+        interrupted = self._state.interrupted
+        try:
+            if interrupted:
+                fence(self._state.document)
+                interrupted = False
+            yield
+        except StorageError:
+            interrupted = True
+            raise
+        finally:
+            ended.set()
+            self._release(place, interrupted)
 
     def confirm(self) -> None:
         """Raises unless the lease is still ours. Asks the store only if half its length has passed unrenewed."""
@@ -89,7 +86,7 @@ class Lease:
                     f"{self._objects.uri}. The change may or may not have been stored. Repeat the call."
                 )
 
-    def _acquire(self) -> str | None:
+    def _acquire(self, timeout: float) -> str | None:
         """Returns our place in line, if we had to take one."""
         self._ticket = uuid.uuid4().hex
         started = since = time.monotonic()
@@ -99,12 +96,9 @@ class Lease:
             now = time.monotonic()
             if state.beat != beat:
                 beat, since = state.beat, now
-            if now - started > self._timeout:
+            if now - started > timeout:
                 self._leave(place)
-                raise StorageError(
-                    f"Other replicas have been writing to {self._objects.uri} for over {self._timeout:g} seconds. "
-                    "Nothing was changed. Try again when they have finished."
-                )
+                raise TimeoutError
             if state.holder is None and state.promised in (None, place):
                 self._take(state.interrupted)
             elif state.holder is None and now - since > _GRACE_SECONDS:

@@ -1,7 +1,7 @@
 """The `events` table: jobs that wait or run, and the record of those that ended."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -23,26 +23,13 @@ class Waiting(NamedTuple):
     written_at: float
 
 
-class EventLog:
-    """Writing needs the home's lock."""
-
+class EventReader:
     def __init__(self, database: Database) -> None:
-        self.table = Table(database, "events")
+        self._table = Table(database, "events")
 
-    def add(self, event: Event) -> None:
-        version = self.table.read(lambda snapshot: snapshot.version)
-        if version == 0:
-            self.table.create(_schema())
-        self.table.append(_row(event, position=version + 1))
-
-    def replace(self, event: Event) -> None:
-        where = one_of("id", [event.id])
-        for position in self.table.read(lambda snapshot: snapshot.select(where, ["position"]))["position"].to_pylist():
-            self.table.upsert(_row(event, position))
-
-    def delete(self, ids: Collection[str]) -> None:
-        if ids:
-            self.table.delete(one_of("id", ids))
+    def stamp(self) -> Hashable | None:
+        """A cheap value that changes with every commit, or None if there is no such thing."""
+        return self._table.stamp()
 
     def get(self, event_id: str) -> Event | None:
         return next(iter(self._events(one_of("id", [event_id]))), None)
@@ -65,18 +52,39 @@ class EventLog:
 
     def waiting(self) -> list[Waiting]:
         """Oldest first."""
-        found = self.table.read(lambda snapshot: snapshot.select(_UNFINISHED, Waiting._fields)).to_pylist()
+        found = self._table.read(lambda snapshot: snapshot.select(_UNFINISHED, Waiting._fields)).to_pylist()
         return sorted((Waiting(**each) for each in found), key=lambda each: each.position)
 
     def succeeded_before(self, unix_time: float) -> list[str]:
         where = f"status = 'SUCCEEDED' AND written_at < {unix_time:f}"
-        return list(self.table.read(lambda snapshot: snapshot.select(where, ["id"]))["id"].to_pylist())
+        return list(self._table.read(lambda snapshot: snapshot.select(where, ["id"]))["id"].to_pylist())
 
     def _events(self, where: str | None) -> list[Event]:
         columns: Sequence[str] = ("position", "event")
-        found = self.table.read(lambda snapshot: snapshot.select(where, columns)).to_pylist()
+        found = self._table.read(lambda snapshot: snapshot.select(where, columns)).to_pylist()
         found.sort(key=lambda each: each["position"], reverse=True)
         return [_codec().validate_json(each["event"]) for each in found]
+
+
+class EventWriter(EventReader):
+    @property
+    def table(self) -> Table:
+        return self._table
+
+    def add(self, event: Event) -> None:
+        version = self._table.read(lambda snapshot: snapshot.version)
+        if version == 0:
+            self._table.create(_schema())
+        self._table.append(_row(event, position=version + 1))
+
+    def replace(self, event: Event) -> None:
+        where = one_of("id", [event.id])
+        for position in self._table.read(lambda snapshot: snapshot.select(where, ["position"]))["position"].to_pylist():
+            self._table.upsert(_row(event, position))
+
+    def delete(self, ids: Collection[str]) -> None:
+        if ids:
+            self._table.delete(one_of("id", ids))
 
 
 @cache

@@ -1,22 +1,52 @@
-"""The `memories` table, which holds the truth."""
+"""Reading the `memories` table, which holds the truth."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from operator import methodcaller
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from mcp_memory.errors import ConfigurationError
-from mcp_memory.records import ID_FIELDS, Scope
+from mcp_memory.errors import ModelMismatchError
+from mcp_memory.records import ID_FIELDS, Memory, Scope
 from mcp_memory.store.lance import rows
+from mcp_memory.store.lance.lineage import Lineage
 from mcp_memory.store.lance.rows import Row
-from mcp_memory.store.lance.table import Database, Snapshot, Table, digest, one_of
+from mcp_memory.store.lance.table import Arrow, Database, Snapshot, Table, digest, one_of
 
-T = TypeVar("T")
+POSITION_BITS = 24
+"""A position is the version that first stored the row, then the row's place in that commit."""
+_SCAN_ROWS = 512
+_LOAD_ROWS = 4096
 
-# A position is the version that first stored the row, then the row's place in that commit.
-_POSITION_BITS = 24
-_PIECE_ROWS = 4096
+
+class Mark(NamedTuple):
+    """A state of the table. A cache keeps one, and only hands it back to ask what has changed."""
+
+    version: int = 0
+    rows: int = 0
+    spell: str | None = None
+    model: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """What leads from one state of the table to a later one."""
+
+    before: Mark
+    after: Mark
+    written: Sequence[Row] = ()
+    deleted: Collection[str] = ()
+    remaining: Collection[str] | None = None
+    """Stands in for `deleted` where that is not known: the ids that the users who were asked about still have."""
+
+    def may_touch(self, users: Collection[str | None]) -> bool:
+        has_deletions = bool(self.deleted) or self.remaining is not None
+        return has_deletions or any(row.memory.user_id in users for row in self.written)
+
+    def takes(self, memory_id: str) -> bool:
+        return memory_id in self.deleted or (self.remaining is not None and memory_id not in self.remaining)
 
 
 class ScopeSummary(NamedTuple):
@@ -26,119 +56,196 @@ class ScopeSummary(NamedTuple):
     updated_at: datetime
 
 
-@dataclass(frozen=True, slots=True)
-class Changes:
-    """What happened to some users' rows between two versions."""
-
-    written: list[Row]
-    remaining: set[str] | None
-    """The ids that those users still have, if anything in the table was deleted."""
+class Piece(NamedTuple):
+    rows: list[Row]
+    done: int
+    """How many rows there have been, with these."""
+    total: int
 
 
-class Store:
+class MemoryReader:
     """Each row's `seq` is the version that last wrote it, so a cache can fetch only what changed."""
 
     def __init__(self, database: Database, model: Callable[[], str]) -> None:
-        self.table = Table(database, "memories")
+        self._table = Table(database, "memories")
+        self._lineage = Lineage(database.home)
         self._model = model
-        self._checked_version = 0
+        self._latest: tuple[Hashable | None, Mark] = (None, Mark())
+        self._own_changes: deque[Change] = deque()
 
-    def read(self, reader: Callable[[Snapshot], T]) -> T:
-        """Reads the latest version, after making sure that its vectors are this model's."""
+    def mark(self) -> Mark:
+        """The present state. Raises if its vectors are another model's."""
+        return self._checked(self._unchecked_mark())
 
-        def checked(snapshot: Snapshot) -> T:
-            if snapshot.version != self._checked_version:
-                self._check_model(snapshot.label(rows.MODEL_LABEL))
-                self._checked_version = snapshot.version
-            return reader(snapshot)
-
-        return self.table.read(checked)
+    def recorded_model(self) -> str | None:
+        """None until the first memory is stored."""
+        return self._unchecked_mark().model
 
     def get(self, ids: Collection[str]) -> dict[str, Row]:
-        found = self.read(lambda snapshot: snapshot.select(one_of("id", ids))) if ids else None
+        found = self._select(one_of("id", ids)) if ids else None
         return {} if found is None else {row.memory.id: row for row in rows.from_arrow(found)}
 
-    def existing(self, ids: Collection[str]) -> set[str]:
-        return set(self.read(lambda snapshot: snapshot.select(one_of("id", ids), ["id"]))["id"].to_pylist())
+    def all_exist(self, ids: Collection[str]) -> bool:
+        return not ids or self._table.read(methodcaller("count", one_of("id", ids))) == len(set(ids))
+
+    def beginning_with(self, prefix: str) -> dict[str, Scope]:
+        """The ids that begin so. Only letters and digits can reach SQL."""
+        is_opaque = prefix.isascii() and prefix.isalnum()
+        return self._scopes_by_id(f"starts_with(id, '{prefix}')") if is_opaque else {}
 
     def ids_within(self, scope: Scope) -> list[str]:
         """The ids of every row that carries the scope's ids."""
         owner = None if scope.user_id is None else _owned_by([scope.user_id])
-        found = self.read(lambda snapshot: snapshot.select(owner, ["id", *ID_FIELDS])).to_pylist()
-        return [each["id"] for each in found if scope.covers(Scope(*(each[name] for name in ID_FIELDS)))]
+        return [each for each, held in self._scopes_by_id(owner).items() if scope.covers(held)]
 
-    def retired_by(self, successors: Collection[str]) -> dict[str, Scope]:
-        where = one_of("superseded_by", successors)
-        found = self.read(lambda snapshot: snapshot.select(where, ["id", *ID_FIELDS])).to_pylist()
-        return {each["id"]: Scope(*(each[name] for name in ID_FIELDS)) for each in found}
-
-    def wrote_after(self, version: int) -> bool:
-        return self.table.read(lambda snapshot: snapshot.count(f"seq > {version:d}")) > 0
-
-    def write(self, changed: Sequence[Row], version: int) -> tuple[list[Row], int]:
-        """Commits the rows on top of `version`. Returns them with their positions, and the new version."""
-        if version == 0:
-            self.table.create(rows.schema(changed[0].vectors.shape[1], self._model()))
-            version = self.read(lambda snapshot: snapshot.version)
-        seq = version + 1
-        placed = [
-            replace(row, position=seq << _POSITION_BITS | at) if row.position is None else row
-            for at, row in enumerate(changed)
-        ]
-        commit = self.table.append if all(row.position is None for row in changed) else self.table.upsert
-        commit(rows.to_arrow(placed, seq, self._model()))
-        return placed, seq
-
-    def delete(self, ids: Collection[str]) -> None:
-        self.table.delete(one_of("id", ids))
-
-    def _check_model(self, stored: str | None) -> None:
-        if stored not in (None, self._model()):
-            raise ConfigurationError(
-                f"This store's vectors were made with {stored}, but the embedding model is set to {self._model()}. "
-                "Set MCP_MEMORY_EMBEDDING_MODEL to the first, or run `mcp-memory reembed` to move the store."
-            )
-
-
-def rows_of(store: Store, snapshot: Snapshot, user_id: str | None) -> Iterator[Row]:
-    """The rows that the user has in the snapshot, as they are now or were then.
-
-    Many rows are read lazily, in pieces: at once they would take twice the memory, and keep it.
-    """
-    owned = _owned_by([user_id])
-    if (first := snapshot.select(owned, limit=_PIECE_ROWS)).num_rows < _PIECE_ROWS:
-        return rows.from_arrow(first)
-    positions = sorted(snapshot.select(owned, ["position"])["position"].to_pylist())
-    pieces = (positions[start : start + _PIECE_ROWS] for start in range(0, len(positions), _PIECE_ROWS))
-    spans = (f"position >= {piece[0]:d} AND position <= {piece[-1]:d} AND {owned}" for piece in pieces)
-    return (row for span in spans for row in rows.from_arrow(store.read(methodcaller("select", span))))
-
-
-def changes_since(snapshot: Snapshot, version: int, count: int, users: Collection[str | None]) -> Changes:
-    """`count` is how many rows the table had at `version`."""
-    theirs = _owned_by(users)
-    written = list(rows.from_arrow(snapshot.select(f"seq > {version:d} AND {theirs}")))
-    survivors = snapshot.count(f"position < {(version + 1) << _POSITION_BITS:d}")
-    return Changes(written, None if survivors == count else set(snapshot.select(theirs, ["id"])["id"].to_pylist()))
-
-
-def scopes_in(snapshot: Snapshot) -> list[ScopeSummary]:
-    if snapshot.version == 0:
-        return []
-    table = snapshot.select(None, [*ID_FIELDS, "created_at", "updated_at"])
-    groups = table.group_by(list(ID_FIELDS)).aggregate(
-        [([], "count_all"), ("created_at", "min"), ("updated_at", "max")]
-    )
-    return [
-        ScopeSummary(
-            Scope(*(each[name] for name in ID_FIELDS)),
-            each["count_all"],
-            rows.utc(each["created_at_min"]),
-            rows.utc(each["updated_at_max"]),
+    def replaced_by(self, successors: Collection[str], fence: Scope) -> list[str]:
+        """The memories that these retired, and those that they had retired in turn, nearest first."""
+        if not self._table.read(methodcaller("count", one_of("superseded_by", successors))):
+            return []
+        earlier: dict[str, list[str]] = defaultdict(list)
+        retired = self._table.read(
+            methodcaller("select", "superseded_by IS NOT NULL", ["id", "superseded_by", *ID_FIELDS])
         )
-        for each in groups.to_pylist()
-    ]
+        for each in retired.to_pylist():
+            if fence.covers(_scope(each)):
+                earlier[each["superseded_by"]].append(each["id"])
+        found = list(dict.fromkeys(successors))
+        given = len(found)
+        for memory_id in found:
+            found += earlier.pop(memory_id, ())
+        return list(dict.fromkeys(found))[given:]
+
+    def has_memories(self, user_digest: str) -> bool:
+        return bool(self._table.read(methodcaller("count", one_of("owner", [user_digest]))))
+
+    def scopes(self) -> list[ScopeSummary]:
+        """Every combination of ids in use. This reads the whole table's id columns."""
+        table = self._select(None, [*ID_FIELDS, "created_at", "updated_at"])
+        if not table.num_rows:
+            return []
+        totals = [([], "count_all"), ("created_at", "min"), ("updated_at", "max")]
+        return [
+            ScopeSummary(
+                _scope(each), each["count_all"], rows.utc(each["created_at_min"]), rows.utc(each["updated_at_max"])
+            )
+            for each in table.group_by(list(ID_FIELDS)).aggregate(totals).to_pylist()
+        ]
+
+    def load(self, users: Collection[str | None]) -> tuple[Mark, Iterator[Arrow]]:
+        """The users' rows, in the table's columns. They are as at the mark or newer, so catch up from the mark.
+
+        Many rows are read lazily, in pieces: at once they would take twice the memory, and keep it.
+        """
+        owned = _owned_by(users)
+
+        def begin(snapshot: Snapshot) -> tuple[Mark, Iterator[Arrow]]:
+            mark = self._checked(self._mark_of(snapshot))
+            if (first := snapshot.select(owned, limit=_LOAD_ROWS)).num_rows < _LOAD_ROWS:
+                return mark, iter([first] if first.num_rows else [])
+            positions = snapshot.select(owned, ["position"])["position"].sort().to_numpy()
+            pieces = (positions[start : start + _LOAD_ROWS] for start in range(0, len(positions), _LOAD_ROWS))
+            return mark, (self._select(f"position BETWEEN {each[0]:d} AND {each[-1]:d} AND {owned}") for each in pieces)
+
+        return self._table.read(begin)
+
+    def changes_since(self, mark: Mark, users: Collection[str | None]) -> list[Change] | None:
+        """What has happened to the users' rows, in order, among changes to others. None if the table was replaced."""
+        now = self.mark()
+        changes = []
+        for change in () if mark == now else tuple(self._own_changes):
+            if change.before == mark:
+                changes.append(change)
+                mark = change.after
+        if mark == now:
+            return changes
+        rest = self._table.read(partial(self._change_in, mark, users))
+        return None if rest is None else [*changes, rest]
+
+    def scan(self, within: Scope, *, by_scope: bool = False) -> Iterator[Piece]:
+        """The rows that carry the scope's ids, oldest first, whatever model made them.
+
+        Each piece is a read of its own, so a scan needs no lock and outlives a compaction. Rows that are added
+        meanwhile come last: without them, a scan could hold a retired memory and lack its successor.
+        """
+        newest = done = 0
+        while positions := self._table.read(partial(_positions_after, newest, within, by_scope)):
+            newest, total = max(positions), done + len(positions)
+            for start in range(0, len(positions), _SCAN_ROWS):
+                wanted = positions[start : start + _SCAN_ROWS]
+                found = {row.position: row for row in rows.from_arrow(self._table.read(partial(_at, wanted)))}
+                done += len(wanted)
+                yield Piece([found[each] for each in wanted if each in found], done, total)
+
+    def resembling(self, memories: Collection[Memory]) -> list[Memory]:
+        """The stored memories that have the id of one of these, or its text and one of their users."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        theirs = self._select(_owned_by({each.user_id for each in memories}), ["id", "memory"])
+        same_text = theirs.filter(pc.is_in(theirs["memory"], pa.array([each.memory for each in memories], pa.string())))
+        found = self.get([*(each.id for each in memories), *same_text["id"].to_pylist()])
+        return [row.memory for row in found.values()]
+
+    def _select(self, where: str | None, columns: Sequence[str] | None = None) -> Arrow:
+        def read(snapshot: Snapshot) -> Arrow:
+            self._checked(self._mark_of(snapshot))
+            return snapshot.select(where, columns)
+
+        return self._table.read(read)
+
+    def _scopes_by_id(self, where: str | None) -> dict[str, Scope]:
+        found = self._table.read(methodcaller("select", where, ["id", *ID_FIELDS]))
+        return {each["id"]: _scope(each) for each in found.to_pylist()}
+
+    def _unchecked_mark(self) -> Mark:
+        stamp, (known_stamp, mark) = self._table.stamp(), self._latest
+        if stamp is None or stamp != known_stamp:
+            mark = self._table.read(self._mark_of)
+            self._latest = (stamp, mark)
+        return mark
+
+    def _mark_of(self, snapshot: Snapshot) -> Mark:
+        stamp, known = self._latest
+        if snapshot.version == known.version and self._table.stamp() == stamp:
+            return known
+        spell = self._lineage.spell_at(snapshot.version)
+        return Mark(snapshot.version, snapshot.count(), spell, snapshot.label(rows.MODEL_LABEL))
+
+    def _checked(self, mark: Mark) -> Mark:
+        if mark.model not in (None, self._model()):
+            raise ModelMismatchError(str(mark.model), self._model())
+        return mark
+
+    def _change_in(self, before: Mark, users: Collection[str | None], snapshot: Snapshot) -> Change | None:
+        now = self._checked(self._mark_of(snapshot))
+        is_ancestor = before.version <= now.version and self._lineage.spell_at(before.version) == before.spell
+        if not is_ancestor or before.model != now.model:
+            return None
+        theirs = _owned_by(users)
+        written = list(rows.from_arrow(snapshot.select(f"seq > {before.version:d} AND {theirs}")))
+        if snapshot.count(f"position < {(before.version + 1) << POSITION_BITS:d}") == before.rows:
+            return Change(before, now, written)
+        return Change(before, now, written, remaining=set(snapshot.select(theirs, ["id"])["id"].to_pylist()))
+
+
+def _scope(fields: dict[str, str | None]) -> Scope:
+    return Scope(*(fields[name] for name in ID_FIELDS))
 
 
 def _owned_by(users: Collection[str | None]) -> str:
     return one_of("owner", map(digest, users))
+
+
+def _positions_after(newest: int, within: Scope, by_scope: bool, snapshot: Snapshot) -> list[int]:
+    import pyarrow.compute as pc
+
+    owner = "true" if within.user_id is None else _owned_by([within.user_id])
+    found = snapshot.select(f"position > {newest:d} AND {owner}", ["position", *ID_FIELDS])
+    for name, value in within.named().items():
+        found = found.filter(pc.equal(found[name], value))
+    order = [(name, "ascending") for name in (*(ID_FIELDS if by_scope else ()), "position")]
+    return list(found.sort_by(order)["position"].to_pylist())
+
+
+def _at(positions: Iterable[int], snapshot: Snapshot) -> Arrow:
+    return snapshot.select(f"position IN ({','.join(f'{each:d}' for each in positions)})")

@@ -132,7 +132,7 @@ def _first_manifest(schema: Arrow) -> tuple[str, bytes]:
 
 
 class Table:
-    """Anyone may read. Every other method needs the home's lock, and makes at most one commit."""
+    """Anyone may read. Every other method is for a transaction, and makes at most one commit."""
 
     def __init__(self, database: Database, name: str) -> None:
         self._database = database
@@ -195,11 +195,18 @@ class Table:
 
     def compact(self) -> None:
         """Merges small fragments, rewrites those with deleted rows, and removes every older version's files."""
+        if not self.old_versions():
+            return
         self._commit(
             lambda handle: handle.optimize(
                 cleanup_older_than=timedelta(0), delete_unverified=True, compaction_options=_COMPACTION
             )
         )
+        if self.old_versions():
+            raise StorageError(
+                f"Old versions of the {self._name} table remain in {self._database.home.uri}. "
+                "Check that the clock is right and that no other program has the files open."
+            )
 
     def _commit(self, change: Callable[[Any], object]) -> None:
         try:

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from mcp_memory.core.part import Part, reads, writes
+from mcp_memory.core.use_cases import UseCases, reads, writes
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Descriptions, Json, ProjectSettings
 from mcp_memory.rules import inputs
 from mcp_memory.rules.preferences.learning import GLOBAL, tag
 
 
-class Project(Part):
+class Configuring(UseCases):
     @reads
     def get_project_settings(self) -> ProjectSettings:
-        return self._space.project()
+        return self._runtime.project()
 
     @writes
     def update_project_settings(
@@ -44,13 +44,12 @@ class Project(Part):
         if graph_threshold is not None:
             changes["graph_threshold"] = inputs.number(graph_threshold, "graph_threshold", 0, 1)
         others = inputs.json_object(extras or {}, "settings")
-        self._space.guard.check(**changes, settings=others)
-        documents = self._space.documents
-        with self._space.writing():
-            project = documents.project()
-            changes["extras"] = inputs.json_object({**project.settings.extras, **others}, "settings")
-            documents.save_project(replace(project, settings=replace(project.settings, **changes)))
-        return self._space.project()
+        self._runtime.guard.check(**changes, settings=others)
+        with self._runtime.store.transaction() as transaction:
+            stored = transaction.files.project().settings
+            changes["extras"] = inputs.json_object({**stored.extras, **others}, "settings")
+            transaction.files.save_settings(replace(stored, **changes))
+        return self._runtime.project()
 
 
 def _contexts(given: Descriptions) -> dict[str, str]:

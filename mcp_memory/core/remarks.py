@@ -1,0 +1,59 @@
+"""What a search or a list says beside its results."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from mcp_memory.index.cache import Match
+from mcp_memory.records import (
+    Access,
+    Memory,
+    ProjectSettings,
+    Relation,
+)
+from mcp_memory.rules.filters import Mask
+from mcp_memory.rules.scopes import Selection
+from mcp_memory.rules.search import graph
+from mcp_memory.rules.search.ranking import Floats
+
+
+class Remarks:
+    """What a search or a list reports beside its results, gathered from each partition."""
+
+    def __init__(
+        self, selection: Selection, access: Access, project: ProjectSettings, enable_graph: bool | None
+    ) -> None:
+        self.hidden = 0
+        with_graph = project.enable_graph if enable_graph is None else enable_graph
+        self._graph_threshold = project.graph_threshold
+        self._relations: list[Relation] | None = [] if with_graph else None
+        self._unseen_keys = set(selection.bare_keys)
+        self._fence = access.fence
+
+    def visible(self, match: Match, current: Mask) -> Mask:
+        partition = match.partition
+        visible = match.selected & current
+        self.hidden += int(np.count_nonzero(match.hidden & current))
+        if self._relations is not None:
+            related = partition.memories(visible & partition.flags("has_relations"))
+            self._relations += [relation for memory in related for relation in memory.relations]
+        for memory in partition.memories(partition.everything()) if self._unseen_keys else ():
+            if memory.metadata and self._fence.covers(memory.scope):
+                self._unseen_keys.difference_update(memory.metadata)
+        return visible
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(
+            f"{key!r:.60} is not a field, so it was read as a metadata key, and no memory has it. Check the spelling."
+            for key in sorted(self._unseen_keys)[:5]
+        )
+
+    def relations_around(
+        self, memories: Sequence[Memory], embed: Callable[[Sequence[str]], Floats]
+    ) -> tuple[Relation, ...] | None:
+        """None unless the graph is on."""
+        if self._relations is None:
+            return None
+        own = [relation for memory in memories for relation in memory.relations]
+        return tuple(graph.neighbourhood(own, self._relations, self._graph_threshold, embed))

@@ -1,0 +1,107 @@
+"""What every use case works with: the store, the index, the models, the clock and the worker threads."""
+
+import copy
+import threading
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Self, TypeVar
+
+from mcp_memory.core.threads import Signal, Threads
+from mcp_memory.index.cache import Index
+from mcp_memory.models.embedder import Embedder, Reranker
+from mcp_memory.models.language_model import LanguageModel
+from mcp_memory.records import Memory, ProjectSettings
+from mcp_memory.rules import categories
+from mcp_memory.rules.preferences.learning import Ageing, is_preference
+from mcp_memory.rules.privacy.guard import Guard
+from mcp_memory.rules.search import words
+from mcp_memory.settings import Settings
+from mcp_memory.store.lance.rows import Row
+from mcp_memory.store.lance.table import CACHE_BYTES
+from mcp_memory.store.store import Store
+from mcp_memory.store.transaction import check_retention
+
+T = TypeVar("T")
+
+COMPACT_AT_A_LULL = 16
+COMPACT_AT_ONCE = 32
+_LONG_TEXT_PASSAGES = 8
+_PREFERENCES = "user_preferences"
+# A model takes tens of megabytes, so the stores of one process share it.
+_embedders: dict[tuple[str, Path], Embedder] = {}
+
+
+class Runtime:
+    def __init__(self, settings: Settings, clock: Callable[[], datetime]) -> None:
+        self.settings = settings
+        self.now = clock
+        self.guard = Guard(
+            settings.refuse_credentials, settings.refuse_personal_details, settings.refused_preference_keys
+        )
+        self.embedder = _embedders.setdefault((settings.embedding_model, settings.model_cache), Embedder(settings))
+        self.reranker = Reranker(settings)
+        self.language_model = LanguageModel(settings)
+        self.store = Store(settings, lambda: self.embedder.name, clock)
+        self.index = Index(self.store.memories, max(0, settings.memory_budget_mb * 2**20 - CACHE_BYTES))
+        self.compaction_due = Signal()
+        self.jobs_changed = Signal()
+        self.background_runs = threading.Event()
+        self._readers = Threads(in_a_lane=4)
+        self._writers = Threads(in_a_lane=64)  # Many, since those that wait together share a commit.
+        self._long_embedding = threading.Lock()
+
+    def for_connection(self, settings: Settings) -> Self:
+        """Shares everything but the settings."""
+        view = copy.copy(self)
+        view.settings = settings
+        return view
+
+    async def read(self, work: Callable[[], T], lane: Hashable = None) -> T:
+        """Runs work in a thread. Calls in one lane take turns, and leave threads for the others."""
+        return await self._readers.run(lambda: self._in_a_known_format(work), lane)
+
+    async def write(self, work: Callable[[], T], lane: Hashable = None) -> T:
+        """Runs work that takes the lock. Once begun it is never abandoned, even if the caller is cancelled."""
+        result = await self._writers.run(lambda: self._in_a_known_format(work), lane)
+        if self.store.turns_since_compaction >= COMPACT_AT_A_LULL:
+            self.compaction_due.pulse()
+        return result
+
+    def check_retention(self, users: Iterable[str | None]) -> None:
+        check_retention(self.store.files, users)
+
+    def project(self) -> ProjectSettings:
+        stored = self.store.files.project().settings
+        return replace(stored, custom_instructions=stored.custom_instructions or self.settings.custom_instructions)
+
+    def ageing(self) -> Ageing:
+        return Ageing(self.now(), self.settings.half_life_days, self.settings.lifetimes)
+
+    def row(self, memory: Memory, former: Row | None = None) -> Row:
+        """The memory with its vectors, which are those of its `former` state if the text is the same."""
+        if former is not None and former.memory.memory == memory.memory:
+            return replace(former, memory=memory)
+        passages = words.texts_to_embed(memory.memory, memory.speaker)
+        # One long text at a time, which leaves a core for everybody's short calls.
+        with self._long_embedding if len(passages) > _LONG_TEXT_PASSAGES else nullcontext():
+            vectors = self.embedder.embed_all(passages)
+        return Row(memory, vectors, None if former is None else former.position)
+
+    def categorised(self, row: Row, custom: Mapping[str, str]) -> Row:
+        """The row with the categories that its text is clearly near, unless it has some."""
+        if row.memory.categories:
+            return row
+        return replace(row, memory=replace(row.memory, categories=self.categories_for(row, custom)))
+
+    def categories_for(self, row: Row, custom: Mapping[str, str]) -> tuple[str, ...]:
+        labels, texts = zip(*categories.examples(custom), strict=True)
+        if is_preference(row.memory.metadata) and _PREFERENCES in labels:
+            return (_PREFERENCES,)  # By likeness, "Show results as tables" would be about food.
+        return categories.assign(labels, (self.embedder.embed_labels(texts) @ row.vectors.T).max(axis=1))
+
+    def _in_a_known_format(self, work: Callable[[], T]) -> T:
+        self.store.check_format()
+        return work()

@@ -1,0 +1,82 @@
+"""When a new memory only says again what is stored."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from mcp_memory.records import Memory
+from mcp_memory.rules.revisions import same_json
+from mcp_memory.rules.search import words
+
+# Normalising a long run of combining marks takes quadratic time, and nobody retypes a text of this length.
+_LONGEST_NORMALISED = 2_000
+_SHORT_ANSWER = 40
+
+
+def wording(text: str) -> str:
+    """Equal for texts that differ only in the white space around them, their line ends or their Unicode form."""
+    bare = text.strip().replace("\r\n", "\n")
+    return bare if bare.isascii() or len(bare) > _LONGEST_NORMALISED else unicodedata.normalize("NFC", bare)
+
+
+def is_repeat(new: Memory, old: Memory, *, dated: bool) -> bool:
+    """Whether `old` equals `new` in every field that the caller gave. `dated` says that a timestamp was given."""
+    return (
+        (new.scope, new.role or "user") == (old.scope, old.role or "user")
+        and wording(new.memory) == wording(old.memory)
+        and (not dated or new.created_at == old.created_at)
+        and _has_metadata_of(new, old)
+        and (not new.categories or set(new.categories) == set(old.categories))
+        and new.speaker in (None, old.speaker)
+        and new.expiration_date in (None, old.expiration_date)
+        and (not new.immutable or old.immutable)
+        and set(new.relations) <= set(old.relations)
+    )
+
+
+def among(drafts: Sequence[Memory], stored: Sequence[Memory], *, dated: bool) -> list[Memory | None]:
+    """For each draft, the stored memory or the earlier draft that it repeats. `stored` is oldest first.
+
+    A reply is known by what it answers too. So a second "Yes" to another question is new, while a conversation that
+    is sent again adds nothing.
+    """
+    alike: dict[str, list[Memory]] = defaultdict(list)
+    for memory in stored:
+        alike[wording(memory.memory)].append(memory)
+    answers: dict[str, str | None] = {}
+    found: list[Memory | None] = []
+    for at, draft in enumerate(drafts):
+        prompt = wording(drafts[at - 1].memory) if at and _is_reply(draft, drafts[at - 1]) else None
+        twins = alike[wording(draft.memory)]
+        usable = (each for each in twins if prompt is None or answers.get(each.id, prompt) == prompt)
+        twin = next((each for each in usable if is_repeat(draft, each, dated=dated)), None)
+        answers_news = (prompt is not None and found[-1] is None) if at else _answers_last_turn(drafts, stored, alike)
+        if twin is None or (answers_news and draft.run_id is not None):
+            twins.append(draft)
+            twin = None
+        answers[(twin or draft).id] = prompt
+        found.append(twin)
+    return found
+
+
+def _is_reply(turn: Memory, before: Memory) -> bool:
+    is_other_voice = (turn.role, turn.speaker) != (before.role, before.speaker)
+    is_talk = turn.role is not None and before.role is not None
+    return is_talk and turn.memory != before.memory and (is_other_voice or words.is_question(before.memory))
+
+
+def _answers_last_turn(drafts: Sequence[Memory], stored: Sequence[Memory], known: Mapping[str, list[Memory]]) -> bool:
+    """Whether a call opens with a short answer to the question that its run ended on, and is not sent again."""
+    first = drafts[0]
+    last = next((each for each in reversed(stored) if each.scope == first.scope), None)
+    if last is None or len(first.memory) > _SHORT_ANSWER or not words.is_question(last.memory):
+        return False
+    is_sent_again = len(drafts) > 1 and bool(known.get(wording(drafts[1].memory)))
+    return _is_reply(first, last) and not words.is_question(first.memory) and not is_sent_again
+
+
+def _has_metadata_of(new: Memory, old: Memory) -> bool:
+    """A workspace is not always the caller's choice. A global memory covers one in a workspace, but not the reverse."""
+    given, held = ({key: value for key, value in each.metadata.items() if key != "workspace"} for each in (new, old))
+    is_as_wide = old.workspace in (None, new.workspace)
+    return is_as_wide and old.is_transcript == new.is_transcript and (not given or same_json(given, held))

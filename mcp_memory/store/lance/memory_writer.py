@@ -1,0 +1,91 @@
+"""Committing to the `memories` table. Only a transaction has a writer."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+from operator import methodcaller
+
+from mcp_memory.records import Scope
+from mcp_memory.store.lance import rows
+from mcp_memory.store.lance.memories import POSITION_BITS, Change, Mark, MemoryReader
+from mcp_memory.store.lance.rows import Row
+from mcp_memory.store.lance.table import Arrow, Table, one_of
+
+# Caches follow this process's commits from RAM. One that is further behind than these limits asks the table.
+_CHANGES_KEPT = 256
+_ROWS_KEPT = 2048
+
+
+class MemoryWriter(MemoryReader):
+    @property
+    def table(self) -> Table:
+        return self._table
+
+    def version(self) -> int:
+        return self._unchecked_mark().version
+
+    def wrote_after(self, version: int) -> bool:
+        return bool(self._table.read(methodcaller("count", f"seq > {version:d}")))
+
+    def write(self, changed: Sequence[Row]) -> None:
+        """Stores new and changed rows in one commit."""
+        if (before := self.mark()).version == 0:
+            self.create(changed[0].vectors.shape[1], self._model())
+            before = self.mark()
+        seq = before.version + 1
+        placed = [
+            replace(row, position=seq << POSITION_BITS | at) if row.position is None else row
+            for at, row in enumerate(changed)
+        ]
+        new = sum(row.position is None for row in changed)
+        spell = self._lineage.begin(before.version)
+        commit = self._table.append if new == len(changed) else self._table.upsert
+        commit(rows.to_arrow(placed, seq, str(before.model)))
+        self._note(Change(before, Mark(seq, before.rows + new, spell, before.model), written=placed))
+
+    def create(self, width: int, model: str) -> None:
+        self._lineage.begin(0)
+        self._table.create(rows.schema(width, model))
+
+    def delete(self, ids: Collection[str]) -> None:
+        """Deletes rows that exist."""
+        before = self._unchecked_mark()
+        spell = self._lineage.begin(before.version)
+        self._table.delete(one_of("id", ids))
+        after = Mark(before.version + 1, before.rows - len(ids), spell, before.model)
+        self._note(Change(before, after, deleted=frozenset(ids)))
+
+    def rewrite(self, changed: Callable[[Row], Row], width: int, model: str) -> int:
+        """Replaces every row, and the name of the model, in one commit."""
+        import pyarrow as pa
+
+        if self.version() == 0:
+            self.create(width, model)
+            return 0
+        seq = self.version() + 1
+
+        def batches() -> Iterable[Arrow]:
+            for piece in self.scan(Scope()):
+                yield from rows.to_arrow([changed(row) for row in piece.rows], seq, model).to_batches()
+
+        self._lineage.begin(seq - 1)
+        self._table.overwrite(pa.RecordBatchReader.from_batches(rows.schema(width, model), batches()))
+        return self._unchecked_mark().rows
+
+    def rearrange(self, step: Callable[[Table], None]) -> None:
+        """Runs a step that makes new versions and changes no row, such as a compaction."""
+        if (before := self._unchecked_mark()).version == 0:
+            return
+        spell = self._lineage.begin(before.version)
+        try:
+            step(self._table)
+        finally:
+            self._lineage.reached(spell, self.version())
+        self._note(Change(before, self._unchecked_mark()))
+
+    def _note(self, change: Change) -> None:
+        self._lineage.reached(str(change.after.spell), change.after.version)
+        kept = self._own_changes
+        kept.append(change)
+        while len(kept) > _CHANGES_KEPT or sum(len(each.written) + len(each.deleted) for each in kept) > _ROWS_KEPT:
+            kept.popleft()
+        self._latest = (self._table.stamp(), change.after)

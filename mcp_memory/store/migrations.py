@@ -1,0 +1,25 @@
+"""The steps from each format to the next. The first write runs them; a read takes every format as it is."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from mcp_memory.store.small_files import PROJECT, Project
+from mcp_memory.store.transaction import Transaction
+
+
+def _shut_out_format_1(transaction: Transaction) -> None:
+    """Its rows stay valid. The new number keeps out its writers, which note no lineage or checksums."""
+
+
+_STEPS: tuple[Callable[[Transaction], None], ...] = (_shut_out_format_1,)
+"""The first leads from format 1 to 2. A second run of a step must change nothing, since a crash can cause one."""
+
+
+def migrate(transaction: Transaction) -> None:
+    if (project := transaction.files.load(PROJECT, Project)) is None:
+        transaction.files.save(PROJECT, Project())
+        return
+    for version, step in enumerate(_STEPS, start=2):
+        if project.format_version < version:
+            step(transaction)
+            transaction.files.save(PROJECT, replace(project, format_version=version))

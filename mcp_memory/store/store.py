@@ -1,0 +1,168 @@
+"""`Store`: anyone may read through it, and a write needs one of its transactions."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from datetime import datetime
+from typing import TypeVar, cast
+
+from mcp_memory.errors import StorageError
+from mcp_memory.settings import Settings
+from mcp_memory.store import migrations
+from mcp_memory.store.home.folder import Folder, Home, SharedHome
+from mcp_memory.store.lance.events import EventReader, EventWriter
+from mcp_memory.store.lance.memories import MemoryReader
+from mcp_memory.store.lance.memory_writer import MemoryWriter
+from mcp_memory.store.lance.table import Database
+from mcp_memory.store.small_files import INTENT, Intent, SmallFiles, SmallFileWriter
+from mcp_memory.store.transaction import Batch, Transaction
+from mcp_memory.store.turns import Turns, Waiter
+
+T = TypeVar("T")
+
+# For a program that runs no background tasks.
+_COMPACT_BEFORE_WRITING = 128
+# On a bucket a look at the format costs a round trip, so calls share one. A writer looks again under the lock.
+_BUCKET_FORMAT_SECONDS = 1.0
+
+seconds_queued: ContextVar[float] = ContextVar("seconds_queued", default=0.0)
+"""How long the call has already waited for a thread. It counts towards the wait for the lock."""
+
+
+class Store:
+    """`model` gives the name of the embedding model in use."""
+
+    def __init__(self, settings: Settings, model: Callable[[], str], clock: Callable[[], datetime]) -> None:
+        self._home = self._home_for(settings)
+        self._database = Database(self._home)
+        self._memories = MemoryWriter(self._database, model)
+        self._events = EventWriter(self._database)
+        self._files = SmallFileWriter(self._home)
+        self.memories: MemoryReader = self._memories
+        self.events: EventReader = self._events
+        self.files: SmallFiles = self._files
+        self.turns_since_compaction = 0
+        """How often this process has been the writer, which is about how many fragments it has left."""
+        self.on_lock_wait: Callable[[float], object] = lambda seconds: None
+        self._now = clock
+        self._lock_seconds = settings.lock_timeout_seconds
+        self._turns = Turns()
+        self._format_seconds = 0.0 if settings.uri is None else _BUCKET_FORMAT_SECONDS
+        self._format_checked = -_BUCKET_FORMAT_SECONDS
+
+    def warm_up(self) -> None:
+        self._database.load()
+
+    def check_format(self) -> None:
+        """A newer release may have taken the store over since the last call."""
+        if time.monotonic() - self._format_checked >= self._format_seconds:
+            self._files.project()
+            self._format_checked = time.monotonic()
+
+    def purge_debt(self) -> int:
+        """How many old versions, which can hold deleted text, wait for a compaction."""
+        unfinished = self._files.load(INTENT, Intent) is not None
+        return unfinished + self._memories.table.old_versions() + self._events.table.old_versions()
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        """Makes the caller the one writer, of a store in which nothing is left half done. Do not nest."""
+        with self._turn(Waiter(None)) as deadline, self._opened(deadline) as transaction:
+            yield transaction
+
+    def together(self, work: Callable[[Batch], T]) -> T:
+        """Runs the work in a commit that it shares with the calls that wait at the same time.
+
+        It succeeds or fails alone. It may run in another thread, and run again if a shared commit fails.
+        """
+        waiter = Waiter(work)
+        with self._turn(waiter) as deadline:
+            if not waiter.is_done:
+                self._lead(waiter, deadline)
+        if waiter.error is not None:
+            raise waiter.error
+        return cast(T, waiter.result)
+
+    def _lead(self, leader: Waiter, deadline: float) -> None:
+        group = [leader]
+        try:
+            with self._opened(deadline) as transaction:
+                group = self._turns.take_along()
+                for waiter in group:
+                    _run(waiter, transaction)
+        except Exception:
+            if len(group) == 1:
+                raise
+            for waiter in group:  # One call's rows may be what the commit failed on.
+                self._run_alone(waiter)
+        for waiter in group:
+            waiter.is_done = True
+
+    def _run_alone(self, waiter: Waiter) -> None:
+        try:
+            with self._opened(time.monotonic() + self._lock_seconds) as transaction:
+                _run(waiter, transaction)
+        except Exception as error:  # noqa: BLE001  It is raised again in the waiter's own thread.
+            waiter.error = error
+
+    @contextmanager
+    def _turn(self, waiter: Waiter) -> Iterator[float]:
+        self._database.load()  # Others should not wait for our import.
+        deadline = time.monotonic() + self._lock_seconds - seconds_queued.get()
+        with ExitStack() as held:
+            with self._refusing_late():
+                held.enter_context(self._turns.turn(waiter, deadline))
+            yield deadline
+
+    @contextmanager
+    def _opened(self, deadline: float) -> Iterator[Transaction]:
+        with ExitStack() as held:
+            with self._refusing_late():
+                held.enter_context(self._home.lock(max(0.0, deadline - time.monotonic())))
+            self.on_lock_wait(time.monotonic() - deadline + self._lock_seconds)
+            transaction = Transaction(self._home, self._memories, self._events, self._files, self._now())
+            try:
+                migrations.migrate(transaction)
+                transaction.finish_intent()
+                if self.turns_since_compaction >= _COMPACT_BEFORE_WRITING:
+                    transaction.compact_if_possible()
+                    self.turns_since_compaction = 0
+                transaction.has_compacted = False
+                yield transaction
+                transaction.commit()
+            finally:
+                self.turns_since_compaction = 0 if transaction.has_compacted else self.turns_since_compaction + 1
+
+    @contextmanager
+    def _refusing_late(self) -> Iterator[None]:
+        try:
+            yield
+        except TimeoutError as error:
+            others = "Other replicas have" if isinstance(self._home, SharedHome) else "Another process has"
+            raise StorageError(
+                f"{others} been writing to {self._home.uri} for over {self._lock_seconds:g} seconds. "
+                "Nothing was changed. Try again later."
+            ) from error
+
+    def _home_for(self, settings: Settings) -> Home:
+        if settings.uri is None:
+            return Folder(settings.dir)
+        from mcp_memory.store.home.bucket import Bucket  # A local store should not wait for obstore's import.
+
+        shared: SharedHome = Bucket(settings.uri, settings, self._fence_tables)
+        return shared
+
+    def _fence_tables(self) -> None:
+        """Takes each table's next version number, so that no commit already on its way can."""
+        self._memories.table.touch()
+        self._events.table.touch()
+
+
+def _run(waiter: Waiter, batch: Batch) -> None:
+    assert waiter.work is not None
+    try:
+        with batch.all_or_nothing():
+            waiter.result, waiter.error = waiter.work(batch), None
+    except Exception as error:  # noqa: BLE001  It is raised again in the waiter's own thread.
+        waiter.error = error

@@ -1,0 +1,204 @@
+"""What the store's one writer may do.
+
+No commit spans both tables. Work that touches both first records its intent, then goes through steps that a second run
+does not change, then clears the intent. The next transaction finishes what a crash left.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+
+from mcp_memory.errors import StorageError
+from mcp_memory.records import Event, Outcome, Scope
+from mcp_memory.rules import jobs
+from mcp_memory.rules.retention import refusal
+from mcp_memory.store.home.folder import Home
+from mcp_memory.store.lance.events import EventWriter
+from mcp_memory.store.lance.memories import Change, Mark
+from mcp_memory.store.lance.memory_writer import MemoryWriter
+from mcp_memory.store.lance.rows import Row
+from mcp_memory.store.lance.table import Table, digest
+from mcp_memory.store.small_files import INTENT, Completion, Erasure, Intent, SmallFiles, SmallFileWriter, UserState
+
+logger = logging.getLogger("mcp_memory")
+
+EXPORT_DROPPED = "A memory that this export was made from has been deleted, so it was dropped. Create it again."
+_EVENT_SECONDS = 30 * 86_400
+
+
+def check_retention(files: SmallFiles, users: Iterable[str | None]) -> None:
+    for user_id in set(users) - {None}:
+        if (retention := files.user(user_id).retention) != "default":
+            raise refusal(retention)
+
+
+class Batch:
+    """Rows on their way into one commit, which several calls may share. Its reads see them already."""
+
+    def __init__(self, memories: MemoryWriter, files: SmallFileWriter) -> None:
+        self._memories = memories
+        self._files = files
+        self._pending: dict[str, Row] = {}
+
+    def put(self, rows: Iterable[Row], *, despite_retention: bool = False) -> None:
+        """Stores new and changed rows when the transaction ends, all or none."""
+        by_id = {row.memory.id: row for row in rows}
+        if not despite_retention:
+            self.check_retention(row.memory.user_id for row in by_id.values())
+        self._pending |= by_id
+
+    def get(self, ids: Collection[str]) -> dict[str, Row]:
+        stored = self._memories.get([each for each in ids if each not in self._pending])
+        return stored | {each: self._pending[each] for each in ids if each in self._pending}
+
+    def changes_since(self, mark: Mark, users: Collection[str | None]) -> list[Change] | None:
+        """As the store's, and then the rows that wait here."""
+        changes = self._memories.changes_since(mark, users)
+        if changes is None or not self._pending:
+            return changes
+        now = changes[-1].after if changes else mark
+        return [*changes, Change(now, now, tuple(self._pending.values()))]
+
+    def check_retention(self, users: Iterable[str | None]) -> None:
+        check_retention(self._files, users)
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """Takes back what was put within, if that raises."""
+        before = dict(self._pending)
+        try:
+            yield
+        except BaseException:
+            self._pending = before
+            raise
+
+    def commit(self) -> None:
+        rows, self._pending = list(self._pending.values()), {}
+        if rows:
+            self._memories.write(rows)
+
+
+class Transaction(Batch):
+    """`events` and `files` change at once, each call in one durable step."""
+
+    def __init__(
+        self, home: Home, memories: MemoryWriter, events: EventWriter, files: SmallFileWriter, now: datetime
+    ) -> None:
+        super().__init__(memories, files)
+        self.events = events
+        self.files = files
+        self.has_compacted = False
+        self._home = home
+        self._now = now
+
+    def delete(self, ids: Collection[str], fence: Scope) -> list[str]:
+        """Deletes rows that exist, and the memories that they had retired, in one commit. Returns the latter."""
+        self.commit()
+        if not ids:
+            return []
+        replaced = self._memories.replaced_by(ids, fence)
+        self._memories.delete({*ids, *replaced})
+        return replaced
+
+    def erase(self, erasure: Erasure) -> int:
+        """Returns, with the number of memories, once no file holds anything of the scope."""
+        self._memories.mark()  # An intent that cannot be carried out would block every later write.
+        self.files.save(INTENT, Intent(erasure=erasure))
+        deleted = self._erase(erasure)
+        try:
+            self.compact()
+        except StorageError as error:
+            raise StorageError(
+                f"The erasure is unfinished: {deleted:,} memories are deleted and no call returns them, but their text "
+                f"is still in the files. Every later compaction tries again, until it is gone. {error}"
+            ) from error
+        return deleted
+
+    def complete(self, event_id: str, results: Sequence[Outcome], warnings: Sequence[str]) -> None:
+        """Commits the rows that a job has put and ends its event, so that it takes effect once."""
+        completion = Completion(event_id, self._memories.version(), jobs.without_texts(results), tuple(warnings))
+        self.files.save(INTENT, Intent(completion=completion))
+        self.commit()
+        self._mark_succeeded(completion)
+        self.files.remove(INTENT)
+
+    def rewrite(self, changed: Callable[[Row], Row], width: int, model: str) -> int:
+        """Replaces every row, and the name of the model, in one commit. An empty store only records the model."""
+        self.commit()
+        return self._memories.rewrite(changed, width, model)
+
+    def compact(self) -> None:
+        """Leaves each table with one version, and without the rows that were deleted."""
+        self.commit()
+        self.has_compacted = True
+        # Lance may remove a version before its files, so a kill could leave deleted text that nothing points to.
+        self.files.save(INTENT, Intent())
+        try:
+            self.events.delete(self.events.succeeded_before(time.time() - _EVENT_SECONDS))
+            for export in self.events.exports():
+                if not self._memories.all_exist(export.sources):
+                    self.events.replace(jobs.dropped(export, EXPORT_DROPPED, self._now))
+            self.events.table.compact()
+            self._memories.rearrange(Table.compact)
+        finally:
+            self._home.sweep()
+            self.files.remove(INTENT)  # One that fails, as on a full disk, is debt: its old versions ask for another.
+
+    def finish_intent(self) -> None:
+        if (intent := self.files.load(INTENT, Intent)) is None:
+            return
+        if intent == Intent():  # A compaction. The new versions have the next one clear what this one left.
+            self.touch()
+        # No other writer has come since, so any newer row is the job's. Without one, the job runs again.
+        if intent.completion and self._memories.wrote_after(intent.completion.version):
+            self._mark_succeeded(intent.completion)
+        if intent.erasure:
+            self._erase(intent.erasure)
+            self.compact_if_possible()
+        self.files.remove(INTENT)
+
+    def compact_if_possible(self) -> None:
+        try:
+            self.compact()
+        except StorageError as error:
+            logger.warning("Could not compact the store, so deleted text stays in its files for now: %s", error)
+
+    def touch(self) -> None:
+        """Lance spares files that are newer than its latest version, such as those of a killed writer."""
+        self._memories.rearrange(Table.touch)
+        self.events.table.touch()
+
+    def _mark_succeeded(self, completion: Completion) -> None:
+        if (event := self.events.get(completion.event_id)) is not None:
+            self.events.replace(jobs.succeeded(event, self._now, completion.results, completion.warnings))
+
+    def _erase(self, erasure: Erasure) -> int:
+        scope = erasure.scope
+        if erasure.opt_out:
+            self.files.save_user(scope.user_id, UserState("none"))
+        ids = self._memories.ids_within(scope)
+        deleted = len(ids) + len(self.delete(ids, erasure.fence))
+        self.events.delete([each.id for each in self.events.within(scope)])
+        for event in self.events.with_input():
+            self._take_out_of_group_chat(event, scope)
+        if scope.user_id is not None and scope.agent_id is None and scope.run_id is None:
+            self._forget_activity(scope.user_id, scope.app_id)
+        self.touch()
+        return deleted
+
+    def _take_out_of_group_chat(self, event: Event, scope: Scope) -> None:
+        rest = jobs.without_messages_of(event, scope)
+        if rest is None:
+            self.events.delete([event.id])
+        elif rest is not event:
+            self.events.replace(rest)
+
+    def _forget_activity(self, user_id: str, app_id: str | None) -> None:
+        state = self.files.user(user_id)
+        kept = {app: count for app, count in state.interactions.items() if app_id and app != digest(app_id)}
+        self.files.save_user(user_id, replace(state, interactions=kept))
+        if app_id is None:
+            self.files.clear_injections(user_id)
