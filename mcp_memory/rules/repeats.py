@@ -60,9 +60,10 @@ def among(drafts: Sequence[Memory], stored: Sequence[Memory], *, dated: bool) ->
 
 
 def _is_reply(turn: Memory, before: Memory) -> bool:
-    is_other_voice = (turn.role, turn.speaker) != (before.role, before.speaker)
     is_talk = turn.role is not None and before.role is not None
-    return is_talk and turn.memory != before.memory and (is_other_voice or words.is_question(before.memory))
+    is_other_voice = (turn.role, turn.speaker) != (before.role, before.speaker)
+    leans_on_it = words.is_question(before.memory) or (is_other_voice and turn.run_id is not None)
+    return is_talk and turn.memory != before.memory and leans_on_it
 
 
 def _answers_last_turn(drafts: Sequence[Memory], stored: Sequence[Memory], known: Mapping[str, list[Memory]]) -> bool:
