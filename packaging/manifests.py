@@ -1,28 +1,44 @@
-"""Write manifests/ with the code that `mcp-memory install` uses. Run: python packaging/manifests.py"""
+"""Write manifests/ and the plugin with the code that `mcp-memory install` uses. Run: python packaging/manifests.py"""
 
 import json
 from pathlib import Path
 
-from mcp_memory.cli.setup.clients import CLIENTS
-from mcp_memory.cli.setup.hook import hook_entry
-from mcp_memory.cli.setup.registration import DEFAULT_NAME, DEFAULT_URL, ONE_PERSON, Registration
+from mcp_memory.cli.setup import hook_files, toml_edits
+from mcp_memory.cli.setup.clients import CLIENTS, ClientApp
+from mcp_memory.cli.setup.entries import DEFAULT_NAME, DEFAULT_URL
+from mcp_memory.cli.setup.registration import Registration
 
-FOLDER = Path(__file__).resolve().parents[1] / "manifests"
+ROOT = Path(__file__).resolve().parents[1]
 PROGRAM = ["mcp-memory"]
 
 
-def manifests() -> dict[str, object]:
-    files: dict[str, object] = {}
+def manifests() -> dict[str, dict]:
+    files = {}
     for client in CLIENTS.values():
-        routes = {f"{client.name}.json": Registration(PROGRAM)}
-        if client.url_key:
-            routes[f"{client.name}-http.json"] = Registration(PROGRAM, url=DEFAULT_URL)
-        for file_name, registration in routes.items():
-            files[file_name] = {client.servers_key: {DEFAULT_NAME: registration.entry_for(client, {})}}
-    files["claude-code-hook.json"] = {"hooks": {"SessionStart": [{"hooks": [hook_entry(PROGRAM, ONE_PERSON, [])]}]}}
-    return files
+        suffix = ".toml" if client.config_path().suffix == ".toml" else ".json"
+        files[f"manifests/{client.name}{suffix}"] = _servers(client, Registration(PROGRAM))
+        if client.spelling.url_key:
+            files[f"manifests/{client.name}-http{suffix}"] = _servers(client, Registration(PROGRAM, url=DEFAULT_URL))
+        if client.hooks:
+            settings = files[f"manifests/{client.name}-hook.json"] = {}
+            hook_files.set_hooks(settings, client, PROGRAM, DEFAULT_NAME, capture=False, env={})
+    return files | _plugin(CLIENTS["claude-code"])
+
+
+def _servers(client: ClientApp, registration: Registration) -> dict:
+    [key] = client.spelling.sections[0]
+    return {key: {DEFAULT_NAME: registration.entry_for(client, {})}}
+
+
+def _plugin(client: ClientApp) -> dict[str, dict]:
+    groups = [{"hooks": [hook_files.handler_for(client.hooks, [*PROGRAM, "hook", client.name, "--plugin"])]}]
+    return {
+        "packaging/plugin/.mcp.json": _servers(client, Registration(PROGRAM)),
+        "packaging/plugin/hooks/hooks.json": {"hooks": {client.hooks.start: groups, client.hooks.prompt: groups}},
+    }
 
 
 if __name__ == "__main__":
     for name, content in manifests().items():
-        (FOLDER / name).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8", newline="\n")
+        text = toml_edits.rewrite("", content) if name.endswith(".toml") else json.dumps(content, indent=2) + "\n"
+        (ROOT / name).write_text(text, encoding="utf-8", newline="\n")

@@ -2,7 +2,7 @@
 
 import sys
 
-from mcp_memory.cli import main
+from mcp_memory.entry import main
 
-sys.argv[1:] = ["serve"]
+sys.argv[1:] = ["serve", "--shared"]
 main()

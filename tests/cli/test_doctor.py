@@ -1,4 +1,6 @@
 import json
+import os
+import signal
 import socket
 import sys
 
@@ -10,8 +12,10 @@ from mcp_memory.cli.commands.doctor import doctor
 from mcp_memory.cli.commands.install import install
 from mcp_memory.cli.setup.registration import this_program
 from mcp_memory.settings import Settings
+from mcp_memory.shared import client, engines
+from tests.cli.homes import empty_home, run_install, run_uninstall, write_servers
+from tests.cli.hooking import Recorder, fire
 from tests.cli.shell import json_of, prefer, run
-from tests.cli.test_install import empty_home, run_install, write_servers
 from tests.serving import listening
 
 
@@ -21,7 +25,8 @@ def home(tmp_path, monkeypatch):
     folder = empty_home(tmp_path / "my home", monkeypatch)
     monkeypatch.setenv("MCP_MEMORY_MODEL_CACHE", str(model_cache))
     monkeypatch.setenv("MCP_MEMORY_DIR", str(folder / "memories"))
-    return folder
+    yield folder
+    engines.stop(engines.running({"MCP_MEMORY_DIR": str(folder / "memories")}))
 
 
 @pytest.fixture
@@ -45,7 +50,7 @@ def test_a_fresh_install_passes_every_check_and_logs_no_injection(cursor):
     prefer("Short answers")
     assert CliRunner().invoke(install, ["claude-code", "--hook"], catch_exceptions=False).exit_code == 0
     output = run_doctor(exit_code=0)
-    for subject in ("Folder", "Model", "Store", "Keys", "Hook"):
+    for subject in ("Folder", "Model", "Store", "Keys", "Engine", "Hooks of Claude Code"):
         line_of(output, f"ok {subject}")
     assert "search works" in line_of(output, 'ok Claude Code "memory"')
     assert "mcp-memory install cursor" in line_of(output, "note Cursor")
@@ -145,3 +150,46 @@ def test_a_folder_that_an_entry_names_by_flag_is_compared_with_the_shells(home, 
         other={"command": gone, "args": ["serve", "--dir", str(home / "elsewhere")]},
     )
     assert "elsewhere" in line_of(run_doctor(exit_code=1), 'note Cursor "')
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+async def test_a_server_on_loopback_is_reached_directly_so_a_proxy_never_sees_the_key(memory, monkeypatch, host):
+    _, secret = await memory.create_key("cursor")
+    with Recorder() as proxy:
+        for name in ("NO_PROXY", "no_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        for name in ("HTTP_PROXY", "http_proxy", "ALL_PROXY"):
+            monkeypatch.setenv(name, proxy.url)
+        monkeypatch.setenv("MCP_MEMORY_API_KEY", secret)
+        async with listening(memory) as url:
+            run_install("cursor", "--url", f"{url.replace('127.0.0.1', host)}/mcp")
+            assert "search works" in line_of(await to_thread.run_sync(run_doctor, 0), "ok Cursor")
+    assert proxy.requests == []
+
+
+def test_what_went_wrong_in_a_hook_is_reported_and_doctors_own_probe_is_not_counted(home):
+    run_install("claude-code", "--hook")
+    write_servers(home / ".claude.json")
+    fire("claude-code", "prompt", "Where do I keep my bees?")
+    run_doctor(exit_code=1)
+    output = run_doctor(exit_code=1)
+    assert "no such entry" in line_of(output, "FAIL Hooks of Claude Code")
+    assert "1 of `hook claude-code`" in line_of(output, "note Hook faults")
+    assert "UserPromptSubmit" in line_of(output, "note Hook faults")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It has no signal that pauses a process.")
+def test_doctor_sees_a_hung_engine_and_uninstall_ends_one_with_its_last_entry(monkeypatch):
+    run_install("codex", "gemini")
+    client.ask("ping", {}, env=os.environ, seconds=120)
+    [engine] = engines.running(os.environ)
+    run_uninstall("codex")
+    assert [each["pid"] for each in engines.running(os.environ)] == [engine["pid"]]
+    assert "Stopped the engine" in run_uninstall("gemini")
+    assert engines.running(os.environ) == []
+
+    client.ask("ping", {}, env=os.environ, seconds=120)
+    [engine] = engines.running(os.environ)
+    os.kill(engine["pid"], signal.SIGSTOP)
+    monkeypatch.setattr(engines, "_ANSWER_SECONDS", 0.3)
+    assert "mcp-memory stop" in line_of(run_doctor(exit_code=1), "FAIL Engine")

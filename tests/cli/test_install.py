@@ -1,5 +1,4 @@
 import json
-import os
 import runpy
 import stat
 import sys
@@ -7,15 +6,16 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
-from mcp_memory.cli.commands.install import install, uninstall
-from mcp_memory.cli.setup import hook, jsonc
+from mcp_memory.cli.setup import jsonc
 from mcp_memory.cli.setup.clients import CLIENTS
-from mcp_memory.cli.setup.registration import DEFAULT_URL, ONE_PERSON, this_program
+from mcp_memory.cli.setup.entries import DEFAULT_URL, default_env
+from mcp_memory.cli.setup.registration import this_program
 from mcp_memory.errors import ConfigurationError
+from tests.cli.homes import empty_home, files_in, read, run_install, run_uninstall, servers, write_servers
 
 ROOT = Path(__file__).parents[2]
+CURSOR_ENV = default_env(CLIENTS["cursor"])
 OTHER = {"command": "npx", "args": ["-y", "@modelcontextprotocol/server-memory"]}
 COMMENTED = """\
 // my servers
@@ -29,17 +29,6 @@ COMMENTED = """\
 """
 
 
-def empty_home(folder, monkeypatch):
-    """Points every variable that leads to a client's file or to the memories at `folder`."""
-    folder.mkdir()
-    for name in list(os.environ):
-        if name.startswith(("MCP_MEMORY_", "XDG_", "CLAUDE_", "ANTHROPIC_", "AWS_")):
-            monkeypatch.delenv(name)
-    for name, value in {"HOME": "", "USERPROFILE": "", "APPDATA": "Roaming", "LOCALAPPDATA": "Local"}.items():
-        monkeypatch.setenv(name, str(folder / value))
-    return folder
-
-
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     return empty_home(tmp_path / "my home", monkeypatch)
@@ -51,45 +40,26 @@ def cursor(home):
     return home / ".cursor/mcp.json"
 
 
-def run_install(*args, exit_code=0):
-    result = CliRunner().invoke(install, [*args, "--no-download"], catch_exceptions=False)
-    assert result.exit_code == exit_code, result.output
-    return result.output
-
-
-def run_uninstall(*args):
-    result = CliRunner().invoke(uninstall, args, catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.output
-
-
-def read(path):
-    return jsonc.loads(path.read_text(encoding="utf-8"))
-
-
-def servers(path):
-    return read(path)["mcpServers"]
-
-
-def write_servers(path, **entries):
-    path.write_text(json.dumps({"mcpServers": entries}, indent=2))
-
-
-def files_in(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
 @pytest.mark.parametrize(
-    ("platform", "application_data"),
-    [("linux", ".config"), ("darwin", "Library/Application Support"), ("win32", "Roaming")],
+    ("platform", "application_data", "dot_config"),
+    [
+        ("linux", ".config", ".config"),
+        ("darwin", "Library/Application Support", ".config"),
+        ("win32", "Roaming", "Roaming"),
+    ],
 )
-def test_each_client_is_looked_for_where_it_keeps_its_file(home, monkeypatch, platform, application_data):
+def test_each_client_is_looked_for_where_it_keeps_its_file(home, monkeypatch, platform, application_data, dot_config):
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", platform)
         paths = {name: client.config_path().relative_to(home).as_posix() for name, client in CLIENTS.items()}
     assert paths == {
         "claude-desktop": f"{application_data}/Claude/claude_desktop_config.json",
         "claude-code": ".claude.json",
+        "codex": ".codex/config.toml",
+        "gemini": ".gemini/settings.json",
+        "devin": f"{dot_config}/devin/mcp_config.json",
+        "zed": f"{dot_config}/zed/settings.json",
+        "opencode": ".config/opencode/opencode.json",
         "cursor": ".cursor/mcp.json",
         "vscode": f"{application_data}/Code/User/mcp.json",
         "windsurf": ".codeium/windsurf/mcp_config.json",
@@ -114,31 +84,147 @@ def test_claude_code_follows_its_config_folder_variable(home, monkeypatch):
 @pytest.mark.parametrize("name", CLIENTS)
 def test_install_writes_the_manifest_with_an_absolute_command(name):
     run_install(name)
-    client = CLIENTS[name]
-    expected = read(ROOT / f"manifests/{name}.json")
-    command, *args = this_program()
-    expected[client.servers_key]["memory"].update(command=command, args=[*args, "serve"])
-    assert read(client.config_path()) == expected
+    path = CLIENTS[name].config_path()
+    expected = read(ROOT / f"manifests/{name}{path.suffix}")
+    [entry] = [section["memory"] for section in expected.values()]
+    command, *args = [*this_program(), "serve", "--shared"]
+    entry.update({"command": command, "args": args} if "args" in entry else {"command": [command, *args]})
+    assert read(path) == expected
     assert Path(command).is_absolute()
     assert Path(command).is_file()
 
 
-@pytest.mark.parametrize("name", ["claude-code", "cursor", "vscode", "windsurf"])
-def test_install_with_a_url_writes_the_http_manifest(name):
+@pytest.mark.parametrize("name", [name for name in CLIENTS if name != "claude-desktop"])
+def test_install_with_a_url_writes_the_http_manifest_and_uninstall_knows_it(name):
     run_install(name, "--url", DEFAULT_URL)
-    assert read(CLIENTS[name].config_path()) == read(ROOT / f"manifests/{name}-http.json")
+    path = CLIENTS[name].config_path()
+    assert read(path) == read(ROOT / f"manifests/{name}-http{path.suffix}")
+    run_install(name, "--url", "https://memory.example/mcp")
+    run_uninstall()
+    assert not any(read(path).values())
+
+
+def test_only_clients_that_work_in_repositories_get_a_workspace(home, cursor):
+    run_install("claude-desktop", "claude-code")
+    common = {"MCP_MEMORY_REPLIES": "brief", "MCP_MEMORY_TIMEZONE": "local"}
+    common |= {"MCP_MEMORY_USER_ID": "default", "MCP_MEMORY_SCOPE_MATCH": "broad"}
+    assert servers(CLIENTS["claude-desktop"].config_path())["memory"]["env"] == common
+    assert servers(home / ".claude.json")["memory"]["env"] == common | {"MCP_MEMORY_WORKSPACE": "auto"}
+
+
+def test_windsurf_and_its_successor_are_both_found(home):
+    paths = {CLIENTS[name].config_path() for name in ("windsurf", "devin")}
+    for path in paths:
+        path.parent.mkdir(parents=True)
+    run_install()
+    assert set(files_in(home)) == paths
+
+
+CODEX = """\
+# mine
+model = "o9"  # fast
+
+[mcp_servers.notes]  # keep this one
+command = 'C:\\notes.exe'
+args = [
+  "a",  # first
+]
+
+[projects."/home/ines/shop"]
+trust_level = "trusted"
+since = 2026-01-02
+"""
+CODEX_LAYOUTS = {
+    "comments": CODEX,
+    "BOM and CRLF": "\ufeff" + CODEX.replace("\n", "\r\n"),
+    "mixed line ends": CODEX.replace("\n", "\r\n", 2),
+    "no servers yet": '# mine\nmodel = "o9"\n',
+    "no last line end": 'model = "o9"',
+    "a comment on the next table": '[mcp_servers.a]\nurl = "u"\n\n# about tui\n[tui]\nx = 1\n',
+    "servers apart": '[mcp_servers.a]\nurl = "u"\n\n[tui]\nx = 1\n\n[mcp_servers.b]\nurl = "v"\n',
+    "an inline table": 'mcp_servers = {notes = {url = "u"}}\n',
+    "dotted keys": 'mcp_servers.notes.url = "u"\nmodel = "o9"\n',
+    "a heading of its own": '[mcp_servers]\nnotes = {url = "u"}\n',
+}
+
+
+@pytest.mark.parametrize("text", CODEX_LAYOUTS.values(), ids=CODEX_LAYOUTS)
+def test_codex_keeps_its_comments_and_uninstall_restores_every_byte(home, text):
+    path = home / ".codex/config.toml"
+    path.parent.mkdir()
+    path.write_bytes(text.encode())
+    before = read(path)
+    run_install("codex")
+    after = read(path)
+    assert "--shared" in after["mcp_servers"].pop("memory")["args"]
+    assert after == {"mcp_servers": {}} | before
+    assert all(line in path.read_bytes().decode() for line in text.splitlines() if "#" in line)
+    run_uninstall("codex")
+    assert path.read_bytes() == text.encode()
+
+
+def test_what_is_written_after_our_table_outlasts_it(home):
+    run_install("codex")
+    path = home / ".codex/config.toml"
+    path.write_text(path.read_text() + (later := "\n# about tui\n[tui]\nx = 1\n"))
+    run_install("codex", "--url", DEFAULT_URL)
+    assert path.read_text().endswith(later)
+    run_uninstall()
+    assert path.read_text().lstrip() == later.lstrip()
+
+
+def test_codex_takes_the_key_variable_in_its_own_field_and_loses_what_only_a_command_may_have(home, monkeypatch):
+    path = home / ".codex/config.toml"
+    path.parent.mkdir()
+    path.write_text('[mcp_servers.memory]\ncommand = "mcp-memory"\nargs = ["serve"]\ncwd = "/"\nenabled = true\n')
+    monkeypatch.setenv("MCP_MEMORY_API_KEY", "a-long-secret-for-this-test")
+    assert "Zed cannot read MCP_MEMORY_API_KEY" in run_install("codex", "zed", "--url", DEFAULT_URL)
+    expected = {"url": DEFAULT_URL, "bearer_token_env_var": "MCP_MEMORY_API_KEY", "enabled": True}
+    assert read(path)["mcp_servers"]["memory"] == expected
+    assert not any(b"a-long-secret" in content for content in files_in(home).values())
+
+
+def test_broken_toml_is_left_alone(home):
+    path = home / ".codex/config.toml"
+    path.parent.mkdir()
+    path.write_text('model = "o9"\nmodel = ')
+    assert "not valid TOML" in run_install("codex", "--hook", exit_code=1)
+    assert list(files_in(home)) == [path]
+
+
+def test_opencode_is_written_in_the_file_and_the_layout_that_it_already_has(home):
+    path = home / ".config/opencode/opencode.jsonc"
+    path.parent.mkdir(parents=True)
+    path.write_text(text := '{"mcp": {"servers": {"notes": {"type": "remote", "url": "u"}}}} // mine')
+    run_install("opencode")
+    assert list(read(path)["mcp"]) == ["servers"]
+    assert list(read(path)["mcp"]["servers"]) == ["notes", "memory"]
+    run_uninstall()
+    assert path.read_text() == text
+
+
+def test_an_entry_in_zeds_older_form_is_brought_up_to_date(home):
+    path = CLIENTS["zed"].config_path()
+    path.parent.mkdir(parents=True)
+    old = {"command": {"path": "mcp-memory", "args": ["serve", "--read-only"], "env": {"TZ": "UTC"}}}
+    path.write_text(json.dumps({"context_servers": {"memory": old}}))
+    run_install("zed")
+    entry = read(path)["context_servers"]["memory"]
+    assert (entry["command"], entry["args"][-1], entry["env"]["TZ"]) == (this_program()[0], "--read-only", "UTC")
 
 
 def test_the_manifests_are_what_their_script_writes():
     generated = runpy.run_path(str(ROOT / "packaging/manifests.py"))["manifests"]()
-    assert {path.name: read(path) for path in (ROOT / "manifests").glob("*.json")} == generated
+    files = {f"manifests/{path.name}" for path in (ROOT / "manifests").iterdir()} | generated.keys()
+    assert {name: read(ROOT / name) for name in files} == generated
 
 
 def test_the_bundle_and_the_registry_entry_agree_with_the_package():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     bundle, entry = read(ROOT / "packaging/manifest.json"), read(ROOT / "server.json")
-    assert bundle["version"] == entry["version"] == project["version"]
-    assert bundle["server"]["mcp_config"]["env"] == ONE_PERSON
+    plugin = read(ROOT / "packaging/plugin/.claude-plugin/plugin.json")
+    assert bundle["version"] == entry["version"] == plugin["version"] == project["version"]
+    assert bundle["server"]["mcp_config"]["env"] == default_env(CLIENTS["claude-desktop"])
     [package] = entry["packages"]
     assert package["registryType"] == "mcpb"
     assert package["identifier"].endswith(f"/mcp-memory-{project['version']}.mcpb")
@@ -171,7 +257,7 @@ def test_install_adds_only_our_entry_and_uninstall_restores_every_byte(cursor, t
     cursor.write_bytes(text.encode())
     run_install("cursor")
     installed = read(cursor)
-    assert installed["mcpServers"].pop("memory")["env"] == ONE_PERSON
+    assert installed["mcpServers"].pop("memory")["env"] == CURSOR_ENV
     assert installed == jsonc.loads(text)
     run_uninstall("cursor")
     assert cursor.read_bytes() == text.encode()
@@ -196,7 +282,7 @@ def test_a_second_run_changes_nothing(home, cursor):
     cursor.write_text(COMMENTED, encoding="utf-8")
     run_install(*CLIENTS, "--hook")
     before = files_in(home)
-    assert run_install(*CLIENTS, "--hook").count("already registered") == len(CLIENTS) + 1
+    assert run_install(*CLIENTS, "--hook").count("already registered") == len(CLIENTS) + 4
     assert files_in(home) == before
 
 
@@ -281,8 +367,8 @@ def test_installing_again_mends_the_command_and_keeps_what_the_user_added(cursor
     command, *args = this_program()
     assert servers(cursor)["memory"] == {
         "command": command,
-        "args": [*args, "serve", "--read-only"],
-        "env": {"MCP_MEMORY_USER_ID": "ines", "TZ": "UTC", "MCP_MEMORY_SCOPE_MATCH": "broad"},
+        "args": [*args, "serve", "--shared", "--read-only"],
+        "env": CURSOR_ENV | {"MCP_MEMORY_USER_ID": "ines", "TZ": "UTC"},
         "disabled": True,
     }
     assert "/* for work */" in cursor.read_text()
@@ -295,7 +381,7 @@ def test_the_data_folder_is_carried_as_an_absolute_path_and_keys_are_not(home, c
     monkeypatch.setenv("MCP_MEMORY_API_KEY", "a-long-secret-for-this-test")
     monkeypatch.setenv("ANTHROPIC_API_KEY", "another-secret")
     run_install("cursor")
-    assert servers(cursor)["memory"]["env"] == ONE_PERSON | {"MCP_MEMORY_DIR": str(home / "my notes")}
+    assert servers(cursor)["memory"]["env"] == CURSOR_ENV | {"MCP_MEMORY_DIR": str(home / "my notes")}
 
 
 def test_other_store_settings_are_carried_and_those_for_http_or_extraction_are_not(home, cursor, monkeypatch):
@@ -306,7 +392,7 @@ def test_other_store_settings_are_carried_and_those_for_http_or_extraction_are_n
     for name, value in (carried | dropped | {"MCP_MEMORY_EMBEDDING_MODEL": "minilm"}).items():
         monkeypatch.setenv(name, value)
     assert "Extraction is not copied" in run_install("cursor")
-    assert servers(cursor)["memory"]["env"] == ONE_PERSON | carried | {
+    assert servers(cursor)["memory"]["env"] == CURSOR_ENV | carried | {
         "MCP_MEMORY_EMBEDDING_MODEL": str(home / "minilm")
     }
 
@@ -337,81 +423,12 @@ def test_changing_the_transport_leaves_nothing_of_the_old_one(cursor):
     [
         (["claude-desktop", "--url", DEFAULT_URL], 1, "takes no URL"),
         (["cursor", "--url", "localhost:8765"], 2, "whole address"),
-        (["cursor", "--hook"], 2, "install claude-code --hook"),
+        (["zed", "--capture"], 2, "install claude-code --hook"),
     ],
 )
 def test_a_request_that_cannot_work_is_refused_with_advice(home, args, exit_code, advice):
     assert advice in run_install(*args, exit_code=exit_code)
     assert files_in(home) == {}
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        '{\n  "model": "opus" // mine\n}\n',
-        '{\n  "hooks": {\n    "SessionStart": [\n      {"hooks": [{"command": "date"}]}\n    ]\n  }\n}',
-    ],
-)
-def test_the_hook_joins_the_users_settings_and_leaves_without_a_trace(home, monkeypatch, text):
-    monkeypatch.setenv("MCP_MEMORY_DIR", str(home / "my notes"))
-    settings = hook.settings_path()
-    settings.parent.mkdir()
-    settings.write_bytes(text.encode())
-    run_install("claude-code", "--hook")
-    [ours] = read(settings)["hooks"]["SessionStart"][-1]["hooks"]
-    flags = ["--user-id", "default", "--scope-match", "broad", "--dir", str(home / "my notes")]
-    assert [ours["command"], *ours["args"]] == [*this_program(), "context", *flags]
-    run_uninstall()
-    assert settings.read_bytes() == text.encode()
-
-
-def test_the_hook_follows_the_user_that_the_server_entry_names(home):
-    run_install("claude-code", "--hook")
-    config = home / ".claude.json"
-    config.write_text(config.read_text().replace('"default"', '"ines"'))
-    run_install("claude-code", "--hook")
-    [group] = read(hook.settings_path())["hooks"]["SessionStart"]
-    assert group["hooks"][0]["args"][-4:] == ["--user-id", "ines", "--scope-match", "broad"]
-
-
-def test_with_a_bucket_the_hook_gets_no_folder_and_install_says_what_is_not_copied(home, monkeypatch):
-    monkeypatch.setenv("MCP_MEMORY_DIR", str(home))
-    monkeypatch.setenv("MCP_MEMORY_URI", "s3://bucket/mine")
-    output = run_install("claude-code", "--hook")
-    assert "AWS_*" in output
-    assert "Claude Code: MCP_MEMORY_URI" in output
-    assert "--dir" not in hook.settings_path().read_text()
-
-
-def hook_args():
-    [group] = read(hook.settings_path())["hooks"]["SessionStart"]
-    return group["hooks"][0]["args"]
-
-
-@pytest.mark.parametrize("flag", [["--dir", "/notes"], ["--dir=/notes"]])
-def test_the_hook_gets_the_folder_that_a_flag_of_the_server_names(home, flag):
-    env = {"MCP_MEMORY_DIR": "/overruled", "MCP_MEMORY_URI": "s3://overruled/too"}
-    write_servers(home / ".claude.json", memory={"command": "mcp-memory", "args": ["serve", *flag], "env": env})
-    run_install("claude-code", "--hook")
-    assert hook_args()[-2:] == ["--dir", "/notes"]
-
-
-def test_a_hook_moves_with_its_server_but_not_to_a_second_one(home, monkeypatch):
-    run_install("claude-code", "--hook")
-    monkeypatch.setenv("MCP_MEMORY_DIR", str(home / "moved"))
-    run_install("claude-code")
-    assert hook_args()[-2:] == ["--dir", str(home / "moved")]
-    monkeypatch.setenv("MCP_MEMORY_DIR", str(home / "work"))
-    run_install("claude-code", "--name", "work")
-    assert hook_args()[-2:] == ["--dir", str(home / "moved")]
-
-
-def test_a_hook_loses_its_folder_when_the_server_moves_to_a_bucket(home, monkeypatch):
-    monkeypatch.setenv("MCP_MEMORY_DIR", str(home))
-    run_install("claude-code", "--hook")
-    monkeypatch.setenv("MCP_MEMORY_URI", "s3://bucket/mine")
-    run_install("claude-code", "--hook")
-    assert "--dir" not in hook_args()
 
 
 def test_the_dashboards_address_gets_a_warning():

@@ -1,76 +1,185 @@
-"""The MCP clients that we can set up: where each keeps its servers, and how it spells them."""
+"""The MCP clients that we can set up. Each is one record: its files, how it spells an entry, and its hook events.
 
-import os
-import sys
-from collections.abc import Callable
-from dataclasses import dataclass
+A hook reads this on every prompt, so it imports little: `dataclasses` alone would cost a fifth of the hook's time.
+"""
+
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import NamedTuple
+
+from mcp_memory.cli.setup import places
 
 
-@dataclass(frozen=True)
-class ClientApp:
+class Spelling(NamedTuple):
+    """How a client's file writes a server. The defaults are the most common form."""
+
+    sections: tuple[tuple[str, ...], ...] = (("mcpServers",),)  # The last that the file has, or else the first.
+    stdio_mark: Mapping[str, str] = {}
+    http_mark: Mapping[str, str] = {}
+    command_holds_args: bool = False
+    env_key: str = "env"
+    url_key: str | None = "url"  # None: its file holds local commands only.
+    headers_key: str = "headers"
+    variable: str | None = "${env:%s}"  # None: it fills in no variables.
+    token_variable_key: str | None = None
+
+
+class Hooks(NamedTuple):
+    """A client's hooks. The defaults are Claude Code's, which the others follow in part."""
+
+    path: Callable[[], Path]
+    start: str = "SessionStart"
+    prompt: str = "UserPromptSubmit"
+    answer: str = "Stop"
+    conversation_field: str = "session_id"
+    turn_field: str = "prompt_id"
+    answer_field: str = "last_assistant_message"
+    folder_variable: str | None = None  # It names the project, while an event's `cwd` follows each `cd`.
+    echoed_context: str | None = None  # The pattern of hook output that comes back as part of the prompt.
+    context_field: str | None = None  # None: under hookSpecificOutput.
+    replies: Mapping[str, Mapping[str, object]] = {}  # What it must be told at an event, even with nothing to add.
+    signature: str | None = None  # A field by which we know its events when it runs another client's hooks.
+    grouped: bool = True
+    file_header: Mapping[str, object] = {}
+    ticks_a_second: int = 1
+    takes_args: bool = False
+    next_step: str | None = None
+
+
+class ClientApp(NamedTuple):
     name: str
     title: str
     config_path: Callable[[], Path]
-    servers_key: str = "mcpServers"
-    names_transport: bool = False
-    url_key: str | None = "url"  # None: its file holds local commands only
-    variable_syntax: str = "${env:%s}"
+    spelling: Spelling = Spelling()
+    hooks: Hooks | None = None
+    works_in_repositories: bool = True
+    own_env: Mapping[str, str] = {}
+    passes_on_variables: bool = True  # Whether its servers get the variables that it was started with.
+
+    def files(self) -> list[Path]:
+        return [self.config_path(), *([self.hooks.path()] if self.hooks else [])]
 
     def is_present(self) -> bool:
-        """Whether the client has run here: each makes its folder at first start, its file perhaps later."""
-        path = self.config_path()
-        folder = claude_code_folder() if self.name == "claude-code" else path.parent
-        return path.exists() or folder.is_dir()
+        """Whether the client has run here: each makes its folder at first start, its files perhaps later."""
+        return self.config_path().exists() or self.files()[-1].parent.is_dir()
 
 
-def claude_code_folder() -> Path:
-    return _folder("CLAUDE_CONFIG_DIR", ".claude")
-
-
-def _folder(variable: str, default_in_home: str) -> Path:
-    return Path(os.environ.get(variable) or Path.home() / default_in_home)
-
-
-def _application_data() -> Path:
-    """Electron's rule. platformdirs differs from it, as it heeds XDG variables on macOS."""
-    if sys.platform == "darwin":
-        return Path.home() / "Library/Application Support"
-    if sys.platform == "win32":
-        return _folder("APPDATA", "AppData/Roaming")
-    return _folder("XDG_CONFIG_HOME", ".config")
-
-
-def _claude_desktop_config() -> Path:
-    folders = [_application_data() / "Claude"]
-    if sys.platform == "win32":
-        # The MSIX build has a private copy of the roaming folder, whose files hide those of the real one.
-        folders[:0] = _folder("LOCALAPPDATA", "AppData/Local").glob("Packages/Claude_*/LocalCache/Roaming/Claude")
-    candidates = [folder / "claude_desktop_config.json" for folder in folders]
-    return next((path for path in candidates if path.exists()), candidates[0])
-
+_TYPED = Spelling(stdio_mark={"type": "stdio"}, http_mark={"type": "http"})
 
 CLIENTS = {
     client.name: client
     for client in (
-        ClientApp("claude-desktop", "Claude Desktop", _claude_desktop_config, url_key=None),
+        ClientApp(
+            "claude-desktop",
+            "Claude Desktop",
+            places.claude_desktop_config,
+            Spelling(url_key=None),
+            works_in_repositories=False,
+        ),
         ClientApp(
             "claude-code",
             "Claude Code",
-            lambda: _folder("CLAUDE_CONFIG_DIR", "") / ".claude.json",
-            names_transport=True,
-            variable_syntax="${%s}",
+            lambda: places.folder("CLAUDE_CONFIG_DIR") / ".claude.json",
+            _TYPED._replace(variable="${%s}"),
+            Hooks(
+                lambda: places.folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json",
+                folder_variable="CLAUDE_PROJECT_DIR",
+                takes_args=True,
+            ),
         ),
-        ClientApp("cursor", "Cursor", lambda: Path.home() / ".cursor/mcp.json"),
+        ClientApp(
+            "codex",
+            "Codex",
+            lambda: places.folder("CODEX_HOME", ".codex") / "config.toml",
+            Spelling(
+                (("mcp_servers",),),
+                headers_key="http_headers",
+                variable=None,
+                token_variable_key="bearer_token_env_var",
+            ),
+            Hooks(
+                lambda: places.folder("CODEX_HOME", ".codex") / "hooks.json",
+                turn_field="turn_id",
+                next_step="Codex runs a new or changed hook only once you trust it. Type /hooks there.",
+            ),
+            passes_on_variables=False,
+        ),
+        ClientApp(
+            "gemini",
+            "Gemini CLI",
+            lambda: places.folder("GEMINI_CLI_HOME") / ".gemini/settings.json",
+            Spelling(url_key="httpUrl", variable="${%s}"),
+            Hooks(
+                lambda: places.folder("GEMINI_CLI_HOME") / ".gemini/settings.json",
+                prompt="BeforeAgent",
+                answer="AfterAgent",
+                turn_field="timestamp",
+                answer_field="prompt_response",
+                echoed_context=r"<hook_context>[^<]*</hook_context>\s*",
+                replies={"start": {}, "prompt": {}, "answer": {}},  # With no JSON it would show our standard error.
+                ticks_a_second=1000,
+            ),
+        ),
+        ClientApp(
+            "cursor",
+            "Cursor",
+            lambda: Path.home() / ".cursor/mcp.json",
+            hooks=Hooks(
+                lambda: Path.home() / ".cursor/hooks.json",
+                start="sessionStart",
+                prompt="beforeSubmitPrompt",
+                answer="afterAgentResponse",
+                conversation_field="conversation_id",
+                turn_field="generation_id",
+                answer_field="text",
+                folder_variable="CURSOR_PROJECT_DIR",
+                context_field="additional_context",
+                replies={"start": {}, "prompt": {"continue": True}, "answer": {}},
+                signature="cursor_version",
+                grouped=False,
+                file_header={"version": 1},
+            ),
+            own_env={"CLAUDE_PROJECT_DIR": "${workspaceFolder}"},  # It does not start a server in the project.
+        ),
         ClientApp(
             "vscode",
             "VS Code",
-            lambda: _application_data() / "Code/User/mcp.json",
-            servers_key="servers",
-            names_transport=True,
+            lambda: places.application_data() / "Code/User/mcp.json",
+            _TYPED._replace(sections=(("servers",),)),
         ),
         ClientApp(
-            "windsurf", "Windsurf", lambda: Path.home() / ".codeium/windsurf/mcp_config.json", url_key="serverUrl"
+            "windsurf",
+            "Windsurf",
+            lambda: Path.home() / ".codeium/windsurf/mcp_config.json",
+            Spelling(url_key="serverUrl"),
+        ),
+        ClientApp(
+            "devin",
+            "Devin Desktop",
+            lambda: places.dot_config() / "devin/mcp_config.json",
+            Spelling(http_mark={"transport": "http"}),
+        ),
+        ClientApp(
+            "zed",
+            "Zed",
+            lambda: places.dot_config() / "zed/settings.json",
+            Spelling((("context_servers",),), variable=None),
+        ),
+        ClientApp(
+            "opencode",
+            "OpenCode",
+            places.opencode_config,
+            Spelling(
+                (("mcp",), ("mcp", "servers")),
+                stdio_mark={"type": "local"},
+                http_mark={"type": "remote"},
+                command_holds_args=True,
+                env_key="environment",
+                variable="{env:%s}",
+            ),
         ),
     )
 }
+
+# Other names by which people know a client.
+ALIASES = {"gemini-cli": "gemini", "devin-desktop": "devin"}

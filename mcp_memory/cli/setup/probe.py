@@ -1,9 +1,8 @@
 """Run a registration or a hook as its client would, and say what went wrong."""
 
+import json
 import os
-import re
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -15,31 +14,51 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import TextContent
 
-from mcp_memory.cli.setup.registration import KEY_VARIABLE, Entry, command_of, strings_in, url_of
+from mcp_memory.cli.hook.events import PROBE_FIELD
+from mcp_memory.cli.setup import entries
+from mcp_memory.cli.setup.addresses import is_loopback
+from mcp_memory.cli.setup.clients import ClientApp
+from mcp_memory.cli.setup.hook_files import OurHook, words_of
+from mcp_memory.cli.setup.registration import KEY_VARIABLE
 from mcp_memory.errors import ConfigurationError
 
 _TIMEOUT_SECONDS = 60
-_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 _REINSTALL = "To register this copy of the program, run: mcp-memory install"
 
 
-async def probe_server(entry: Entry) -> str:
+async def probe_server(client: ClientApp, entry: entries.Entry) -> str:
     """Lists the tools and makes one search. Raises ConfigurationError if a client would fail."""
-    if url := url_of(entry):
-        return await _probe_url(_expand(url), _expanded(entry, "headers"))
-    return await _probe_command([_expand(word) for word in command_of(entry)], _expanded(entry, "env"))
+    if url := entries.url_of(entry):
+        return await _probe_url(entries.filled_in(url, client), entries.request_headers(client, entry))
+    command = [entries.filled_in(word, client) for word in entries.command_of(entry)]
+    env = {name: entries.filled_in(value, client) for name, value in entries.env_of(entry).items()}
+    return await _probe_command(command, env)
 
 
-async def probe_hook(entry: Entry) -> str:
-    command = [*command_of(entry), "--no-log"]  # No model reads this run.
+async def probe_hook(hook: OurHook, start_event: str) -> None:
+    """No model reads this run, so nothing is logged as injected, and nothing is captured."""
+    quiet = ["--no-log"] if hook.subcommand == "context" else ["--deadline", str(_TIMEOUT_SECONDS - 5)]
+    program, *args = words_of(hook.handler)
+    program = os.path.expanduser(os.path.expandvars(program))  # noqa: PTH111  A bare name must stay one.
+    event = json.dumps({"hook_event_name": start_event, "session_id": "doctor", PROBE_FIELD: True}).encode()
     try:
         with anyio.fail_after(_TIMEOUT_SECONDS):
-            result = await anyio.run_process(command, stdin=subprocess.DEVNULL, check=False)
+            given = event if hook.subcommand == "hook" else None
+            result = await anyio.run_process([program, *args, *quiet], input=given, check=False)
     except OSError as error:
-        raise ConfigurationError(f"{command[0]} did not run: {_cause(error)}. {_REINSTALL} --hook") from error
-    if result.returncode:
-        raise ConfigurationError(f"The command failed: {_last_line(result.stderr.decode(errors='replace'))}")
-    return "runs"
+        raise ConfigurationError(f"{program} did not run: {_cause(error)}. {_REINSTALL} --hook") from error
+    complaint = _last_line(result.stderr.decode(errors="replace"))
+    if result.returncode or (complaint and hook.subcommand == "hook"):
+        raise ConfigurationError(f"The command failed: {complaint.removeprefix('mcp-memory: ')}")
+
+
+def http_client(url: str, headers: dict[str, str]) -> httpx2.AsyncClient:
+    # With a transport of its own a client takes no proxy from the environment, but still its certificates.
+    direct = httpx2.AsyncHTTPTransport() if is_loopback(url) else None
+    try:
+        return httpx2.AsyncClient(headers=headers, timeout=_TIMEOUT_SECONDS, transport=direct)
+    except (ImportError, ValueError) as error:
+        raise ConfigurationError(f"The proxy that this shell names cannot be used: {error}") from error
 
 
 async def _probe_command(command: list[str], env: dict[str, str]) -> str:
@@ -64,9 +83,10 @@ async def _probe_url(url: str, headers: dict[str, str]) -> str:
         statuses.append(response.status_code)
 
     try:
-        async with httpx2.AsyncClient(headers=headers, timeout=None, event_hooks={"response": [record]}) as http:
+        async with http_client(url, headers) as http:
+            http.event_hooks["response"].append(record)
             return await _converse(streamable_http_client(url, http_client=http))
-    except (OSError, MCPError, ExceptionGroup, httpx2.HTTPError, httpx2.InvalidURL) as error:
+    except (OSError, MCPError, ExceptionGroup, httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
         if httpx2.codes.UNAUTHORIZED in statuses:
             advice = (
                 f"{url} refused the key. Set {KEY_VARIABLE} to the right one and run: mcp-memory install --url {url}"
@@ -85,23 +105,6 @@ async def _converse(transport: Transport) -> str:
         reason = " ".join(block.text for block in result.content if isinstance(block, TextContent))
         raise ConfigurationError(f"The server starts, but a search fails: {reason}")
     return f"answers with {len(tools)} tools, and search works"
-
-
-def _expanded(entry: Entry, key: str) -> dict[str, str]:
-    return {name: _expand(value) for name, value in strings_in(entry, key).items()}
-
-
-def _expand(text: str) -> str:
-    """Fill in ${NAME}, ${NAME:-default}, ${env:NAME} and ${userHome}, as clients do."""
-    known = {**os.environ, "userHome": str(Path.home())}
-
-    def value(reference: re.Match[str]) -> str:
-        found = known.get(reference[1], reference[2])
-        if found is None:
-            raise ConfigurationError(f"The entry refers to {reference[1]}, which is not set here. Export it.")
-        return found
-
-    return _VARIABLE.sub(value, text)
 
 
 def _cause(error: BaseException) -> str:

@@ -1,0 +1,58 @@
+"""The way from a hook to the memories: the same one that the client's entry takes."""
+
+import os
+from typing import Any, NamedTuple, Protocol
+
+from mcp_memory.cli.setup import entries
+from mcp_memory.cli.setup.clients import ClientApp
+from mcp_memory.cli.setup.config_text import read_config
+from mcp_memory.errors import ConfigurationError, EmbeddingError, McpMemoryError, StorageError
+from mcp_memory.shared import client as engine
+from mcp_memory.shared.channel import RefusedError
+
+
+class Route(Protocol):
+    @property
+    def title(self) -> str: ...
+
+    def ask(self, event: dict[str, Any], seconds: float) -> str: ...
+
+    def after_failure(self, error: McpMemoryError, turn: dict[str, Any] | None) -> None:
+        """If the fault may pass, leaves the turn with a process that outlives the client and keeps it only in RAM."""
+
+
+class EngineRoute(NamedTuple):
+    env: dict[str, str]
+    folder: str
+    title: str = "The engine"
+
+    def ask(self, event: dict[str, Any], seconds: float) -> str:
+        wait = event["kind"] == "start"
+        return str(engine.ask("hook", event, env=self.env, folder=self.folder, seconds=seconds, start=wait))
+
+    def after_failure(self, error: McpMemoryError, turn: dict[str, Any] | None) -> None:
+        refusal = error.kind if isinstance(error, RefusedError) else None
+        if turn and refusal in (None, StorageError.__name__, EmbeddingError.__name__):
+            engine.post("hook", turn, env=self.env, folder=self.folder)
+        elif refusal is None:  # So that the next prompt finds an engine.
+            engine.post("ping", {}, env=self.env, folder=self.folder)
+
+
+def route_for(client: ClientApp, entry_name: str | None, folder: str) -> Route | None:
+    """None if the entry is switched off. A hook that names no entry also works without one, as a plugin's must."""
+    ours = entries.our_servers(read_config(client.config_path()), client)
+    if entry_name and entry_name not in ours:
+        raise ConfigurationError(
+            f'{client.title} has hooks for a server "{entry_name}", but no such entry. '
+            f"Run `mcp-memory install {client.name} --name {entry_name}`, or `mcp-memory uninstall {client.name}`."
+        )
+    entry = ours.get(entry_name or entries.DEFAULT_NAME) or next(iter(ours.values()), None)
+    if entry is None:
+        return EngineRoute(entries.default_env(client) | dict(os.environ), folder)
+    if entries.is_switched_off(entry):
+        return None
+    if url := entries.url_of(entry):
+        from mcp_memory.cli.hook.over_http import HttpRoute
+
+        return HttpRoute.to(entries.filled_in(url, client), entries.request_headers(client, entry), folder)
+    return EngineRoute(entries.server_environment(client, entry), folder)

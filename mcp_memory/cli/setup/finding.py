@@ -1,0 +1,21 @@
+"""One line of `mcp-memory doctor`."""
+
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from typing import Literal
+
+from mcp_memory.errors import McpMemoryError
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Literal["ok", "note", "FAIL"]
+    subject: str
+    detail: str
+
+
+async def check(subject: str, attempt: Awaitable[str]) -> Finding:
+    try:
+        return Finding("ok", subject, await attempt)
+    except McpMemoryError as error:
+        return Finding("FAIL", subject, str(error))
