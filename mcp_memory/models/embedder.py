@@ -45,7 +45,6 @@ class Embedder:
         self._loading = threading.RLock()
         self._label = lru_cache(maxsize=8192)(self.embed)
         self._labels = lru_cache(maxsize=8)(self._stack_labels)
-        self._examples = lru_cache(maxsize=8)(self._kept_on_disk)
 
     @cached_property
     def model(self) -> str:
@@ -111,16 +110,17 @@ class Embedder:
         with ThreadPoolExecutor(max(1, encoders.spare_cores() // self._encoder().threads), "embedding") as pool:
             return np.stack(list(pool.map(self.embed, texts)))
 
-    def embed_labels(self, texts: Sequence[str]) -> Vectors:
-        """For texts that come again and again, such as the descriptions of a user's categories."""
-        return self._labels(tuple(texts))
+    def embed_labels(self, texts: Sequence[str], shipped: tuple[str, ...] = ()) -> Vectors:
+        """For texts that come again and again, such as the descriptions of categories.
 
-    def embed_examples(self, texts: Sequence[str]) -> Vectors:
-        """Only for the package's own texts: their vectors stay in the model cache, which no erasure reaches."""
-        return self._examples(tuple(texts))
+        The vectors of those in `shipped` outlast the process, in the model cache. No erasure reaches there, so these
+        must be the package's own texts.
+        """
+        return self._labels(tuple(texts), shipped)
 
-    def _stack_labels(self, texts: tuple[str, ...]) -> Vectors:
-        return np.stack([self._label(text) for text in texts])
+    def _stack_labels(self, texts: tuple[str, ...], shipped: tuple[str, ...]) -> Vectors:
+        kept = {} if set(shipped).isdisjoint(texts) else dict(zip(shipped, self._kept_on_disk(shipped), strict=True))
+        return np.stack([kept[text] if text in kept else self._label(text) for text in texts])
 
     def _kept_on_disk(self, texts: Sequence[str], *, is_query: bool = False) -> Vectors:
         recipe = json.dumps([self.model, repr(self.profile), is_query, texts])

@@ -1,11 +1,10 @@
 from collections.abc import Callable, Mapping
-from functools import cache
 
 import numpy as np
 import pytest
 
 from mcp_memory.models.embedder import Embedder
-from mcp_memory.rules.categories import DEFAULT_CATEGORIES, assign, examples
+from mcp_memory.rules.categories import DEFAULT_CATEGORIES, EXAMPLE_STATEMENTS, assign, examples
 from mcp_memory.settings import Settings
 
 Categorize = Callable[[str, Mapping[str, str]], tuple[str, ...]]
@@ -13,11 +12,11 @@ Categorize = Callable[[str, Mapping[str, str]], tuple[str, ...]]
 
 @pytest.fixture(scope="module")
 def categories_of() -> Categorize:
-    embed = cache(Embedder(Settings()).embed)
+    embedder = Embedder(Settings())
 
     def categories_of(memory: str, custom: Mapping[str, str]) -> tuple[str, ...]:
         labels, texts = zip(*examples(custom), strict=True)
-        return assign(labels, np.stack([embed(text) for text in texts]) @ embed(memory))
+        return assign(labels, embedder.embed_labels(texts, EXAMPLE_STATEMENTS) @ embedder.embed(memory))
 
     return categories_of
 
@@ -45,9 +44,14 @@ def test_a_plain_fact_gets_its_category(categories_of: Categorize, memory: str, 
     assert categories_of(memory, {})[0] == category
 
 
-@pytest.mark.parametrize("memory", ["ok thanks", "Hey! Good to see you", "The gate code is 4471"])
+@pytest.mark.parametrize("memory", ["ok thanks", "Hey! Good to see you", "The gate code is 4471", "My bike was stolen"])
 def test_an_unclear_text_gets_no_category(categories_of: Categorize, memory: str) -> None:
     assert categories_of(memory, {}) == ()
+
+
+@pytest.mark.parametrize("memory", ["We deploy on Tuesdays", "The Python workers eat too much memory"])
+def test_a_word_in_common_with_a_category_does_not_put_work_in_it(categories_of: Categorize, memory: str) -> None:
+    assert set(categories_of(memory, {})) <= {"technology", "professional_details"}
 
 
 @pytest.mark.parametrize(
@@ -64,8 +68,8 @@ def test_custom_categories_replace_the_defaults(
     ("similarities", "categories"),
     [
         ([0.6, 0.59, 0.3, 0.1], ("food",)),
-        ([0.1, 0.48, 0.5, 0.1], ("travel", "food")),
-        ([0.5, 0.1, 0.49, 0.48], ("food", "travel")),
+        ([0.47, 0.48, 0.5, 0.1], ("travel", "food")),
+        ([0.5, 0.5, 0.49, 0.48], ("food", "travel")),
         ([0.1, 0.2, 0.15, -0.1], ()),
     ],
 )
@@ -76,5 +80,5 @@ def test_a_second_category_must_be_nearly_as_close_and_there_is_no_third(
 
 
 def test_the_examples_cover_every_default_and_are_few_enough_to_embed_at_first_use() -> None:
-    assert {label for label, _ in examples({})} == set(DEFAULT_CATEGORIES)
-    assert len(examples({})) <= 70
+    assert {label for label, _ in examples({})} == {None, *DEFAULT_CATEGORIES}
+    assert len(examples({})) <= 250

@@ -1,11 +1,9 @@
 from collections.abc import Callable, Mapping
-from functools import cache
 
-import numpy as np
 import pytest
 
 from mcp_memory.models.embedder import Embedder
-from mcp_memory.rules.preferences.contexts import DEFAULT_CONTEXTS, detect, examples
+from mcp_memory.rules.preferences.contexts import DEFAULT_CONTEXTS, EXAMPLE_MESSAGES, detect, examples
 from mcp_memory.settings import Settings
 
 Detect = Callable[..., str | None]
@@ -19,11 +17,12 @@ CUSTOM = {
 
 @pytest.fixture(scope="module")
 def context_of() -> Detect:
-    embed = cache(Embedder(Settings()).embed)
+    embedder = Embedder(Settings())
 
     def context_of(message: str, previous: str | None = None, custom: Mapping[str, str] | None = None) -> str | None:
         labels, texts = zip(*examples(custom or {}), strict=True)
-        return detect(labels, np.stack([embed(text) for text in texts]) @ embed(message), previous, message)
+        closeness = embedder.embed_labels(texts, EXAMPLE_MESSAGES) @ embedder.embed(message)
+        return detect(labels, closeness, previous, message)
 
     return context_of
 
@@ -42,6 +41,11 @@ def context_of() -> Detect:
         ("Go through my business plan and tell me what investors would object to", "review"),
         ("I wrote a cover letter, does it come across as arrogant?", "review"),
         ("just cloned the repo, how do i get it running", "onboarding"),
+        ("Write a function that parses this file", "coding"),
+        ("fix the failing test in user_service_test.go", "coding"),
+        ("Write an email to the team about the API deprecation", "drafting"),
+        ("Review my pull request for the auth refactor", "review"),
+        ("and now find me papers on sleep and memory", "research"),
         ("Who's who on the data team? I'm the new PM", "onboarding"),
     ],
 )
@@ -62,6 +66,17 @@ def test_a_follow_up_keeps_the_previous_context(context_of: Detect, message: str
 @pytest.mark.parametrize("message", ["add a line about the deadline", "drop the bit about pricing"])
 def test_an_amendment_that_touches_another_subject_is_no_switch(context_of: Detect, message: str) -> None:
     assert context_of(message, "drafting") == "drafting"
+
+
+@pytest.mark.parametrize(
+    "message", ["hm, and without the largest accounts?", "with the new hires excluded", "even for the first week?"]
+)
+def test_a_piece_of_a_sentence_is_no_switch(context_of: Detect, message: str) -> None:
+    assert context_of(message, "analysis") == "analysis"
+
+
+def test_adding_to_code_after_a_plan_is_coding(context_of: Detect) -> None:
+    assert context_of("add pagination to the orders endpoint", "planning") == "coding"
 
 
 def test_a_request_is_found_after_pasted_material(context_of: Detect) -> None:
@@ -100,4 +115,4 @@ def test_a_context_without_a_description_stands_on_its_name() -> None:
 
 def test_the_examples_cover_every_default_and_are_few_enough_to_embed_at_first_use() -> None:
     assert {label for label, _ in examples({})} == {None, *DEFAULT_CONTEXTS}
-    assert len(examples({})) <= 200
+    assert len(examples({})) <= 250
