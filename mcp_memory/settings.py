@@ -4,6 +4,7 @@ import re
 from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
 import platformdirs
@@ -30,6 +31,23 @@ def _bucket_uri(uri: str) -> str:
     if not re.fullmatch(r"s3:/(/\w[\w.=-]*)+/?", uri, re.ASCII):
         raise ValueError("write it as s3://bucket/prefix, with only ASCII letters, digits and . _ = - in the names")
     return uri.rstrip("/")
+
+
+def _public_origin(url: str) -> str:
+    """As a browser spells an origin, since OAuth compares it letter by letter. The endpoint's URL is taken too."""
+    parts = urlsplit(url.strip().lower())
+    if not re.fullmatch(r"([\w.-]+|\[[\da-f:]+\])(:\d+)?", parts.netloc, re.ASCII) or parts.query or parts.fragment:
+        raise ValueError("write it as https://memory.example.com, in ASCII")
+    if parts.scheme != "https" and (parts.scheme != "http" or parts.hostname not in ("localhost", "127.0.0.1", "::1")):
+        raise ValueError("it must begin with https://, as keys and tokens travel to it; http:// is for loopback only")
+    if parts.path.rstrip("/") not in ("", "/mcp"):
+        raise ValueError("give the server a host name of its own, without a path: clients look for OAuth at the root")
+    is_usual_port = parts.port == {"https": 443, "http": 80}[parts.scheme]
+    return f"{parts.scheme}://{parts.netloc.rpartition(':')[0] if is_usual_port else parts.netloc}"
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
 
 
 def _zone_name(name: str) -> str:
@@ -80,6 +98,7 @@ class Settings(BaseSettings):
     decision_days: Positive | None = None
 
     refuse_credentials: bool = True
+    redact: bool = False
     refuse_personal_details: bool = True
     refused_preference_keys: Names = ("health_info", "financial_data", "political_views")
 
@@ -95,6 +114,10 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(default=8765, ge=0, le=65535)
     api_key: SecretStr | None = None
+    public_url: Annotated[str, AfterValidator(_public_origin)] | None = None
+    client_metadata_hosts: Names = ("claude.ai", "claude.com", "chatgpt.com")
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(_lower)] = "info"
+    log_format: Annotated[Literal["text", "json"], BeforeValidator(_lower)] = "text"
     allowed_hosts: Names = ()
     allowed_origins: Names = ()
     rate_limit: int | None = Field(default=None, gt=0)

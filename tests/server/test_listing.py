@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from mcp import MCPError
 
 from mcp_memory import AsyncMemory, Settings
 from tests.serving import in_process, texts
@@ -52,7 +53,9 @@ async def test_annotations_say_which_tools_read_and_which_destroy(tools):
 async def test_tools_core_offers_only_the_nine():
     async with in_process(AsyncMemory(Settings(tools="core"))) as tools:
         assert list(await listed(tools)) == NINE
-        assert "no tool 'get_preferences'" in await tools.error("get_preferences")
+        with pytest.raises(MCPError, match=r"no tool 'get_preferences'\. Use: add_memory") as refusal:
+            await tools.get_preferences()
+        assert refusal.value.code == -32602
         assert "get_preferences" not in tools.client.instructions
 
 
@@ -140,7 +143,6 @@ async def test_a_text_that_looks_like_json_stays_text(tools):
         ("delete_all_memories", {"user_id": "default", "filters": []}, "filters must be an object"),
         ("delete_all_memories", {"user_id": "default", "filters": ""}, "filters must be an object"),
         ("delete_entities", {}, "Name what to delete"),
-        ("forget_it", {}, "no tool 'forget_it'"),
     ],
 )
 async def test_bad_input_is_named_and_changes_nothing(tools, name, arguments, named):

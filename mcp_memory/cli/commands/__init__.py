@@ -6,6 +6,8 @@ COMMANDS = {
     "uninstall": "install.uninstall",
     "doctor": "doctor.doctor",
     "serve": "serve.serve",
+    "status": "engines.status",
+    "stop": "engines.stop",
     "ui": "ui.ui",
     "add": "adding.add",
     "search": "finding.search",
