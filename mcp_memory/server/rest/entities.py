@@ -13,7 +13,7 @@ from mcp_memory.errors import NotFoundError
 from mcp_memory.server.rest import replies
 from mcp_memory.server.rest.project import OWNER
 from mcp_memory.server.rest.replies import Done
-from mcp_memory.server.rest.requests import PageNumber, PageSize, Store
+from mcp_memory.server.rest.requests import KeyedMemory, PageNumber, PageSize
 
 router = APIRouter(tags=["entities"])
 
@@ -40,7 +40,7 @@ class Entities(replies.Page[Entity]):
 
 @router.get("/v1/entities/")
 async def list_entities(
-    memory: Store, request: Request, page: PageNumber | None = None, page_size: PageSize | None = None
+    memory: KeyedMemory, request: Request, page: PageNumber | None = None, page_size: PageSize | None = None
 ) -> Entities:
     """Without paging it is all of them, since the clients' `reset` deletes what one answer holds."""
     shown = everyone = (await memory.list_entities(page_size=None)).results
@@ -59,7 +59,7 @@ async def list_entities(
 
 
 @router.delete("/v2/entities/{kind}/{name:path}/")
-async def delete_entity(memory: Store, kind: Kind, name: str) -> Done:
+async def delete_entity(memory: KeyedMemory, kind: Kind, name: str) -> Done:
     """Erase everything that carries this id. It succeeds if nothing does."""
     await memory.delete_entities(**{f"{kind}_id": name})
     event = await memory.record_event("DELETE")  # Without the name, which has just been erased.
@@ -67,7 +67,7 @@ async def delete_entity(memory: Store, kind: Kind, name: str) -> Done:
 
 
 @router.delete("/v1/entities/{kind}/{entity_id}/")
-async def delete_entity_by_id(memory: Store, kind: Kind, entity_id: str) -> Done:
+async def delete_entity_by_id(memory: KeyedMemory, kind: Kind, entity_id: str) -> Done:
     """The same, by the `id` that the list of entities gives."""
     everyone = (await memory.list_entities(page_size=None)).results
     names = [each.name for each in everyone if each.type == kind and _id_of(each) == entity_id]

@@ -11,7 +11,7 @@ from mcp_memory.records import MemoryPage
 from mcp_memory.rules import inputs, times
 from mcp_memory.server.rest import replies
 from mcp_memory.server.rest.replies import Memory, Page, Results
-from mcp_memory.server.rest.requests import Ids, Object, PageNumber, PageSize, Store, Time, scoped_filters
+from mcp_memory.server.rest.requests import Ids, KeyedMemory, Object, PageNumber, PageSize, Time, scoped_filters
 
 router = APIRouter(tags=["search and list"])
 
@@ -59,7 +59,7 @@ class Search(Selection):
     keyword_search: bool = Field(True, description="false matches by meaning only.")
     use_criteria: bool = True
 
-    async def run(self, memory: Store, selection: dict[str, Any]) -> Results[Memory]:
+    async def run(self, memory: KeyedMemory, selection: dict[str, Any]) -> Results[Memory]:
         options = self.model_dump(include={"threshold", "rerank", "keyword_search", "use_criteria"})
         top_k = self.limit if self.top_k is None else self.top_k
         found = await memory.search(self.query, top_k=top_k, **options, **selection)
@@ -80,27 +80,36 @@ class Listing(Selection):
         return [replies.memory(views.memory(each), self.fields) for each in found.results]
 
     async def one_page(
-        self, memory: Store, request: Request, selection: dict[str, Any], page: int = 1, page_size: int = _PAGE_SIZE
+        self,
+        memory: KeyedMemory,
+        request: Request,
+        selection: dict[str, Any],
+        page: int = 1,
+        page_size: int = _PAGE_SIZE,
     ) -> Page[Memory]:
         found = await memory.get_all(page=page, page_size=page_size, **selection)
         return {**replies.page(self.shown(found), found.count, request.url, page, page_size), **replies.notes(found)}
 
 
 @router.post("/v2/memories/search/")
-async def search_v2(memory: Store, body: Search) -> Results[Memory] | list[Memory]:
+async def search_v2(memory: KeyedMemory, body: Search) -> Results[Memory] | list[Memory]:
     """The best matches first: a bare array, unless the graph is on or `output_format` is v1.1."""
     return _bare_if_plain(await body.run(memory, body.v2()), body)
 
 
 @router.post("/v3/memories/search/")
-async def search_v3(memory: Store, body: Search) -> Results[Memory]:
+async def search_v3(memory: KeyedMemory, body: Search) -> Results[Memory]:
     """The best matches first. The ids go in `filters`, and are refused at the top level."""
     return await body.run(memory, body.v3())
 
 
 @router.post("/v2/memories/")
 async def list_v2(
-    memory: Store, request: Request, body: Listing, page: PageNumber | None = None, page_size: PageSize | None = None
+    memory: KeyedMemory,
+    request: Request,
+    body: Listing,
+    page: PageNumber | None = None,
+    page_size: PageSize | None = None,
 ) -> Page[Memory] | Results[Memory] | list[Memory]:
     """Newest first. Without paging it is every match, shaped as a search's answer."""
     if paging := body.paging(page, page_size):
@@ -111,7 +120,11 @@ async def list_v2(
 
 @router.post("/v3/memories/")
 async def list_v3(
-    memory: Store, request: Request, body: Listing, page: PageNumber | None = None, page_size: PageSize | None = None
+    memory: KeyedMemory,
+    request: Request,
+    body: Listing,
+    page: PageNumber | None = None,
+    page_size: PageSize | None = None,
 ) -> Page[Memory]:
     """Newest first, 100 a page. The ids go in `filters`, and are refused at the top level."""
     return await body.one_page(memory, request, body.v3(), **body.paging(page, page_size))

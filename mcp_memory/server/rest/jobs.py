@@ -10,7 +10,15 @@ from typing_extensions import TypedDict
 
 from mcp_memory import records, views
 from mcp_memory.server.rest import replies
-from mcp_memory.server.rest.requests import Ids, Object, PageNumber, PageSize, Store, scoped_filters, written_object
+from mcp_memory.server.rest.requests import (
+    Ids,
+    KeyedMemory,
+    Object,
+    PageNumber,
+    PageSize,
+    scoped_filters,
+    written_object,
+)
 
 router = APIRouter(tags=["exports and events"])
 
@@ -54,7 +62,7 @@ class Event(TypedDict):
 
 
 @router.post("/v1/exports/", status_code=201)
-async def create_export(memory: Store, body: CreateExport) -> Created:
+async def create_export(memory: KeyedMemory, body: CreateExport) -> Created:
     """Fill a JSON Schema from the matching memories."""
     schema = written_object(body.shape, "schema") if isinstance(body.shape, str) else body.shape
     filters = scoped_filters(body.ids, body.filters)
@@ -63,7 +71,7 @@ async def create_export(memory: Store, body: CreateExport) -> Created:
 
 
 @router.post("/v1/exports/get/")
-async def get_export(memory: Store, body: GetExport) -> dict[str, Any]:
+async def get_export(memory: KeyedMemory, body: GetExport) -> dict[str, Any]:
     """The export with this id, or the latest for the same ids. One that is being filled in is waited for."""
     filters = None if body.memory_export_id else scoped_filters(body.ids, body.filters)
     export = await memory.get_export(body.memory_export_id, filters=filters, **body.ids)
@@ -79,12 +87,14 @@ async def get_export(memory: Store, body: GetExport) -> dict[str, Any]:
 
 
 @router.get("/v1/event/{event_id}/")
-async def get_event(memory: Store, event_id: str) -> Event:
+async def get_event(memory: KeyedMemory, event_id: str) -> Event:
     return _event(await memory.get_event(event_id))
 
 
 @router.get("/v1/events/")
-async def list_events(memory: Store, request: Request, query: Annotated[EventQuery, Query()]) -> replies.Page[Event]:
+async def list_events(
+    memory: KeyedMemory, request: Request, query: Annotated[EventQuery, Query()]
+) -> replies.Page[Event]:
     """Newest first: those that carry the ids given, or all that the key may see."""
     found = await memory.list_events(everyone=True, page=query.page, page_size=query.page_size, **query.ids)
     return replies.page(map(_event, found.results), found.count, request.url, query.page, query.page_size)

@@ -10,15 +10,15 @@ from typing_extensions import TypedDict
 from mcp_memory import views
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import ID_FIELDS, AddResult, Edit, Feedback, Json, ScopeIds
-from mcp_memory.rules import inputs
+from mcp_memory.rules import inputs, times
 from mcp_memory.server.rest import replies
 from mcp_memory.server.rest.replies import Done, Item
 from mcp_memory.server.rest.requests import (
     Body,
     Ids,
+    KeyedMemory,
     MemoryId,
     Object,
-    Store,
     Time,
     require_an_id,
     scoped_filters,
@@ -29,7 +29,8 @@ from mcp_memory.server.rest.requests import (
 router = APIRouter(tags=["memories"])
 
 _SKIPPED = {"role": "system"}
-_DELETE_PARAMETERS = (*ID_FIELDS, "metadata", "filters", "org_id", "project_id")
+_TRANSLATED = {"messages", "filters", "observation_date", *ID_FIELDS}
+_DELETE_PARAMETERS = (*ID_FIELDS, "metadata", "filters", "org_id", "project_id", "source")
 
 
 class Message(Body):
@@ -56,6 +57,7 @@ class Add(Ids):
     metadata: Object | None = None
     infer: bool = True
     timestamp: Time = None
+    observation_date: Time = Field(None, description="When it was said. `timestamp` wins over it.")
     expiration_date: Time = None
     immutable: bool = False
     includes: str | None = None
@@ -73,8 +75,12 @@ class Add(Ids):
         require_an_id(scope)
         return cast(ScopeIds, scope)
 
-    async def run(self, memory: Store, *, wait: bool, group_chat: bool, enable_graph: bool | None = None) -> AddResult:
-        options = {name: getattr(self, name) for name in Add.model_fields.keys() - {"messages", "filters", *ID_FIELDS}}
+    async def run(
+        self, memory: KeyedMemory, *, wait: bool, group_chat: bool, enable_graph: bool | None = None
+    ) -> AddResult:
+        options = {name: getattr(self, name) for name in Add.model_fields.keys() - _TRANSLATED}
+        if self.timestamp in (None, ""):
+            options["timestamp"] = times.optional_moment(self.observation_date, "observation_date")
         turns = [each.turn for each in self.messages]
         options |= {"async_mode": not wait, "group_chat": group_chat, "enable_graph": enable_graph}
         added = await memory.add(messages=turns, **options, **self.scope)
@@ -140,7 +146,7 @@ class Rating(TypedDict):
 
 
 @router.post("/v1/memories/")
-async def add_v1(memory: Store, body: AddV1) -> replies.Results[Item | Receipt] | list[Item | Receipt]:
+async def add_v1(memory: KeyedMemory, body: AddV1) -> replies.Results[Item | Receipt] | list[Item | Receipt]:
     """Store messages. Answers with an event to poll or, if `async_mode` is false, with the changes."""
     added = await body.run(memory, wait=not body.async_mode, group_chat=True, enable_graph=body.enable_graph)
     results: list[Item | Receipt] = (
@@ -153,7 +159,7 @@ async def add_v1(memory: Store, body: AddV1) -> replies.Results[Item | Receipt] 
 
 
 @router.post("/v3/memories/add/")
-async def add_v3(memory: Store, body: Add) -> Receipt:
+async def add_v3(memory: KeyedMemory, body: Add) -> Receipt:
     """Store messages. Answers with an event to poll and, if `infer` is false, with the changes."""
     added = await body.run(memory, wait=False, group_chat=False)
     receipt = await _receipt(memory, body, added)
@@ -165,51 +171,51 @@ async def add_v3(memory: Store, body: Add) -> Receipt:
 
 
 @router.get("/v1/memories/{memory_id}/")
-async def get_memory(memory: Store, memory_id: MemoryId) -> replies.Memory:
+async def get_memory(memory: KeyedMemory, memory_id: MemoryId) -> replies.Memory:
     return replies.memory(views.memory(await memory.get(memory_id)))
 
 
 @router.get("/v1/memories/{memory_id}/history/")
-async def get_history(memory: Store, memory_id: MemoryId) -> list[replies.Change]:
+async def get_history(memory: KeyedMemory, memory_id: MemoryId) -> list[replies.Change]:
     """Every change, oldest first."""
     return replies.history(await memory.get(memory_id))
 
 
 @router.put("/v1/memories/{memory_id}/")
-async def update_memory(memory: Store, memory_id: MemoryId, body: Update) -> replies.Memory:
+async def update_memory(memory: KeyedMemory, memory_id: MemoryId, body: Update) -> replies.Memory:
     (updated,) = await memory.update_many([body.edit(memory_id)])
     return replies.memory(views.memory(updated))
 
 
 @router.put("/v1/batch/")
-async def batch_update(memory: Store, body: BatchUpdate) -> Done:
+async def batch_update(memory: KeyedMemory, body: BatchUpdate) -> Done:
     """Make all the changes, or none."""
     updated = await memory.update_many([each.edit(each.memory_id) for each in body.memories])
     return {"message": f"Successfully updated {len(updated)} memories"}
 
 
 @router.post("/v1/feedback/")
-async def give_feedback(memory: Store, body: Rate) -> Rating:
+async def give_feedback(memory: KeyedMemory, body: Rate) -> Rating:
     rated = await memory.give_feedback(body.memory_id, body.feedback, body.feedback_reason)
     return {"id": rated.id, "feedback": rated.feedback, "feedback_reason": rated.feedback_reason}
 
 
 @router.delete("/v1/memories/{memory_id}/")
-async def delete_memory(memory: Store, memory_id: MemoryId) -> Done:
+async def delete_memory(memory: KeyedMemory, memory_id: MemoryId) -> Done:
     """Delete a memory and, whatever `delete_linked` says, those that it superseded."""
     await memory.delete(memory_id)
     return {"message": "Memory deleted successfully!"}
 
 
 @router.delete("/v1/batch/")
-async def batch_delete(memory: Store, body: BatchDelete) -> Done:
+async def batch_delete(memory: KeyedMemory, body: BatchDelete) -> Done:
     """Delete all of them, or none."""
     deleted = await memory.delete_many([each.memory_id for each in body.memories])
     return {"message": f"Successfully deleted {deleted} memories"}
 
 
 @router.delete("/v1/memories/")
-async def delete_all(memory: Store, request: Request, query: Annotated[DeleteAll, Query()]) -> Done:
+async def delete_all(memory: KeyedMemory, request: Request, query: Annotated[DeleteAll, Query()]) -> Done:
     """Delete what carries the ids named, whatever its other ids. `*` stands for any."""
     # A condition that went unread would widen the delete.
     for name in inputs.fields(request.query_params, "The query", _DELETE_PARAMETERS):
@@ -225,7 +231,7 @@ async def delete_all(memory: Store, request: Request, query: Annotated[DeleteAll
     return {"message": f"Successfully deleted {deleted} memories", "event_id": event.id}
 
 
-async def _receipt(memory: Store, body: Add, added: AddResult) -> Receipt:
+async def _receipt(memory: KeyedMemory, body: Add, added: AddResult) -> Receipt:
     """Mem0's programs expect PENDING and an event to poll, even where the work is done."""
     if added.event_id is not None:
         return {"message": "The messages are queued for extraction.", "status": "PENDING", "event_id": added.event_id}

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from mcp_memory import views
 from mcp_memory.server.rest.replies import Done
-from mcp_memory.server.rest.requests import Body, Object, Store
+from mcp_memory.server.rest.requests import Body, KeyedMemory, Object
 
 router = APIRouter(tags=["project"])
 
@@ -44,7 +44,7 @@ async def ping() -> Pong:
 
 @router.get(_PATH)
 async def get_project(
-    memory: Store, org_id: str, project_id: str, fields: Annotated[list[str] | None, Query()] = None
+    memory: KeyedMemory, org_id: str, project_id: str, fields: Annotated[list[str] | None, Query()] = None
 ) -> Object:
     """The settings named in `fields`, or all."""
     settings = views.project_settings(await memory.get_project_settings())
@@ -53,7 +53,7 @@ async def get_project(
 
 
 @router.patch(_PATH)
-async def update_project(memory: Store, org_id: str, project_id: str, body: Settings) -> Done:
+async def update_project(memory: KeyedMemory, org_id: str, project_id: str, body: Settings) -> Done:
     """Replace the settings given."""
     extras = {name: value for name, value in (body.model_extra or {}).items() if name not in ("org_id", "project_id")}
     await memory.update_project_settings(**{name: getattr(body, name) for name in Settings.model_fields}, extras=extras)

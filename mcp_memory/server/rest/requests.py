@@ -6,7 +6,7 @@ import uuid
 from typing import Annotated, Any, cast
 
 from fastapi import Depends, Request
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic import AfterValidator, Field, WithJsonSchema
 
 from mcp_memory.core.memory import AsyncMemory
 from mcp_memory.errors import InvalidInputError
@@ -14,6 +14,7 @@ from mcp_memory.records import ID_FIELDS, Json, ScopeIds
 from mcp_memory.rules import inputs
 from mcp_memory.rules.filter_syntax import FilterParser
 from mcp_memory.rules.filters import AllOf, AnyOf, Filter, IdIn, named_ids
+from mcp_memory.rules.lenient import Lenient
 
 _CAMEL_CASE_IDS = {field.replace("_id", "Id"): field for field in ID_FIELDS}
 
@@ -30,8 +31,8 @@ def _uuid(given: str) -> str:
     return given
 
 
-Store = Annotated[AsyncMemory, Depends(_memory_of)]
-"""Restricted by the guard to what the request's key allows."""
+KeyedMemory = Annotated[AsyncMemory, Depends(_memory_of)]
+"""Restricted by the gate to what the request's key allows."""
 MemoryId = Annotated[str, AfterValidator(_uuid), WithJsonSchema({"type": "string", "format": "uuid"})]
 Object = dict[str, Any]
 Time = Annotated[Any, WithJsonSchema({"type": ["string", "number"], "description": "ISO 8601 or Unix seconds."})]
@@ -39,15 +40,8 @@ PageNumber = Annotated[int, Field(ge=1)]
 PageSize = Annotated[int, Field(ge=1, le=inputs.MAX_PAGE_SIZE)]
 
 
-class Body(BaseModel):
-    """Unknown fields are ignored, as Mem0's clients send some of their own. Null means left out."""
-
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_nulls(cls, given: Any) -> Any:
-        return {name: value for name, value in given.items() if value is not None} if type(given) is dict else given
+class Body(Lenient):
+    """Unknown fields are ignored, as Mem0's clients send some of their own."""
 
 
 class Ids(Body):
