@@ -17,6 +17,7 @@ COMMANDS = {
     "forget": "forgetting.forget",
     "preferences": "preferences.preferences",
     "context": "context.context",
+    "hook": "hook.hook",
     "events": "events.events",
     "stats": "stats.stats",
     "import": "transfer.import_",
