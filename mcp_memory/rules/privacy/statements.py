@@ -25,7 +25,7 @@ _SIGN = (
     r"(?:: ?(?:str|string|String|&str) (?==))?"
     r"(?P<sign>(?! \|\|)[ \t]{0,24}+(?:=>|:=|\?=|===?|[=:：|→]|->)(?:[*_]{1,2}+(?=\s))?[ \t]{0,24}+"
     r"|>|(?<=[\"']) value=|(?:(?<=[\"']), ?|\)? (?:\|\||\?\?|or) |\()(?=[\"'])|\s{1,24}+value: |[ \t]{1,24}+)"
-    r"(?:[bru@](?=[\"']))?"
+    r"(?P<call>(?:new )?[A-Za-z][\w.]{0,32}+\((?=b?[\"']))?(?:[bru@](?=[\"']))?"
 )
 _LINE_END = r"[.;,]?[*_]{0,2}[ \t]*+(?:$|[\r\n#|<]|\\n)|[;&]\w|,? [\w-]{1,24}+[=:]| -{1,2}\w"
 _SENTENCE_END = r"[.!?。](?:\s|$)|\n"
@@ -90,7 +90,7 @@ def _assigned(label: Label, text: str) -> Value | None:
         return None
     is_variable = label.name.isupper() and match["sign"] == "="
     demanded = _demanded(label, value, is_variable)
-    if match["sign"].strip() in _WEAK_SIGNS and not (value.quoted and label.name.isupper()):
+    if match["call"] or (match["sign"].strip() in _WEAK_SIGNS and not (value.quoted and label.name.isupper())):
         demanded = max(demanded, Look.CHOSEN, label.demand.linked)
     elif not value.quoted and not is_variable and not compiled(_LINE_END).match(text, value.end):
         # A colon may as well open a remark: "Password: stored in the vault".
@@ -148,7 +148,9 @@ def _demanded_after(gap: str, label: Label, value: Value, text: str) -> Look | N
     if _ends_in_link(gap):
         is_all_that_follows = gap == " is " and len(value.text) > 6 and compiled(_STOP).match(text, value.end)
         return Look.WORD if label.demand is PASSWORD and (value.quoted or is_all_that_follows) else label.demand.linked
-    if label.demand is PASSWORD and _last_word(gap) in listed("vague_links"):
+    # Russian and Arabic have no "is", and among their letters a value stands out.
+    stands_out = not compiled(r"[A-Za-z]").search(label.name + gap) and compiled(_STOP).match(text, value.end)
+    if label.demand is PASSWORD and (stands_out or _last_word(gap) in listed("vague_links")):
         return Look.CHOSEN
     return Look.GENERATED if label.demand is KEY and _last_word(gap) == "to" else None
 

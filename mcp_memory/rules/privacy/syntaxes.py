@@ -8,6 +8,7 @@ from mcp_memory.rules.privacy.vocabulary import Secret, compiled, pieces
 
 # The password runs to the last "@" before the path, since people leave an "@" in it unescaped.
 _URL_USER = r"://(?P<user>[^\s/:@]{0,128}+)(?::(?P<password>[^\s/\"'`]{1,256}))?@[\w\[$<{]"
+_GO_DSN = r":([^\s:/]{1,128})@(?:tcp|unix)\("
 _AUTHORIZATION = (
     r"(?i)\b(?:bearer|authorization[\"']?[:=,] {0,2}[\"']?(?:basic|token|bot|apikey)?) {0,4}+([\w.~+/=-]{16,}+)"
 )
@@ -24,6 +25,9 @@ _COMMANDS = {
     "curl": rf"curl{_ARGUMENTS}(?:-u|--user)[ =]?[\"']?[^\s:]{{1,64}}+:",
     "zip": rf"zip{_ARGUMENTS}-P ",
     "htpasswd": r"htpasswd -\w{0,4}b\w{0,4} \S{1,80}+ \S{1,64}+ ",
+    "chpasswd": r"echo [\"']?\w{1,32}+:(?=[^\n]{1,80}chpasswd)",
+    "net user": r"net user \S{1,64}+ ",
+    "getconnection(": r"getConnection\((?:[^,\n]{1,200}+, ?){2}(?=\")",
     "identified": r"(?i)identified (?:with \w{1,32}+ )?by (?=')",
     "auth": r"(?i)auth(?: ?= ?)?\([\"'][^\"'\n]{1,64}+[\"'], ?(?=[\"'])",
     ".login(": r"\.login\([^,()\n]{1,64}+, ?(?=[\"'])",
@@ -36,10 +40,13 @@ def find_in_urls(text: str) -> Iterator[Secret]:
     for match in compiled(_URL_USER).finditer(text):
         user, password = match["user"], match["password"] or ""
         # A sample's password is often its user's name.
-        if look_of(password, quoted=True) >= (Look.CHOSEN if password == user else Look.WORD):
+        if look_of(password, quoted=True, shortest=4) >= (Look.CHOSEN if password == user else Look.WORD):
             yield Secret("a password in a URL", *match.span("password"))
         elif look_of(user) is Look.GENERATED and "sentry" not in text[match.end() - 1 : match.end() + 40]:
             yield Secret("a token in a URL", *match.span("user"))
+    for match in compiled(_GO_DSN).finditer(text):
+        if look_of(match[1], quoted=True) >= Look.WORD:
+            yield Secret("a password in a URL", *match.span(1))
 
 
 def find_in_headers(text: str) -> Iterator[Secret]:

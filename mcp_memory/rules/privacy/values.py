@@ -28,7 +28,7 @@ VALUE = (
 
 _STAND_IN = (
     r"^(?:\$[({]|\$[A-Za-z_][A-Za-z_:]*+\d?$|\$[A-Z_][A-Z_\d]*+$|[#%]?\{|%\(|%[A-Z_]++%$|&#\d|<[^>]*+>?$|\[[^\]]*+\]?$|@\w++@$)"
-    r"|\.\.\.|…|\*\*\*|•••|(?i:xxxx|^x++$|change_?me|^your|goeshere|example)|\$\{|\{\{|^(.)\1*+$"
+    r"|\.\.\.|…|\*\*\*|•••|(?i:xxxx|^x++$|change_?me|^your|goeshere)|\$\{|\{\{|^(.)\1*+$"
 )
 _OTHER_THING = "|".join(
     (
@@ -40,7 +40,7 @@ _OTHER_THING = "|".join(
         r"^\d{4}-\d\d-\d\d|^\d\d?[./-]\d\d?[./-]\d{2,4}$",  # a date
         r"^(?:[a-z/-]++[@=>~^-]{0,2})?\d++(?:\.\d++)++",  # a version
         r"^[A-Z]{2,10}-\d{1,5}$|^(?:PR|MR|GH|issue|\w++/\w++)?#\d{1,5}$",  # a ticket
-        r"^\d{1,4}[+-]?(?:\d{1,3}-?)?[a-z-]++$",  # an amount
+        r"^\d{1,4}[+-](?:\d{1,3}-?)?[a-z-]++$",  # an amount
         r"\(\?|\[(?:a-z|A-Z|0-9)|\\[dwsxuU]|%[sdY]\b.*%[sdm]\b",  # a pattern
         r"^\$(?:2[aby]|argon2\w*+|[156y]|apr1|scrypt)\$|^pbkdf2|^(?i:sha)\d++[:-]",  # a hash
         r"^(?:pk_(?:live|test)_|0x[0-9a-fA-F]{40}$|AAAA[BC]3Nza)",  # public by design
@@ -83,12 +83,12 @@ def value_in(match: re.Match[str]) -> Value:
     return Value(opened.rstrip(".,;:)]}*|\\"), match.end("bare") - len(opened), quoted=False)
 
 
-def look_of(value: str, *, quoted: bool = False) -> Look:
+def look_of(value: str, *, quoted: bool = False, shortest: int = 6) -> Look:
     value = value[:_TELLING_LENGTH]
-    if len(value) < 6 or compiled(_STAND_IN).search(value) or compiled(_OTHER_THING).search(value):
+    if len(value) < shortest or compiled(_STAND_IN).search(value) or compiled(_OTHER_THING).search(value):
         return Look.HARMLESS
     words = pieces(value)
-    if not words or listed("stand_ins").intersection(words):
+    if not words or _stands_in(value, words) or (words[0].isdigit() and words[-1] in listed("units")):
         return Look.HARMLESS
     if " " in value:
         return _look_of_phrase(value, words)
@@ -132,7 +132,7 @@ def _look_of_letters(value: str, words: list[str]) -> Look:
     if len(words) == 1:
         if words[0].endswith(tuple(listed("remark_endings"))):
             return Look.HARMLESS
-        return Look.PHRASE if len(value) >= 16 else Look.WORD
+        return Look.PHRASE if len(value) >= 16 and value.isascii() else Look.WORD
     known = sum(map(_is_common, words))
     if len(words) >= 3 and known <= (len(words) - 2) // 2:
         return Look.PHRASE
@@ -145,11 +145,20 @@ def _look_of_phrase(value: str, words: list[str]) -> Look:
     return Look.HARMLESS if is_message or not re.fullmatch(r"\w[\w !-]++", value) else Look.WORD
 
 
+def _stands_in(value: str, words: list[str]) -> bool:
+    others = [word for word in words if word not in listed("stand_ins")]
+    if is_unmistakable(value):  # "YourPassword1!", but not "Hidden#Valley9"
+        return len(others) < len(words) and all(_is_common(word) or word in _COUNTING for word in others)
+    return len(others) < len(words) or "example" in value.lower()
+
+
 def _mixes_all(value: str) -> bool:
     return all(any(map(is_of_class, value)) for is_of_class in (str.islower, str.isupper, str.isdigit))
 
 
 def _is_code(value: str, words: list[str]) -> bool:
+    if compiled(r"[A-Za-z]++\.[A-Za-z]++\d{2,4}").fullmatch(value):  # "np.float32", but not "Jan.Kowalski85"
+        return any(map(_is_common, words))
     is_type_name = compiled(r"[A-Za-z][A-Za-z\d|]*(?:[a-z]|V\d)").fullmatch(value)
     return bool(compiled(_CODE).match(value) or (is_type_name and sum(len(w) > 2 and _is_common(w) for w in words) > 1))
 
