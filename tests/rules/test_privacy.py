@@ -1,11 +1,16 @@
+import json
 import random
+import string
 import subprocess
 import sys
 import time
 import uuid
+from pathlib import Path
 
 import pytest
 
+from mcp_memory.errors import PrivacyError
+from mcp_memory.rules.privacy.guard import Guard
 from mcp_memory.rules.privacy.patterns import find_credential, find_personal_detail
 from mcp_memory.rules.privacy.redaction import redacted
 
@@ -17,6 +22,8 @@ def filler(length: int, alphabet: str = "aB3dE6gH9jK2mN5pQ8sT") -> str:
 
 VISA = "4111" + "1111" * 3
 PASSWORD = "hunter" + "2222"
+TUNING_SET = Path(__file__).parents[2] / "benchmarks/data/secrets_tune.jsonl"
+LABELLED = [json.loads(line) for line in TUNING_SET.read_bytes().splitlines()]
 
 KEYS = [
     ("mcpm_" + filler(41) + "-_", "an mcp-memory API key"),
@@ -124,6 +131,10 @@ def test_a_secret_is_known_by_the_words_around_it(text: str, kind: str) -> None:
         "postgres://app:${DB_PASSWORD}@db/shop and https://user:password@example.com",
         "http://localhost:8080/users/@me and ssh://git@example.com:22/repo",
         "-----BEGIN PUBLIC KEY-----",
+        "-----BEGIN " + "PRIVATE KEY-----\n...\n-----END PRIVATE KEY-----",
+        "OPENAI_API_KEY=sk-" + "x" * 24,
+        "GITHUB_TOKEN=ghp_" + "X" * 36,
+        "AKIA" + "IOSFODNN7EXAMPLE",
         f"task-{filler(30)} and sk-learn-compatible-estimators",
     ],
 )
@@ -214,16 +225,20 @@ def test_an_ordinary_preference_is_let_through(text: str) -> None:
             "://a:",
         ),
         *("password=", "password=$", "token:", "bearer ", "-----BEGIN ", "+1", "+1111111 ", "phone ", "DE11 ", "1 Aa "),
-        "4111111111111112 ",
+        *("4111111111111112 ", "-_eyJ", "password is ", "a1B2c3 is my password ", "Password,a\n", "mysql -p", "密码"),
+        *("pin 1", "backup codes: ", "password\n", "password='", "password=Ab1!xyzw "),
     ],
 )
-def test_the_longest_hostile_text_is_checked_promptly(unit: str) -> None:
-    text = (unit * 64_000)[:64_000]
-    started = time.process_time()
-    find_credential(text)
-    find_personal_detail(text)
-    # A quadratic pattern would take many seconds.
-    assert time.process_time() - started < 1.5
+def test_the_cost_of_a_hostile_text_grows_with_its_length_only(unit: str) -> None:
+    def cost(length: int) -> float:
+        text = (unit * length)[:length]
+        started = time.process_time()
+        redacted(text)
+        find_personal_detail(text)
+        return time.process_time() - started
+
+    # Ten times the text would cost a quadratic pattern a hundred times as much.
+    assert 30 * cost(2_000) + 0.1 > cost(20_000)
 
 
 def test_an_ordinary_sentence_loads_no_pattern_library() -> None:
@@ -242,11 +257,65 @@ def test_redaction_leaves_the_kind_and_the_words_around(secret: str, kind: str) 
     )
 
 
+@pytest.mark.parametrize(
+    ("text", "result"),
+    [
+        ("**Password:** Kx9!mQ2vLp, since May", "**Password:** [password], since May"),
+        ("Mein Passwort ist Sonne2024! Danke", "Mein Passwort ist [password] Danke"),
+        ('passphrase = "correct horse battery" # old', 'passphrase = "[password]" # old'),
+        ("Uid=sa;Pwd=a;b,c!9Xz;Server=db", "Uid=sa;Pwd=[password];Server=db"),
+        ("mongodb://app:p@ssW0rd9@db/shop", "mongodb://app:[password in a URL]@db/shop"),
+        (f"token={filler(900)}&page=2", "token=[API key or token]&page=2"),
+        ("Backup codes: 4821-3377, 9912-0045. Keep them", "Backup codes: [recovery code]. Keep them"),
+        ("user,password\nines,Maple4Leaf\ntomo,Birch7Bark", "user,password\nines,[password]\ntomo,[password]"),
+        ("Şifrem İİİ için: password=Deniz1985 tamam", "Şifrem İİİ için: password=[password] tamam"),
+        (f"A\n-----BEGIN {'PRIVATE'} KEY-----\n{filler(64)}\n-----END PRIVATE KEY-----\nB", "A\n[private key]\nB"),
+        (f"-----BEGIN {'PRIVATE'} KEY-----\n{filler(64)}\n{filler(64)}\nwas cut", "[private key]\nwas cut"),
+        (f"token={filler(20)}\n{filler(40, '9fceb02d')}", f"token=[API key or token]\n{filler(40, '9fceb02d')}"),
+    ],
+    ids=range(12),
+)
+def test_redaction_takes_the_whole_value_and_no_more(text: str, result: str) -> None:
+    assert redacted(text) == result
+
+
 def test_the_guard_accepts_whatever_was_redacted() -> None:
     chance = random.Random(0)
-    pieces = [secret for secret, _ in KEYS] + [PASSWORD, "password", "token", "Bearer ", " is ", *" \n=:'\"[]@-"] * 3
-    for _ in range(2_000):
+    pieces = [secret for secret, _ in KEYS] + [row["text"] for row in LABELLED if row["secret"]]
+    pieces += [PASSWORD, "password", "token", "Bearer ", " is ", *" \n=:'\"[]@-|,"] * 12
+    for _ in range(800):
         text = "".join(chance.choices(pieces, k=chance.randrange(1, 12)))
         result = redacted(f"Kept. {text}")
         assert find_credential(result) is None, text
         assert result.startswith("Kept. "), text
+
+
+@pytest.mark.parametrize("frame", ["{}", "Notes from Tuesday.\r\n\r\n{}\r\n\r\nThat is all."])
+def test_every_labelled_text_is_judged_as_labelled(frame: str) -> None:
+    wrong = [row["text"] for row in LABELLED if bool(find_credential(frame.format(row["text"]))) != row["secret"]]
+    assert wrong == []
+
+
+@pytest.mark.parametrize("alphabet", [string.ascii_letters + string.digits, string.hexdigits[:16]])
+@pytest.mark.parametrize("frame", ["export ENCRYPTION_KEY={}", "The token for staging is {}.", '"password": "{}"'])
+def test_generated_values_are_known_whatever_their_characters(frame: str, alphabet: str) -> None:
+    chance = random.Random(0)
+    texts = [frame.format("".join(chance.choices(alphabet, k=31))) for _ in range(200)]
+    assert [text for text in texts if not find_credential(text)] == []
+
+
+@pytest.mark.parametrize(
+    ("check", "kind", "where"),
+    [
+        (lambda guard: guard.check(feedback_reason=f"password={PASSWORD}"), "a password", "feedback_reason"),
+        (lambda guard: guard.check_preference(f"Mail {PASSWORD}@example.com", {}), "an email address", "preference"),
+        (lambda guard: guard.check_preference(PASSWORD, {"key": "salary"}), "a refused key", "key"),
+    ],
+)
+def test_a_refusal_carries_its_kind_its_place_and_words_for_a_person(check, kind: str, where: str) -> None:
+    with pytest.raises(PrivacyError) as refusal:
+        check(Guard(refuse_credentials=True, refuse_personal_details=True, refused_preference_keys=("salary",)))
+    error = refusal.value
+    assert (error.kind, error.where, str(error)) == (kind, where, f"Nothing was stored: {error.reason}")
+    assert "_" not in error.for_people
+    assert PASSWORD not in f"{error} {vars(error)}"

@@ -9,6 +9,10 @@ from mcp_memory.rules.additions import Addition
 from mcp_memory.rules.preferences.learning import is_preference, tag
 from mcp_memory.rules.privacy.patterns import find_credential, find_personal_detail
 
+_LEAVE_IT_OUT = "Leave it out, or store where it is kept instead."
+_USE_ADD_MEMORY = "A preference goes into every prompt. Store this with add_memory instead, without a preference_type."
+_SAVE_AS_MEMORY = "Preferences are sent with every prompt, so save this as an ordinary memory instead."
+
 
 @dataclass(frozen=True, slots=True)
 class Guard:
@@ -23,9 +27,12 @@ class Guard:
         for place, value in fields.items():
             for text in _texts(value):
                 if kind := find_credential(text):
-                    raise PrivacyError(
-                        f"Nothing was stored: {place} holds what looks like {kind}. "
-                        "Leave it out, or store where it is kept instead."
+                    raise _refusal(
+                        kind,
+                        place,
+                        f"{place} holds what looks like {kind}. {_LEAVE_IT_OUT}",
+                        f"There seems to be {kind} in the {place.replace('_', ' ')}, and secrets are not stored. "
+                        "Take it out, or write where it is kept instead.",
                     )
 
     def check_addition(self, addition: Addition) -> None:
@@ -53,15 +60,28 @@ class Guard:
 
     def check_preference(self, text: str, metadata: Json) -> None:
         """Preferences go into every prompt, so more is kept out of them than out of other memories."""
-        advice = "A preference goes into every prompt. Store this with add_memory instead, without a preference_type."
         key = tag(str(metadata.get("key") or ""))
         for refused in self.refused_preference_keys:
             if tag(refused) in (key, key.partition(".")[0]):
-                raise PrivacyError(f"Nothing was stored: the key {refused} is refused for preferences. {advice}")
+                raise _refusal(
+                    "a refused key",
+                    "key",
+                    f"the key {refused} is refused for preferences. {_USE_ADD_MEMORY}",
+                    f"A preference may not be about {refused}. {_SAVE_AS_MEMORY}",
+                )
         if self.refuse_personal_details:
             for each in _texts([text, metadata.get("key"), metadata.get("value")]):
                 if kind := find_personal_detail(each):
-                    raise PrivacyError(f"Nothing was stored: the preference holds what looks like {kind}. {advice}")
+                    raise _refusal(
+                        kind,
+                        "preference",
+                        f"the preference holds what looks like {kind}. {_USE_ADD_MEMORY}",
+                        f"There seems to be {kind} in this preference. {_SAVE_AS_MEMORY}",
+                    )
+
+
+def _refusal(kind: str, where: str, reason: str, for_people: str) -> PrivacyError:
+    return PrivacyError(f"Nothing was stored: {reason}", kind=kind, where=where, reason=reason, for_people=for_people)
 
 
 def _texts(value: object) -> Iterator[str]:

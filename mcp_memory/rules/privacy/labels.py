@@ -28,6 +28,7 @@ KEY = Demand("an API key or token", Look.CHOSEN, Look.GENERATED)
 VAGUE_KEY = Demand(KEY.kind, Look.GENERATED, Look.GENERATED, is_vague=True)
 PIN = Demand("a PIN", Look.PHRASE, Look.PHRASE, is_vague=True)
 SEED = Demand("a recovery phrase", Look.WORD, Look.WORD, is_vague=True)
+CODES = Demand("a recovery code", Look.PHRASE, Look.PHRASE, is_vague=True)
 _DEMANDS = {
     "password_labels": PASSWORD,
     "vague_password_labels": VAGUE_PASSWORD,
@@ -35,6 +36,7 @@ _DEMANDS = {
     "key_labels": KEY,
     "vague_key_labels": VAGUE_KEY,
     "pin_labels": PIN,
+    "code_labels": CODES,
     "seed_labels": SEED,
 }
 _NAME_ENDING = r"(?:[_-]?(?:[A-Z][a-z]++|[A-Z]++|\d{1,2}+)|_[a-z]++){0,3}+"

@@ -7,7 +7,7 @@ from functools import cache
 from mcp_memory.rules.privacy.vocabulary import Secret, compiled, vendor_keys
 
 # Lookbehinds for a token's edge. Keys pasted from JSON often follow a written-out "\n".
-_EDGE = r"(?:(?<![\w-])|(?<=\\n)|(?<=\W_)|(?<=^_))"
+_EDGE = r"(?:(?<![\w-])|(?<=\\n)|(?<=[\s*]_)|(?<=^_))"
 _LONG_TOKEN = r"[\w./:+-]{16,}+"
 # What manuals print in place of a key.
 _STAND_IN = r"(?i)x{8}|0{16}|[-_](?:your|example|placeholder|replace|dummy)[-_]|[-_]here$|example"

@@ -5,7 +5,9 @@ Each label is read with a bounded stretch of text around it, so the cost stays l
 
 from collections.abc import Iterator
 
+from mcp_memory.rules.privacy.codes import find_code
 from mcp_memory.rules.privacy.labels import (
+    CODES,
     KEY,
     PASSWORD,
     PIN,
@@ -34,12 +36,7 @@ _ALONE_BELOW = (
     rf"[^\n=(){{}}\"'<>]{{0,60}}+(?<!,)\n\s{{0,24}}+(?:```\w{{0,12}}\s{{1,24}}+|[-*>] )?{VALUE}[ \t\r]*+(?:\n|$)"
 )
 _BEFORE_LABEL = rf"(?<!{CHARACTER}){VALUE} (?P<link>[^\s]{{1,6}}+) (?:[^\s.,;:]{{1,20}}+ ){{0,3}}$"
-_PIN_DIGITS = (
-    r"(?P<gap>(?: [^\s\d.,;]{1,16}+){0,6}?)[\"'*]{0,2}(?P<sign> ?[:=：是为は]\*{0,2} ?| )[\"'`*]{0,2}"
-    r"(?P<digits>\d{3,8}+)(?![\w%-]|[.,:/]\d)"
-)
-_SEED_WORDS = r"[^\n:=]{0,40}?(?:[:=]| is| are)[\s\"'`*]{1,8}+(?P<words>[a-z]{3,8}+(?:,? [a-z]{3,8}+){11,23}+)"
-_STOP = r"\.?(?:\n|$)|\. "
+_STOP = r"\.?[ \t]*+(?:[\r\n]|$)|\. "
 # Signs that stand between many things besides a name and its value.
 _WEAK_SIGNS = ("", ",", "|", ">", "->", "→", "(")
 
@@ -66,10 +63,8 @@ def _limits(labels: list[Label], length: int) -> list[int]:
 
 
 def _value_of(label: Label, text: str, limit: int) -> Value | None:
-    if label.demand is PIN:
-        return _pin(label, text)
-    if label.demand is SEED:
-        return _seed(label, text)
+    if (value := find_code(label, text)) or label.demand in (PIN, SEED, CODES):
+        return value
     if value := _assigned(label, text):
         return value
     next_word = compiled(r"[ -]([^\s.,:;]{1,20})").match(text, label.end)
@@ -189,27 +184,4 @@ def _before(label: Label, text: str) -> Value | None:
             value = value_in(match)
             if value.look() >= max(label.demand.linked, Look.CHOSEN):
                 return value
-    return None
-
-
-def _pin(label: Label, text: str) -> Value | None:
-    match = compiled(_PIN_DIGITS).match(text, label.end)
-    if not match:
-        return None
-    name, gap, digits = label.name, match["gap"].split(), match["digits"]
-    # In India, a "PIN code" of six digits is a postcode.
-    is_postcode = name.lower().endswith("code") and len(digits) == 6
-    if is_postcode or (len(digits) == 3 and not name.lower().startswith("cv")) or listed("topics") & set(gap[:1]):
-        return None
-    is_linked = match["sign"] != " " or _ends_in_link(match["gap"])
-    # Unless in capitals it may be the verb: "pin the image to 2204".
-    is_noun = name not in ("pin", "Pin") or gap[:1] in ([], ["is"], ["for"])
-    is_stated = (is_linked and is_noun) or (name.isupper() and gap in ([], ["to"]))
-    return Value(digits, match.start("digits"), quoted=False) if is_stated else None
-
-
-def _seed(label: Label, text: str) -> Value | None:
-    match = compiled(_SEED_WORDS).match(text, label.end)
-    if match and sum(word in listed("remarks") for word in pieces(match["words"])[:12]) <= 1:
-        return Value(match["words"], match.start("words"), quoted=False)
     return None
