@@ -52,7 +52,7 @@ def _script(character: str) -> str | None:
 def _is_foreign(text: str) -> bool:
     """Takes two signs, and more than there are of English: one "von" or "café" makes no text foreign."""
     english, foreign = _common_words()
-    for_english = against = 0
+    for_english, against = 0, text.count("¿") + text.count("¡")
     for place, chunk in enumerate(unicodedata.normalize("NFC", text).split()):
         if _CODE.search(chunk) or (len(chunk) > 1 and chunk.isupper()):
             continue
