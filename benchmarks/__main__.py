@@ -8,33 +8,10 @@ import anyio
 import click
 
 from benchmarks import plot, report, results
+from benchmarks.catalogue import SECTIONS
 from benchmarks.plan import CACHE, QUICK, ROOT, BenchmarkError, Plan, Sizes
-from benchmarks.sections import (
-    background,
-    growth,
-    importing,
-    load,
-    preferences,
-    recall,
-    replicas,
-    scale,
-    speed,
-    startup,
-)
 from benchmarks.stores import discard_stores, scratch
 from benchmarks.systems import OURS, SYSTEMS
-
-WITH_PEERS = {"recall": recall.measure, "speed": speed.measure, "startup": startup.measure}
-OURS_ONLY = {
-    "preferences": preferences.measure,
-    "background": background.measure,
-    "load": load.measure,
-    "replicas": replicas.measure,
-    "scale": scale.measure,
-    "growth": growth.measure,
-    "importing": importing.measure,
-}
-SECTIONS = WITH_PEERS | OURS_ONLY
 
 
 @click.command(context_settings={"show_default": True})
@@ -48,6 +25,7 @@ def main(data: Path | None, only: str, systems: str, out: Path | None, rebuild: 
     """Measure mcp-memory and its peers against the targets."""
     plan = Plan(tuple(SYSTEMS[name] for name in _chosen(systems, SYSTEMS)), QUICK if quick else Sizes(), data)
     sections = _runnable([] if only == "none" else _chosen(only, SECTIONS), plan)
+    is_a_trial = quick or out is not None
     out = out or CACHE / ("quick.json" if quick else "results.json")
     try:
         results.load(out, plan.sizes)  # a file that cannot be merged into should fail now, not after a section
@@ -58,7 +36,7 @@ def main(data: Path | None, only: str, systems: str, out: Path | None, rebuild: 
         raise click.ClickException(str(error)) from error
     saved = results.load(out, plan.sizes)
     click.echo(f"Measured on {results.machine()}.\n\n{report.markdown(saved, plan.sizes)}")
-    plot.draw(saved, plan.sizes, CACHE / "quick.png" if quick else ROOT / "docs" / "benchmarks.png")
+    plot.draw(saved, plan.sizes, out.with_suffix(".png") if is_a_trial else ROOT / "docs" / "benchmarks.png")
 
 
 def _chosen(names: str, known: Iterable[str]) -> list[str]:
@@ -69,25 +47,27 @@ def _chosen(names: str, known: Iterable[str]) -> list[str]:
 
 
 def _runnable(sections: list[str], plan: Plan) -> list[str]:
-    left_out = {} if OURS in plan.systems else dict.fromkeys(OURS_ONLY, "it measures ours only")
-    if plan.data is None:
-        left_out["recall"] = "it needs --data, a folder with locomo.jsonl and prefeval.jsonl"
-    for section in sections:
-        if section in left_out:
-            click.echo(f"{section} is left out: {left_out[section]}.", err=True)
-    return [section for section in sections if section not in left_out]
+    left_out = {}
+    for name in sections:
+        if SECTIONS[name].needs_data and plan.data is None:
+            left_out[name] = "it needs --data, a folder with locomo.jsonl and prefeval.jsonl"
+        elif not SECTIONS[name].with_peers and OURS not in plan.systems:
+            left_out[name] = "it measures ours only"
+    for name, reason in left_out.items():
+        click.echo(f"{name} is left out: {reason}.", err=True)
+    return [name for name in sections if name not in left_out]
 
 
 async def _run(sections: list[str], plan: Plan, out: Path) -> None:
     for system in plan.systems:
-        if WITH_PEERS.keys() & sections or (sections and system is OURS):
+        if any(SECTIONS[name].with_peers or system is OURS for name in sections):
             system.install()
             with scratch() as folder:
                 await system.verify(folder)
-    for section in sections:
-        click.echo(f"{section}: ", err=True, nl=False)
+    for name in sections:
+        click.echo(f"{name}: ", err=True, nl=False)
         started = perf_counter()
-        results.merge(out, plan.sizes, section, await SECTIONS[section](plan))
+        results.merge(out, plan.sizes, name, await SECTIONS[name].measure(plan))
         click.echo(f"done in {perf_counter() - started:.0f} s", err=True)
 
 

@@ -1,22 +1,25 @@
 """The one MCP client that drives every system."""
 
 import os
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+import subprocess
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
+import httpx2
 import psutil
 from mcp import Client
 from mcp.client.stdio import StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
 from mcp.types import CallToolResult, TextContent
 
 from benchmarks.plan import CACHE, BenchmarkError
 
 REPLY_TIMEOUT_SECONDS = 600
-# The caller's own settings and keys must not reach a server under test.
-WITHHELD_VARIABLES = ("MCP_", "MEM0_", "ANTHROPIC_", "OPENAI_")
+# The caller's own settings and keys must not reach a server under test. An installed program has its bytecode.
+WITHHELD_VARIABLES = ("MCP_", "MEM0_", "ANTHROPIC_", "OPENAI_", "PYTHONDONTWRITEBYTECODE")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Launch:
 class Session:
     client: Client
     server: psutil.Process
+    helpers: Callable[[], list[psutil.Process]] = list  # those that work for the server and are not its children
 
     async def call(self, tool: str, **arguments: Any) -> CallToolResult:
         given = {name: value for name, value in arguments.items() if value is not None}
@@ -48,9 +52,17 @@ class Session:
     async def structured(self, tool: str, **arguments: Any) -> Any:
         return (await self.call(tool, **arguments)).structured_content
 
+    def processes(self) -> list[psutil.Process]:
+        return [self.server, *self.server.children(recursive=True), *self.helpers()]
+
     def resident_mb(self) -> float:
-        family = [self.server, *self.server.children(recursive=True)]
-        return float(sum(process.memory_info().rss for process in family)) / 1e6
+        return float(sum(process.memory_info().rss for process in self.processes())) / 1e6
+
+
+@dataclass(frozen=True)
+class HttpServer:
+    url: str
+    process: psutil.Process
 
 
 def server_log(name: str) -> TextIO:
@@ -74,6 +86,32 @@ async def over_stdio(name: str, launch: Launch) -> AsyncIterator[Session]:
             await client.list_tools()
             (server,) = set(psutil.Process().children()) - earlier
             yield Session(client, server)
+
+
+@contextmanager
+def http_server(name: str, launch: Launch) -> Iterator[HttpServer]:
+    """Our server on a free loopback port. It gets no orderly exit: what it acknowledged must be stored already."""
+    command = [*launch.command, "--http", "--port", "0"]
+    with (
+        server_log(name) as log,
+        subprocess.Popen(command, env=launch.environment, stdout=subprocess.PIPE, stderr=log, text=True) as server,
+    ):
+        try:
+            if not server.stdout or "listening on" not in (line := server.stdout.readline()):
+                raise BenchmarkError(f"The HTTP server did not start; see {log.name}")
+            yield HttpServer(line.split()[-1], psutil.Process(server.pid))
+        finally:
+            server.kill()
+
+
+@asynccontextmanager
+async def over_http(server: HttpServer, key: str | None = None) -> AsyncIterator[Session]:
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    async with (
+        httpx2.AsyncClient(headers=headers, timeout=REPLY_TIMEOUT_SECONDS, trust_env=False) as http,
+        connect(streamable_http_client(f"{server.url}/mcp", http_client=http)) as client,
+    ):
+        yield Session(client, server.process)
 
 
 def _text_of(result: CallToolResult) -> str:

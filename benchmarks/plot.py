@@ -15,8 +15,10 @@ PANELS = {
     "recall": ("locomo", "prefeval", "mixed"),
     "speed": ("search_p50_ms", "add_p50_ms", "resident_mb", "disk_mb"),
     "startup": ("tools_list_s", "first_search_s"),
+    "five_clients": ("five_clients_mb",),
+    "writers": ("many_writers_adds_per_second",),
 }
-COLOURS = {"ours": "#0b6bcb", "mem0": "#6b7280", "service": "#c4c9d1"}
+COLOURS = {"ours": "#0b6bcb", "shared": "#12a594", "mem0": "#6b7280", "service": "#c4c9d1"}
 COLUMNS = 3
 
 
@@ -28,17 +30,17 @@ def draw(results: Results, sizes: Sizes, file: Path) -> None:
     figure = Figure(figsize=(10, 0.5 + 1.5 * rows), layout="constrained")
     for position, (section, name) in enumerate(panels, start=1):
         axes = figure.add_subplot(rows, COLUMNS, position)
-        title = label(name, sizes)
-        title = f"Recall@10, {title} (more is better)" if section == "recall" else f"{title} (less is better)"
+        title = f"{'Recall@10, ' if section == 'recall' else ''}{label(name, sizes)}"
+        title += " (more is better)" if section in ("recall", "writers") else " (less is better)"
         axes.set_title(title, loc="left", fontsize=9)
         _bars(axes, results[section], name)
-    legend = [Patch(color=COLOURS[name], label=system.title) for name, system in SYSTEMS.items()]
+    legend = [Patch(color=colour, label=SYSTEMS[name].title) for name, colour in COLOURS.items()]
     figure.legend(handles=legend, loc="outside upper center", ncols=len(legend), frameon=False)
     figure.savefig(file, dpi=130)
 
 
 def _bars(axes: Axes, table: Table, name: str) -> None:
-    systems = [system for system in SYSTEMS if system in table]
+    systems = [system for system in COLOURS if name in table.get(system, ())]
     values = [table[system][name] for system in systems]
     bars = axes.barh(systems, values, color=[COLOURS[system] for system in systems])
     axes.bar_label(bars, [number(value) for value in values], padding=3, fontsize=9)

@@ -3,22 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
+from benchmarks.catalogue import SECTIONS
 from benchmarks.plan import Results, Sizes, Table
 from benchmarks.systems import SYSTEMS
 from benchmarks.targets import TARGETS, Target
 
-HEADINGS = {
-    "recall": "Recall@10",
-    "speed": "{memories:,} memories, added one at a time",
-    "startup": "Start-up with {memories:,} memories",
-    "scale": "Search at scale",
-    "growth": "{long_run_adds:,} single adds",
-    "importing": "Import of {imported:,} memories",
-    "load": "HTTP load for {load_seconds} s",
-    "replicas": "Replicas on a local SeaweedFS",
-    "preferences": "Preferences",
-    "background": "Background extraction",
-}
 LABELS = {name: system.title for name, system in SYSTEMS.items()} | {
     "locomo": "LoCoMo",
     "prefeval": "PrefEval",
@@ -35,6 +24,14 @@ LABELS = {name: system.title for name, system in SYSTEMS.items()} | {
     "two_replicas": "2 replicas",
     "verbatim": "Verbatim adds, model idle",
     "model_hangs": "Queued adds, model hanging",
+    "further_client": "shared, a further client",
+    "on_a_bucket": "mcp-memory on SeaweedFS",
+    "one_writer_adds_per_second": "Adds a second, 1 writer",
+    "many_writers_adds_per_second": "Adds a second, {clients} writers",
+    "cold_searches": "Four cold searches",
+    "wide_filter": "An OR of 1,000 keywords",
+    "long_adds": "Two adds of 60,000 characters",
+    "combining_marks": "A query of 62,000 combining marks",
 }
 UNITS = {"ms": "ms", "s": "s", "mb": "MB"}
 
@@ -42,9 +39,9 @@ UNITS = {"ms": "ms", "s": "s", "mb": "MB"}
 def markdown(results: Results, sizes: Sizes) -> str:
     verdicts = [_verdict(target, results.get(section, {})) for section in TARGETS for target in TARGETS[section]]
     parts = ["### Targets", _table(["Measure", "Target", "Measured", "Result"], verdicts)]
-    for section, heading in HEADINGS.items():
-        if section in results:
-            parts += [f"### {heading.format_map(asdict(sizes))}", _figures(results[section], sizes)]
+    for name, section in SECTIONS.items():
+        if name in results:
+            parts += [f"### {section.heading.format_map(asdict(sizes))}", _figures(results[name], sizes)]
     return "\n\n".join(parts)
 
 
@@ -72,7 +69,7 @@ def _verdict(target: Target, table: Table) -> list[str]:
 
 
 def _figures(table: Table, sizes: Sizes) -> str:
-    columns = [name for name in SYSTEMS if name in table] or list(table)
+    columns = list(dict.fromkeys([*(name for name in SYSTEMS if name in table), *table]))
     names = dict.fromkeys(name for column in columns for name in table[column])
     rows = [
         [label(name, sizes), *(number(table[column][name]) if name in table[column] else "" for column in columns)]

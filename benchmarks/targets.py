@@ -40,12 +40,24 @@ def rows(above: str, below: str, name: str) -> Figure:
     return ratio(cell(above, name), cell(below, name))
 
 
-def lead(name: str) -> Figure:
+def lead(name: str, row: str = "ours") -> Figure:
     """How many times as fast as the faster peer. It takes both peers to know which that is."""
-    return lambda table: min(table[peer][name] for peer in PEERS) / table["ours"][name]
+    return lambda table: min(table[peer][name] for peer in PEERS) / table[row][name]
 
 
-SEARCH, ADD = "search_p50_ms", "add_p50_ms"
+def inverse(figure: Figure) -> Figure:
+    return lambda table: 1 / figure(table)
+
+
+def gain_from_writers(row: str) -> Figure:
+    return ratio(cell(row, MANY_WRITERS), cell(row, "one_writer_adds_per_second"))
+
+
+def disturbance(case: str, call: str) -> Figure:
+    return ratio(cell(case, f"{call}_p95_ms"), cell("idle", f"{call}_p50_ms"))
+
+
+SEARCH, ADD, MANY_WRITERS = "search_p50_ms", "add_p50_ms", "many_writers_adds_per_second"
 
 TARGETS: dict[str, list[Target]] = {
     "recall": [
@@ -56,6 +68,9 @@ TARGETS: dict[str, list[Target]] = {
     ],
     "speed": [
         Target("Search p50: faster peer ÷ ours", lead(SEARCH), "≥", 5),
+        Target("Search p50: faster peer ÷ ours through the relay", lead(SEARCH, "shared"), "≥", 5),
+        Target("Search p50: ours ÷ the last release", rows("ours", "released", SEARCH), "≤", SAME),
+        Target("Add p50: ours ÷ the last release", rows("ours", "released", ADD), "≤", SAME),
         Target("Search p50 ÷ bare embedding", ratio(ours(SEARCH), ours("bare_embedding_p50_ms")), "≤", 4),
         Target("Add p50: faster peer ÷ ours", lead(ADD), ">", 1),
         Target("Add p95 ÷ p50", ratio(ours("add_p95_ms"), ours(ADD)), "≤", 3),
@@ -66,7 +81,29 @@ TARGETS: dict[str, list[Target]] = {
     "startup": [
         Target("Start to `tools/list`: faster peer ÷ ours", lead("tools_list_s"), "≥", 2),
         Target("Start to first result: faster peer ÷ ours", lead("first_search_s"), "≥", 1),
+        Target(
+            "The same, engine running",
+            lead("first_search_s", "further_client"),
+            "≥",
+            10,
+        ),
+        Target("Cold to first result ÷ the last release's", rows("shared", "released", "first_search_s"), "≤", 1.2),
+        Target("Cold to `tools/list` ÷ the last release's", rows("shared", "released", "tools_list_s"), "≤", 1.2),
         Target("Lists tools before LanceDB and the model load (1 is yes)", ours("lists_before_loading"), "=", 1),
+    ],
+    "five_clients": [
+        Target("A further client's memory, MB", cell("shared", "each_further_client_mb"), "≤", 30),
+        Target("Five clients ÷ five of the leaner peer", inverse(lead("five_clients_mb", "shared")), "<", 0.5),
+    ],
+    "writers": [
+        Target("Adds a second on a folder: many writers ÷ one", gain_from_writers("ours"), "≥", 2.5),
+        Target("The same on SeaweedFS", gain_from_writers("on_a_bucket"), "≥", 2.5),
+        *(Target(f"Many writers: ours ÷ {peer}", rows("ours", peer, MANY_WRITERS), ">", 1) for peer in PEERS),
+    ],
+    "fairness": [
+        Target(f"Another user's {call} p95 during {case.replace('_', ' ')} ÷ idle p50", disturbance(case, call), "≤", 5)
+        for case in ("cold_searches", "wide_filter", "long_adds", "combining_marks")
+        for call in ("search", "add")
     ],
     "scale": [
         Target("Search: large store ÷ small", rows("large_store", "small_store", SEARCH), "≤", 4),

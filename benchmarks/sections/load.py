@@ -1,7 +1,5 @@
 """Many HTTP clients against one, each making nine searches to one add, all for the same user."""
 
-import socket
-import subprocess
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -11,17 +9,15 @@ from pathlib import Path
 from time import perf_counter
 
 import anyio
-import psutil
 from mcp.shared.exceptions import MCPError
 
-from benchmarks.client import Session, connect, server_log
+from benchmarks.client import http_server, over_http
 from benchmarks.corpus import questions, statements
 from benchmarks.plan import BenchmarkError, Figures, Plan, Sizes, Table
 from benchmarks.stores import USER, everyday_store, scratch
 from benchmarks.systems import OURS, Memory
 from benchmarks.timing import percentiles
 
-HOST = "127.0.0.1"
 CALLS_PER_ADD = 10
 
 
@@ -74,25 +70,9 @@ async def _load(clients: int, sizes: Sizes) -> Figures:
 
 @asynccontextmanager
 async def _http_clients(folder: Path, clients: int) -> AsyncIterator[list[Memory]]:
-    launch, port = OURS.launch(folder), _free_port()
-    command = [*launch.command, "--http", "--host", HOST, "--port", str(port)]
     async with AsyncExitStack() as stack:
-        log = stack.enter_context(server_log(OURS.name))
-        server = stack.enter_context(subprocess.Popen(command, env=launch.environment, stdout=log, stderr=log))
-        stack.callback(server.kill)  # no orderly exit: what was acknowledged must be on disk already
-        process = psutil.Process(server.pid)
-        with anyio.fail_after(60):
-            while not any(link.status == psutil.CONN_LISTEN for link in process.net_connections()):
-                if server.poll() is not None:
-                    raise BenchmarkError(f"The HTTP server exited; see {log.name}")
-                await anyio.sleep(0.1)
-        url = f"http://{HOST}:{port}/mcp"
-        yield [OURS.memory(Session(await stack.enter_async_context(connect(url)), process)) for _ in range(clients)]
-
-
-def _free_port() -> int:
-    with socket.create_server((HOST, 0)) as listener:
-        return int(listener.getsockname()[1])
+        server = stack.enter_context(http_server(OURS.name, OURS.launch(folder)))
+        yield [OURS.memory(await stack.enter_async_context(over_http(server))) for _ in range(clients)]
 
 
 async def _stored_ids(folder: Path) -> set[str]:

@@ -1,17 +1,15 @@
 """Eight HTTP clients against one replica, and spread over two. The bucket is on a SeaweedFS on the same machine."""
 
-import subprocess
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import count
 from time import perf_counter
 
 import anyio
-import psutil
 
-from benchmarks.client import Launch, Session, connect, server_log
+from benchmarks.client import Launch, http_server, over_http
 from benchmarks.corpus import questions, statements, take
-from benchmarks.plan import CACHE, BenchmarkError, Figures, Plan, Sizes, Table
+from benchmarks.plan import CACHE, Figures, Plan, Sizes, Table
 from benchmarks.stores import USER, scratch
 from benchmarks.systems import OURS, Memory
 from benchmarks.timing import milliseconds, percentiles
@@ -74,20 +72,13 @@ async def _phase(
 
 @asynccontextmanager
 async def _clients(uri: str, replicas: int) -> AsyncIterator[list[Memory]]:
-    launch = Launch([*OURS.launch(CACHE).command, "--http", "--port", "0"], {"MCP_MEMORY_URI": uri})
+    launch = Launch(OURS.launch(CACHE).command, {"MCP_MEMORY_URI": uri})
     async with AsyncExitStack() as stack:
-        log = stack.enter_context(server_log(OURS.name))
         clients = []
         for _ in range(replicas):
-            server = stack.enter_context(
-                subprocess.Popen(launch.command, env=launch.environment, stdout=subprocess.PIPE, stderr=log, text=True)
-            )
-            stack.callback(server.kill)  # no orderly exit: what was acknowledged must be in the bucket already
-            if not server.stdout or "listening on" not in (line := server.stdout.readline()):
-                raise BenchmarkError(f"A replica did not start; see {log.name}")
+            server = stack.enter_context(http_server(OURS.name, launch))
             for _ in range(CLIENTS // replicas):
-                client = await stack.enter_async_context(connect(f"{line.split()[-1]}/mcp"))
-                clients.append(OURS.memory(Session(client, psutil.Process(server.pid))))
+                clients.append(OURS.memory(await stack.enter_async_context(over_http(server))))
         yield clients
 
 

@@ -7,7 +7,7 @@ from time import perf_counter
 from benchmarks.corpus import questions, statements, take
 from benchmarks.plan import Figures, Plan, Table
 from benchmarks.stores import USER, everyday_name, filling, folder_mb
-from benchmarks.systems import OURS, Memory
+from benchmarks.systems import OURS, RELEASED, SHARED, Memory, chosen
 from benchmarks.systems.model import embed
 from benchmarks.timing import milliseconds, percentiles
 
@@ -21,7 +21,7 @@ async def measure(plan: Plan) -> Table:
     async with AsyncExitStack() as stack:
         served = {
             system.name: await stack.enter_async_context(filling(system, everyday_name(sizes.memories)))
-            for system in plan.systems
+            for system in chosen(plan, SHARED, RELEASED)
         }
         memories = {name: memory for name, (memory, _) in served.items()}
         adds = await _adds(memories, sizes.memories)

@@ -1,5 +1,10 @@
-"""From spawning a server on a filled store to its tool list, and to its first search result."""
+"""From spawning a server on a filled store to its tool list, and to its first search result.
 
+`shared` is a first client, which has to start the engine. `further_client` finds it running.
+"""
+
+from collections import defaultdict
+from pathlib import Path
 from statistics import median
 from time import perf_counter
 
@@ -8,31 +13,37 @@ import anyio
 from benchmarks.corpus import questions
 from benchmarks.plan import Figures, Plan, Table
 from benchmarks.stores import USER, everyday_store, scratch
-from benchmarks.systems import OURS, System
+from benchmarks.systems import OURS, RELEASED, SHARED, System, chosen
 
 HEAVY_LIBRARIES = ("lancedb", "fastembed", "onnxruntime")
 PATIENCE_SECONDS = 30
 
 
 async def measure(plan: Plan) -> Table:
-    starts: dict[str, list[Figures]] = {system.name: [] for system in plan.systems}
+    systems = chosen(plan, SHARED, RELEASED)
+    starts: dict[str, list[Figures]] = defaultdict(list)
     # In turns, so that a busy moment falls on all alike. The first round only warms the file cache.
     for _ in range(1 + plan.sizes.starts):
-        for system in plan.systems:
-            starts[system.name].append(await _start(system, plan.sizes.memories))
+        for system in systems:
+            with scratch(copy_of=await everyday_store(system, plan.sizes.memories)) as folder:
+                for name, figures in (await _starts(system, folder)).items():
+                    starts[name].append(figures)
     table = {name: _medians(times[1:]) for name, times in starts.items()}
-    if OURS in plan.systems:
+    if OURS in systems:
         table[OURS.name]["lists_before_loading"] = float(await _lists_before_loading())
     return table
 
 
-async def _start(system: System, memories: int) -> Figures:
-    with scratch(copy_of=await everyday_store(system, memories)) as folder:
-        started = perf_counter()
-        async with system.serve(folder) as memory:
-            listed = perf_counter()
-            await memory.find(USER, next(questions("startup")))
-            return {"tools_list_s": listed - started, "first_search_s": perf_counter() - started}
+async def _starts(system: System, folder: Path, is_further: bool = False) -> Table:
+    query = next(questions("a further client" if is_further else "startup"))
+    started = perf_counter()
+    async with system.serve(folder) as memory:
+        listed = perf_counter()
+        await memory.find(USER, query)
+        figures = {"tools_list_s": listed - started, "first_search_s": perf_counter() - started}
+        if is_further:
+            return {"further_client": figures}
+        return {system.name: figures} | (await _starts(system, folder, is_further=True) if system is SHARED else {})
 
 
 def _medians(starts: list[Figures]) -> Figures:
