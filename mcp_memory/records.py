@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypedDict, Type
 
 DEFAULT_USER = "default"
 ID_FIELDS = ("user_id", "agent_id", "app_id", "run_id")
+TRANSCRIPT_KINDS = ("captured", "imported")
 
 Json: TypeAlias = Mapping[str, Any]
 Time: TypeAlias = datetime | date | str | int | float
@@ -150,26 +151,27 @@ class Memory:
     @property
     def workspace(self) -> str | None:
         """The repository that it is about. None if it is about the person, or all their work."""
-        return self._label("workspace")
+        return label_in(self.metadata, "workspace")
 
     @property
     def origin(self) -> str | None:
         """The file, or the client's conversation, that it was imported or captured from."""
-        return self._label("origin")
+        return label_in(self.metadata, "origin")
 
     @property
     def is_transcript(self) -> bool:
         """Whether it is a turn that a hook captured or an import brought, and so was not saved on purpose."""
-        return self._label("transcript") in ("captured", "imported")
+        return self.metadata.get("transcript") in TRANSCRIPT_KINDS
 
     def is_findable(self, now: datetime, zone: tzinfo = UTC) -> bool:
         """Whether search may return it. `zone` says when its last day ends."""
         expired = self.expiration_date is not None and self.expiration_date < now.astimezone(zone).date()
         return not expired and self.superseded_by is None and self.feedback != "VERY_NEGATIVE"
 
-    def _label(self, key: str) -> str | None:
-        value = self.metadata.get(key)
-        return value if value and isinstance(value, str) else None
+
+def label_in(metadata: Json, key: str) -> str | None:
+    value = metadata.get(key)
+    return value if value and isinstance(value, str) else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -182,6 +184,10 @@ class Edit:
     categories: Sequence[str] | None = None
     timestamp: Time | None = None
     expiration_date: Time | None = None
+    workspace: str | None = None
+    """The name "global" leaves the memory without one."""
+    supersedes: Sequence[str] | None = None
+    restore: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -221,6 +227,8 @@ class MemoryPage(Page[Memory]):
     hidden_by_scope: int = 0
     relations: tuple[Relation, ...] | None = None
     warnings: tuple[str, ...] = ()
+    hidden_transcripts: int = 0
+    """How many turns of captured or imported conversations match, and were left out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -245,6 +253,15 @@ class AddResult:
 
 
 @dataclass(frozen=True, slots=True)
+class Deletion:
+    deleted: int
+    """How many memories were named."""
+    replaced: tuple[Memory, ...] = ()
+    """The nearest of the retired memories that went with them."""
+    replaced_count: int = 0
+
+
+@dataclass(frozen=True, slots=True)
 class Entity:
     type: str
     name: str
@@ -263,9 +280,22 @@ class Stats:
     by_category: Mapping[str, int]
     """Largest first. A memory can be in several categories, or in none."""
     by_day: Mapping[date, int]
-    """By the UTC day of `created_at`, oldest first."""
+    """By the day of `created_at` in the user's zone, oldest first."""
     disk_bytes: int | None
     """Of the whole data folder. None for a bound key, and for a store in a bucket."""
+    transcripts: int = 0
+    """How many of `memories` are turns of captured or imported conversations."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """A workspace or an origin, and its memories that are neither expired nor retired."""
+
+    name: str
+    memories: int
+    transcripts: int
+    """How many of them are turns of captured or imported conversations."""
+    updated_at: datetime
 
 
 @dataclass(frozen=True, slots=True)

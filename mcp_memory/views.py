@@ -7,9 +7,11 @@ from typing import Any
 
 from mcp_memory.records import (
     AddResult,
+    Deletion,
     Entity,
     Event,
     Hit,
+    Json,
     Link,
     Memory,
     MemoryPage,
@@ -25,6 +27,9 @@ from mcp_memory.records import (
 )
 
 View = dict[str, Any]
+
+_LONG = 1_000
+_HISTORY_PAGE_CHARACTERS = 16_000
 
 
 def moment(value: datetime) -> str:
@@ -55,19 +60,43 @@ def whole(item: Memory) -> View:
 
 
 def history(item: Memory) -> list[View]:
-    """Every change, oldest first, each with the text and metadata that it left."""
+    """Every change, oldest first, each with the text and metadata that it left. What is long stands only if changed."""
     states = [*((each.old_memory, each.old_metadata) for each in item.history), (item.memory, item.metadata)]
     changes = [("ADD", item.created_at, None), *((each.event, each.at, each.old_memory) for each in item.history)]
-    return [
-        _filled(
+    entries = []
+    for at, ((event, when, old), (text, metadata)) in enumerate(zip(changes, states, strict=True)):
+        is_text_said = len(text) <= _LONG or text != old
+        is_metadata_whole = not at or len(str(metadata)) <= _LONG
+        entry = _filled(
             event=event,
-            old_memory=old,
-            new_memory=None if event == "DELETE" else text,
-            metadata=dict(metadata),
-            created_at=moment(at),
+            old_memory=old if is_text_said else None,
+            new_memory=text if is_text_said and event != "DELETE" else None,
+            metadata=dict(metadata) if is_metadata_whole else None,
+            metadata_changes=None if is_metadata_whole else _differing(states[at - 1][1], metadata),
+            created_at=moment(when),
         )
-        for (event, at, old), (text, metadata) in zip(changes, states, strict=True)
-    ]
+        entries.append(entry)
+    return entries
+
+
+def history_page(item: Memory, page: int) -> View:
+    """The newest changes are on page 1. Each page is oldest first."""
+    pages: list[list[View]] = []
+    room = 0
+    for entry in reversed(history(item)):
+        if (size := len(str(entry))) > room:
+            pages.append([])
+            room = _HISTORY_PAGE_CHARACTERS
+        pages[-1].insert(0, entry)
+        room -= size
+    entries = pages[page - 1] if page <= len(pages) else []
+    return {"history": entries, **_filled(next_history_page=page + 1 if page < len(pages) else None)}
+
+
+def deleted(result: Deletion) -> View:
+    named = [{"id": each.id, "memory": each.memory} for each in result.replaced]
+    unnamed = result.replaced_count - len(named)
+    return {"deleted": result.deleted, **_filled(also_deleted=named, also_deleted_unnamed=unnamed)}
 
 
 def hit(item: Hit) -> View:
@@ -93,13 +122,21 @@ def added(result: AddResult) -> View:
     }
 
 
-def found(result: SearchResult) -> View:
-    hits = [hit(each) for each in result.results]
+def found(result: SearchResult, *, passages: bool = False) -> View:
+    """With `passages`, a long memory shows only the part that matched."""
+    hits = [
+        hit(each) | ({"memory": each.passage, "truncated": True} if passages and each.passage else {})
+        for each in result.results
+    ]
     return {"results": hits, "match": result.match, "unmatched": list(result.unmatched), **_notes(result)}
 
 
 def listed(result: MemoryPage) -> View:
-    return {**page(result, map(memory, result.results)), **_notes(result)}
+    view = {**page(result, map(memory, result.results)), **_notes(result)}
+    if result.hidden_transcripts:
+        hint = f"{result.hidden_transcripts} turns of conversations are left out. Search, or pass include_transcripts."
+        view |= {"hidden_transcripts": result.hidden_transcripts, "hint": f"{view.get('hint', '')} {hint}".strip()}
+    return view
 
 
 def page(result: Page[Any], results: Iterable[View]) -> View:
@@ -189,6 +226,11 @@ def project_settings(settings: ProjectSettings) -> View:
         "enable_graph": settings.enable_graph,
         "graph_threshold": settings.graph_threshold,
     }
+
+
+def _differing(before: Json, after: Json) -> View:
+    """With null for a key that was dropped."""
+    return {key: after.get(key) for key in {**before, **after} if before.get(key) != after.get(key)}
 
 
 def _pairs(descriptions: Mapping[str, str]) -> list[dict[str, str]]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Unpack
 
-from mcp_memory.core import storing
+from mcp_memory.core import storing, workspaces
 from mcp_memory.core.jobs.extraction import as_job_input
 from mcp_memory.core.jobs.queue import OnProgress, Queueing
 from mcp_memory.core.similar import MOST_SIMILAR, similar_to
@@ -36,6 +36,7 @@ class Adding(Queueing):
         custom_instructions: str | None = None,
         custom_categories: Descriptions | None = None,
         group_chat: bool = True,
+        workspace: str | None = None,
         on_progress: OnProgress | None = None,
         **ids: Unpack[ScopeIds],
     ) -> AddResult:
@@ -45,21 +46,22 @@ class Adding(Queueing):
         or with `async_mode=False` waits for it. `supersedes` names memories that the new one makes obsolete.
         `custom_instructions` and `custom_categories` stand in for the project's, for this call.
         With a `run_id` and no `user_id`, each message goes to the user or agent in its `name`, unless `group_chat` is
-        false.
+        false. `workspace` files the memory under another repository than the setting names, and "global" under none.
         """
         self._check_writable()
         extracts = infer and self._runtime.settings.extraction
 
         def checked() -> Addition:
+            scope, own = self._caller.scope(ids), inputs.json_object(metadata or {}, "metadata")
             addition = Addition(
                 messages=tuple(inputs.messages(text, messages)),
-                scope=self._caller.scope(ids),
-                metadata=inputs.json_object(metadata or {}, "metadata"),
+                scope=scope,
+                metadata=workspaces.metadata_of_new(self._runtime, own, workspace, scope.user_id, self.access),
                 categories=inputs.names(categories or (), "categories"),
                 timestamp=times.optional_moment(timestamp, "timestamp"),
                 expiration_date=times.optional_day(expiration_date, "expiration_date"),
                 immutable=bool(immutable),
-                supersedes=inputs.names(supersedes or (), "supersedes"),
+                supersedes=tuple(dict.fromkeys(map(self._whole_id, inputs.names(supersedes or (), "supersedes")))),
                 relations=inputs.relations(relations or ()),
                 enable_graph=self._runtime.project().enable_graph if enable_graph is None else bool(enable_graph),
                 includes=inputs.optional_text(includes, "includes"),
@@ -88,7 +90,7 @@ class Adding(Queueing):
             addition = replace(addition, custom_instructions=runtime.settings.custom_instructions)
         with runtime.store.transaction() as transaction:
             transaction.check_retention(addition.users)
-            storing.check_replaceable(addition, self._rows(addition.supersedes, transaction).values())
+            storing.check_replaceable(addition.users, self._rows(addition.supersedes, transaction).values())
             return self._queue(transaction, "ADD", addition.scope, as_job_input(addition))
 
     def _store_verbatim(self, addition: Addition) -> AddResult:
@@ -103,7 +105,7 @@ class Adding(Queueing):
         def store(batch: Batch) -> list[Outcome]:
             batch.check_retention(addition.users)
             obsolete = self._rows(addition.supersedes, batch).values()
-            storing.check_replaceable(addition, obsolete)
+            storing.check_replaceable(addition.users, obsolete)
             effect = storing.Effect()
             storing.add_drafts(addition, drafts, twins.now(batch), effect)
             users = [each.user_id for each in memories]

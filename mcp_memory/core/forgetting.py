@@ -7,24 +7,42 @@ from typing import Unpack, get_args
 from mcp_memory.core.runtime import Runtime
 from mcp_memory.core.use_cases import UseCases, reads, writes
 from mcp_memory.errors import ForbiddenError, InvalidInputError
-from mcp_memory.records import Json, Retention, Scope, ScopeIds, ScopeMatch
+from mcp_memory.records import Deletion, Json, Memory, Retention, Scope, ScopeIds, ScopeMatch
 from mcp_memory.rules import inputs, jobs
 from mcp_memory.store.small_files import Erasure
 from mcp_memory.store.transaction import Transaction
 
+_REPLACED_NAMED = 20
+
 
 class Forgetting(UseCases):
-    async def delete(self, memory_id: str) -> None:
-        """Deletes a memory, its history and the memories that it retired. The next compaction clears the files."""
-        await self.delete_many([memory_id])
+    async def delete(self, memory_id: str) -> Deletion:
+        """Deletes a memory, its history and the memories that it retired, which the result names.
+
+        To keep those, restore them first. The next compaction clears the files.
+        """
+        return await self.delete_and_report([memory_id])
+
+    async def delete_many(self, memory_ids: Sequence[str]) -> int:
+        """Deletes all of them in one commit or, if one is unknown, none."""
+        return (await self.delete_and_report(memory_ids)).deleted
 
     @writes
-    def delete_many(self, memory_ids: Sequence[str]) -> int:
-        """Deletes all of them in one commit or, if one is unknown, none."""
-        ids = inputs.names(memory_ids, "memory_ids")
+    def delete_and_report(self, memory_ids: Sequence[str]) -> Deletion:
+        """As `delete_many`, with the result of `delete`."""
+        ids = {*map(self._whole_id, inputs.names(memory_ids, "memory_ids"))}
         with self._runtime.store.transaction() as transaction:
-            transaction.delete(self._rows(ids), self.access.fence)
-        return len(ids)
+            replaced = self._runtime.store.memories.replaced_by(self._rows(ids, transaction), self.access.fence)
+            named = self._rows(replaced[:_REPLACED_NAMED], transaction)
+            transaction.delete(ids, self.access.fence)
+        return Deletion(len(ids), tuple(named[each].memory for each in replaced[:_REPLACED_NAMED]), len(replaced))
+
+    @reads
+    def list_replaced(self, memory_id: str) -> tuple[Memory, ...]:
+        """The retired memories that deleting this one would take too, nearest first."""
+        replaced = self._runtime.store.memories.replaced_by([self._row(memory_id).memory.id], self.access.fence)
+        rows = self._runtime.store.memories.get(replaced)
+        return tuple(rows[each].memory for each in replaced if each in rows)
 
     @writes
     def delete_all(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import Self
+from typing import Self, Unpack
 
 import anyio
 from anyio.abc import TaskGroup
@@ -26,8 +26,10 @@ from mcp_memory.core.runtime import Runtime
 from mcp_memory.core.searching import Searching
 from mcp_memory.core.transfer import Transfer
 from mcp_memory.core.use_cases import reads
+from mcp_memory.core.workspaces import RenamingWorkspaces
 from mcp_memory.errors import ForbiddenError
-from mcp_memory.records import Access
+from mcp_memory.records import Access, Json, ScopeIds
+from mcp_memory.repository import workspace_for
 from mcp_memory.rules.scopes import Caller
 from mcp_memory.settings import CONNECTION_SETTINGS, Settings
 
@@ -47,6 +49,7 @@ class AsyncMemory(
     Configuring,
     KeyRing,
     Transfer,
+    RenamingWorkspaces,
 ):
     """A store of memories.
 
@@ -59,7 +62,7 @@ class AsyncMemory(
     """
 
     def __init__(self, settings: Settings | None = None, *, clock: Callable[[], datetime] = _NOW) -> None:
-        settings = settings or Settings()
+        settings = _with_workspace_found(settings or Settings())
         self._runtime = Runtime(settings, lambda: clock().astimezone(UTC))
         self._caller = Caller(Access(read_only=settings.read_only), settings.user_id, settings.scope_match)
         self._tasks: TaskGroup | None = None
@@ -78,11 +81,16 @@ class AsyncMemory(
         view._caller = replace(self._caller, access=Access(narrowed.user_id, narrowed.app_id, read_only))
         return view
 
+    def implied_user(self, *, filters: Json | None = None, **ids: Unpack[ScopeIds]) -> str | None:
+        """The user that a read with these arguments is held to although it names none."""
+        return self._caller.implied_user(ids, filters)
+
     def for_connection(self, settings: Settings) -> Self:
         """The same store, index and models, with the settings that belong to one client: its user, scope match,
         workspace, time zone, tools, replies, read-only flag and custom instructions. Closing it closes nothing.
         """
         view = copy.copy(self)
+        settings = _with_workspace_found(settings)
         own = {name: getattr(settings, name) for name in CONNECTION_SETTINGS}
         view._runtime = self._runtime.for_connection(self.settings.model_copy(update=own))
         access = replace(self.access, read_only=self.access.read_only or settings.read_only)
@@ -129,3 +137,8 @@ class AsyncMemory(
             tasks.start_soon(upkeep.keep_tidy, self._runtime)
             if self.settings.extraction:
                 tasks.start_soon(Worker(self._runtime).run)
+
+
+def _with_workspace_found(settings: Settings) -> Settings:
+    workspace = workspace_for(settings.workspace)
+    return settings if workspace == settings.workspace else settings.model_copy(update={"workspace": workspace})

@@ -82,9 +82,9 @@ def add_drafts(addition: Addition, drafts: Sequence[Row], twins: Iterable[Row], 
         effect.results.append(Outcome((twin or memory).id, "NOOP" if twin else "ADD", memory.memory))
 
 
-def check_replaceable(addition: Addition, rows: Iterable[Row]) -> None:
+def check_replaceable(users: Collection[str | None], rows: Iterable[Row]) -> None:
     for memory in (row.memory for row in rows):
-        if memory.user_id not in addition.users:
+        if memory.user_id not in users:
             raise InvalidInputError(f"supersedes: {memory.id} is another user's memory. Nothing was stored.")
         if memory.immutable:
             raise InvalidInputError(

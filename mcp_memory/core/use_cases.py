@@ -7,10 +7,11 @@ from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from mcp_memory.core.runtime import Runtime
-from mcp_memory.errors import ForbiddenError, NotFoundError
+from mcp_memory.errors import ForbiddenError, InvalidInputError, NotFoundError
 from mcp_memory.index.cache import Match
 from mcp_memory.records import Access, Json, Page
 from mcp_memory.rules import inputs
+from mcp_memory.rules.ids import may_be_short
 from mcp_memory.rules.scopes import Caller, Selection
 from mcp_memory.store.lance.rows import Row
 from mcp_memory.store.transaction import Batch, Transaction
@@ -40,6 +41,15 @@ class UseCases:
     def _lane(self, use_case: str, arguments: Json) -> Hashable:
         """Calls of one kind for one user share a few threads, so that they cannot take everybody's."""
         return use_case, self.access.user_id or str(arguments.get("user_id") or self._caller.default_user)
+
+    def _whole_id(self, memory_id: str) -> str:
+        """The id that a short one stands for. Any other comes back as it is."""
+        given = inputs.name(memory_id, "memory_id")
+        begun = self._runtime.store.memories.beginning_with(given) if may_be_short(given) else {}
+        found = sorted(each for each, scope in begun.items() if self.access.fence.covers(scope))
+        if len(found) > 1 and given not in found:
+            raise InvalidInputError(f"{given} begins several ids: {', '.join(found[:5])}. Give the whole one.")
+        return found[0] if found else given
 
     def _rows(self, memory_ids: Iterable[str], batch: Batch | None = None) -> dict[str, Row]:
         """A memory outside the key's binding is not found, just like one that does not exist."""
@@ -74,7 +84,7 @@ class UseCases:
             yield transaction, found if is_current else picked()
 
     def _row(self, memory_id: str, batch: Batch | None = None) -> Row:
-        (row,) = self._rows([memory_id], batch).values()
+        (row,) = self._rows([self._whole_id(memory_id)], batch).values()
         return row
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from mcp_memory.records import Memory
-from mcp_memory.rules.revisions import same_json
+from mcp_memory.rules.revisions import same_json, without_workspace
 from mcp_memory.rules.search import words
 
 # Normalising a long run of combining marks takes quadratic time, and nobody retypes a text of this length.
@@ -78,6 +78,6 @@ def _answers_last_turn(drafts: Sequence[Memory], stored: Sequence[Memory], known
 
 def _has_metadata_of(new: Memory, old: Memory) -> bool:
     """A workspace is not always the caller's choice. A global memory covers one in a workspace, but not the reverse."""
-    given, held = ({key: value for key, value in each.metadata.items() if key != "workspace"} for each in (new, old))
+    given, held = without_workspace(new.metadata), without_workspace(old.metadata)
     is_as_wide = old.workspace in (None, new.workspace)
     return is_as_wide and old.is_transcript == new.is_transcript and (not given or same_json(given, held))

@@ -1,10 +1,10 @@
-"""How a memory changes: what counts as a repeat, and what goes to history."""
+"""How a memory changes: what goes to history."""
 
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from mcp_memory.records import Memory, Revision
+from mcp_memory.records import Json, Memory, Revision
 
 
 def revised(memory: Memory, now: datetime, /, **changes: Any) -> Memory:
@@ -25,7 +25,7 @@ def rewritten(memory: Memory, fact: Memory) -> Memory:
         fact.updated_at,
         memory=fact.memory,
         role=None,
-        metadata={**memory.metadata, **fact.metadata},
+        metadata={**memory.metadata, **without_workspace(fact.metadata)},
         categories=fact.categories or memory.categories,
         expiration_date=fact.expiration_date or memory.expiration_date,
         immutable=fact.immutable,
@@ -38,6 +38,11 @@ def rewritten(memory: Memory, fact: Memory) -> Memory:
 def retired(memory: Memory, successor_id: str, now: datetime) -> Memory:
     history = (*memory.history, Revision("DELETE", now, memory.memory, memory.metadata))
     return replace(memory, superseded_by=successor_id, updated_at=now, history=history)
+
+
+def without_workspace(metadata: Json) -> Json:
+    """It comes from where a call was made, so it says nothing of a memory that is filed already."""
+    return {key: value for key, value in metadata.items() if key != "workspace"}
 
 
 def same_json(left: object, right: object) -> bool:

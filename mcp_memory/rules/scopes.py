@@ -49,7 +49,8 @@ def of_user(user_id: str | None, access: Access) -> Selection:
 
 
 def given_scope(ids: Json) -> Scope:
-    inputs.fields(ids, "The call", ID_FIELDS)
+    if unknown := [name for name in ids if name not in ID_FIELDS]:
+        raise InvalidInputError(f"This method has no keyword argument {unknown[0]!r:.60}. Check its spelling.")
     return Scope(*(inputs.optional_name(ids.get(field), field) for field in ID_FIELDS))
 
 
@@ -81,10 +82,10 @@ class Caller:
         if deleting and not named:
             raise InvalidInputError(
                 "A bulk delete must name its scope. Give user_id, agent_id, app_id or run_id "
-                f'(memories stored without any belong to user_id="{self._implied_user(False)}").'
+                f'(memories stored without any belong to user_id="{self._default_user(False)}").'
             )
         implied = self.access.fence.named()
-        if "user_id" not in named and (user := self._implied_user(bool(named))):
+        if "user_id" not in named and (user := self._default_user(bool(named))):
             implied["user_id"] = user
         unnamed = set(ID_FIELDS) - named - set(implied) - ({"run_id"} if any_run else set())
         tests = [id_is(field, value) for field, value in (*implied.items(), *arguments.items())]
@@ -96,7 +97,7 @@ class Caller:
         scope = self._within_key(given_scope(ids))
         if WILDCARD in scope:
             raise InvalidInputError('"*" stands for any id in searches and filters, and cannot be used here. Name one.')
-        user = scope.user_id or self._implied_user(any(scope))
+        user = scope.user_id or self._default_user(any(scope))
         return scope._replace(user_id=user, app_id=scope.app_id or self.access.app_id)
 
     def named_scope(self, ids: Json) -> Scope:
@@ -110,7 +111,15 @@ class Caller:
         scope = self.scope(ids)
         return scope._replace(user_id=given_scope(ids).user_id or self.access.user_id) if everyone else scope
 
-    def _implied_user(self, names_other_ids: bool) -> str | None:
+    def implied_user(self, ids: Json, filters: Json | None = None) -> str | None:
+        """None if the call names a user, or is not held to one."""
+        named = {
+            *given_scope(ids).named(),
+            *named_ids(FilterParser(allow_bare_keys=True).parse(filters) if filters else AllOf(())),
+        }
+        return None if "user_id" in named else self._default_user(bool(named))
+
+    def _default_user(self, names_other_ids: bool) -> str | None:
         return self.access.user_id or self.default_user or (None if names_other_ids else DEFAULT_USER)
 
     def _within_key(self, scope: Scope) -> Scope:

@@ -1,7 +1,7 @@
 """Times as callers give them, turned into UTC."""
 
 import re
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from mcp_memory.errors import InvalidInputError
 
@@ -40,6 +40,16 @@ def span(value: object, place: str) -> tuple[int, int]:
 def micros(value: datetime | date) -> int:
     exact = value if isinstance(value, datetime) else datetime.combine(value, time(), UTC)
     return (exact - _EPOCH) // _MICROSECOND
+
+
+def from_micros(value: int) -> datetime:
+    return _EPOCH + value * _MICROSECOND
+
+
+def day_at(micros: int, zone: tzinfo) -> date:
+    at = from_micros(micros)
+    # In the calendar's first and last year, the zone's day may lie outside it.
+    return at.astimezone(zone).date() if date.min.year < at.year < date.max.year else at.date()
 
 
 def days_between(earlier: datetime, later: datetime) -> float:

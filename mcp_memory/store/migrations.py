@@ -8,7 +8,7 @@ from mcp_memory.store.transaction import Transaction
 
 
 def _shut_out_format_1(transaction: Transaction) -> None:
-    """Its rows stay valid. The new number keeps out its writers, which note no lineage or checksums."""
+    """Its rows stay valid. The new number keeps out older releases, which know no packed history or checksums."""
 
 
 _STEPS: tuple[Callable[[Transaction], None], ...] = (_shut_out_format_1,)

@@ -14,6 +14,8 @@ COMMANDS = {
     "list": "finding.list_",
     "show": "finding.show",
     "delete": "forgetting.delete",
+    "restore": "restoring.restore",
+    "workspaces": "workspaces.workspaces",
     "forget": "forgetting.forget",
     "preferences": "preferences.preferences",
     "context": "context.context",

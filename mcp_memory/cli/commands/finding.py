@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mcp_memory.cli import options, terminal
+from mcp_memory.cli.commands.workspaces import workspace_option
+from mcp_memory.records import ID_FIELDS
 from mcp_memory.rules.inputs import MAX_TOP_K
 
 if TYPE_CHECKING:
@@ -18,6 +20,7 @@ _everyone_option = click.option("--everyone", is_flag=True, help="Cover every us
 @click.argument("words", metavar="QUERY", nargs=-1, required=True)
 @options.selection_options
 @_everyone_option
+@workspace_option("Search from this repository")
 @options.limit_option("top_k", 10, MAX_TOP_K, "How many to show.")
 @click.option("--threshold", type=float, help="The lowest score to show, from 0 to 1.")
 @click.option("--include-expired", is_flag=True, help="Search expired memories too.")
@@ -27,6 +30,7 @@ async def search(
     memory: "AsyncMemory",
     words: tuple[str, ...],
     top_k: int,
+    workspace: str | None,
     threshold: float | None,
     include_expired: bool,
     as_json: bool,
@@ -37,10 +41,21 @@ async def search(
 
     selection = _selection(**asked)
     result = await memory.search(
-        " ".join(words), top_k=top_k, threshold=threshold, include_expired=include_expired, **selection
+        " ".join(words),
+        top_k=top_k,
+        threshold=threshold,
+        include_expired=include_expired,
+        workspace=workspace,
+        **selection,
     )
     found = views.found(result)
     _print(found, as_json, memory)
+    if result.results and result.match != "strong":
+        terminal.note(
+            "Nothing really matches; these are only the closest." if result.match == "none" else "The match is weak."
+        )
+    if result.results and result.unmatched:
+        terminal.note(f"No memory has: {', '.join(result.unmatched)}")
     if not include_expired and (expired := (await memory.stats(**selection)).expired):
         terminal.note(f"Not searched: {expired:,} expired. Add --include-expired.")
     await _note_other_scopes(memory, found, selection)
@@ -49,21 +64,33 @@ async def search(
 @click.command("list")
 @options.selection_options
 @_everyone_option
+@workspace_option("Only this repository")
 @options.paging_options
+@click.option("--include-transcripts", is_flag=True, help="List the turns of captured and imported conversations too.")
 @click.option("--include-expired", is_flag=True, help="List expired and retired memories too.")
 @options.json_option
 @options.with_memory
 async def list_(
-    memory: "AsyncMemory", page: int, page_size: int, include_expired: bool, as_json: bool, **asked: Any
+    memory: "AsyncMemory",
+    page: int,
+    page_size: int,
+    include_expired: bool,
+    include_transcripts: bool,
+    workspace: str | None,
+    as_json: bool,
+    **asked: Any,
 ) -> None:
     """List memories, newest first."""
     from mcp_memory import views
 
     selection = _selection(**asked)
+    selection.update(workspace=workspace, include_transcripts=include_transcripts)
     result = await memory.get_all(page=page, page_size=page_size, include_expired=include_expired, **selection)
     listed = views.listed(result)
     _print(listed, as_json, memory)
     terminal.note_pages(listed)
+    if result.hidden_transcripts:
+        terminal.note(f"Not shown: {result.hidden_transcripts:,} turns of conversations. Add --include-transcripts.")
     if not include_expired:
         whole = await memory.get_all(page_size=1, include_expired=True, **selection)
         if ended := whole.count - result.count:
@@ -102,18 +129,13 @@ async def show(memory: "AsyncMemory", memory_id: str, as_json: bool) -> None:
 
 async def note_other_users(memory: "AsyncMemory", asked: dict[str, Any], advice: str) -> None:
     """Says so if a command that named no user saw only the implied one's memories, and there are more."""
-    from mcp_memory.records import DEFAULT_USER
-    from mcp_memory.rules.filter_syntax import FilterParser
-    from mcp_memory.rules.filters import named_ids
-
-    named = {field for field, value in asked.items() if field.endswith("_id") and value}
-    if asked.get("filters"):
-        named.update(named_ids(FilterParser(allow_bare_keys=True).parse(asked["filters"])))
-    user = memory.settings.user_id or (None if named else DEFAULT_USER)
-    if user is None or "user_id" in named:
+    user = memory.implied_user(filters=asked.get("filters"), **{name: asked.get(name) for name in ID_FIELDS})
+    if user is None:
         return
     first_two = (await memory.list_entities(page_size=2)).results  # Users come first.
-    userless = await memory.get_all(filters={"user_id": None}, scope_match="broad", page_size=1)
+    userless = await memory.get_all(
+        filters={"user_id": None}, scope_match="broad", page_size=1, include_transcripts=True
+    )
     if userless.count or any(each.type == "user" and each.name != user for each in first_two):
         terminal.note(f"That is for user {user}, and others have memories here too. {advice}")
 
@@ -139,7 +161,9 @@ def _print(view: "View", as_json: bool, memory: "AsyncMemory") -> None:
 def _row(view: "View") -> dict[str, str]:
     details = [
         terminal.owners(view),
+        view.get("metadata", {}).get("workspace"),
         *view.get("categories", ()),
+        view.get("maybe_outdated_by") and "maybe outdated",
         view.get("expiration_date") and f"until {view['expiration_date']}",
         view.get("superseded_by") and "retired",
         view.get("feedback"),
@@ -149,7 +173,7 @@ def _row(view: "View") -> dict[str, str]:
         **({"Score": f"{view['score']:.2f}"} if "score" in view else {}),
         "Added": terminal.day(view["created_at"]),
         "Memory": f"{view['speaker']}: {view['memory']}" if "speaker" in view else view["memory"],
-        "Details": ", ".join(filter(None, details)),
+        "Details": ", ".join(str(each) for each in details if each),
     }
 
 

@@ -7,7 +7,7 @@ import click
 from mcp_memory.cli import options, terminal
 
 if TYPE_CHECKING:
-    from mcp_memory.records import MemoryPage
+    from mcp_memory.records import Deletion, MemoryPage
 
 _EXAMPLES = 5
 _NAME_A_SCOPE = "Name whose: give --user-id, --agent-id, --app-id or --run-id. Desktop clients use --user-id default."
@@ -25,12 +25,12 @@ def delete(
 ) -> None:
     """Delete memories by id, or all that match.
 
-    A memory takes its history with it, and the memories that it retired.
+    A memory takes its history with it, and the memories that it retired. To keep one of those, `restore` it first.
     """
     if bool(memory_ids) == all_matches or (memory_ids and any(asked.values())):
         raise click.UsageError("Give either the ids of memories, or --all with the options that select them.")
     if memory_ids:
-        return _report(options.run(lambda memory: memory.delete_many(memory_ids), folder), as_json)
+        return _report_deletion(options.run(lambda memory: memory.delete_and_report(memory_ids), folder), as_json)
     if not terminal.owners(asked):
         raise click.UsageError(_NAME_A_SCOPE)
     asked["filters"] = options.filters_of(asked["filters"], asked.pop("categories"))
@@ -61,7 +61,10 @@ def forget(yes: bool, as_json: bool, folder: str | None, **ids: Any) -> None:
 
 
 def _preview(folder: str | None, **asked: Any) -> "MemoryPage":
-    doomed = options.run(lambda memory: memory.get_all(include_expired=True, page_size=_EXAMPLES, **asked), folder)
+    doomed = options.run(
+        lambda memory: memory.get_all(include_expired=True, include_transcripts=True, page_size=_EXAMPLES, **asked),
+        folder,
+    )
     terminal.note(*doomed.warnings, *(f"  {terminal.excerpt(each.memory, 76)}" for each in doomed.results))
     if doomed.count > _EXAMPLES:
         terminal.note(f"  and {doomed.count - _EXAMPLES:,} more")
@@ -73,6 +76,19 @@ def _confirm(question: str) -> None:
         click.confirm(f"{terminal.harmless(question)} This cannot be undone.", abort=True, err=True)
     except click.Abort as error:
         raise click.ClickException("Nothing was deleted. Answer y, or pass --yes.") from error
+
+
+def _report_deletion(deletion: "Deletion", as_json: bool) -> None:
+    from mcp_memory import views
+
+    if as_json:
+        return terminal.print_json(views.deleted(deletion))
+    _report(deletion.deleted, as_json)
+    if deletion.replaced:
+        terminal.say(f"Also deleted, as retired before: {terminal.memories(deletion.replaced_count)}.")
+    for each in deletion.replaced:
+        terminal.say(f"  {terminal.excerpt(each.memory, 76)}")
+    return None
 
 
 def _report(deleted: int, as_json: bool) -> None:

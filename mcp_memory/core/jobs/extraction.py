@@ -55,6 +55,7 @@ class _Extraction:
         self.categories = addition.custom_categories or project.custom_categories or DEFAULT_CATEGORIES
         self._runtime = runtime
         self._event = event
+        self._workspace = addition.draft(Message(""), event.created_at).workspace
         self._said_at = addition.timestamp or event.created_at
         self._stored: dict[str, Row] = {}
         """Memories as they stood when the model was first shown them."""
@@ -153,7 +154,11 @@ class _Extraction:
         with runtime.index.matching(scopes.exactly(scope)) as matches:
             partition, selected, _ = next(matches)
             closeness = np.max([partition.cosines(vector) for vector in vectors], axis=0)
-            slots = ranking.best_slots(closeness, selected & partition.findable(runtime.now()), _SHOWN_OF_EACH_SCOPE)
+            # Another repository's fact is not this one's to correct, and a turn is a record of what was said.
+            here = partition.id_in("workspace", frozenset([None, self._workspace])) & ~partition.flags("is_transcript")
+            slots = ranking.best_slots(
+                closeness, selected & here & partition.findable(runtime.now()), _SHOWN_OF_EACH_SCOPE
+            )
             stored = [self._stored.setdefault(row.memory.id, row) for row in map(partition.row, slots)]
         planned = [row for _, row in self._changes.values() if row.memory.scope == scope][-_SHOWN_OF_EACH_SCOPE:]
         rows = {row.memory.id: self._latest(row) for row in (*stored, *planned)}.values()
@@ -256,7 +261,9 @@ def _is_locked(memory: Memory) -> bool:
 def _lacking(memory: Memory, addition: Addition) -> str:
     """The fields that the call gave and the memory does not have."""
     differs = {
-        "metadata": not revisions.same_json(memory.metadata, {**memory.metadata, **addition.metadata}),
+        "metadata": not revisions.same_json(
+            memory.metadata, {**memory.metadata, **revisions.without_workspace(addition.metadata)}
+        ),
         "categories": not set(addition.categories) <= set(memory.categories),
         "expiration_date": addition.expiration_date not in (None, memory.expiration_date),
         "immutable": addition.immutable and not memory.immutable,

@@ -6,7 +6,7 @@ from typing import Any
 from mcp_memory import __version__, views
 from mcp_memory.core.insights import of_everyone
 from mcp_memory.core.use_cases import paged
-from mcp_memory.records import DEFAULT_USER, ID_FIELDS, Json
+from mcp_memory.records import ID_FIELDS, Json
 from mcp_memory.rules.filter_syntax import WILDCARD
 from mcp_memory.server.mcp.arguments import Argument
 from mcp_memory.server.mcp.budget import fitted
@@ -25,7 +25,7 @@ async def overview(call: Call) -> View:
         "version": __version__,
         "access": asdict(memory.access),
         "extraction": settings.extraction,
-        "default_user": memory.access.user_id or settings.user_id or DEFAULT_USER,
+        "default_user": memory.implied_user(),
         "implied_user": settings.user_id,
         "entities": await TOOLS["list_entities"].run(call, page_size=200),
         "failed_events": (await memory.list_events(status="FAILED", everyone=True, page_size=1)).count,

@@ -12,8 +12,11 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
+from mcp_memory.core.memory import AsyncMemory
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Json
+from mcp_memory.rules.ids import may_be_short
+from mcp_memory.rules.inputs import MAX_DEPTH
 
 _SCALARS = {"integer": (int, "a whole number"), "number": (float, "a number"), "boolean": (bool, "true or false")}
 
@@ -60,6 +63,20 @@ def parsed(given: Json, arguments: Mapping[str, Argument]) -> dict[str, Any]:
         raise InvalidInputError(f"Missing argument: {', '.join(missing)}.")
     values = {name: _coerced(value, name, arguments[name]) for name, value in given.items()}
     return {name: value for name, value in values.items() if value is not None or arguments[name].required}
+
+
+async def with_whole_ids(memory: AsyncMemory, filters: object, room: int = MAX_DEPTH, are_ids: bool = False) -> object:
+    """The filter with each short id under `memory_ids` written out. What is wrong with it is left for core to say."""
+    if are_ids and isinstance(filters, str) and may_be_short(filters):
+        return await memory.whole_id(filters)
+    if room and isinstance(filters, list):
+        return [await with_whole_ids(memory, each, room - 1, are_ids) for each in filters]
+    if room and isinstance(filters, dict):
+        return {
+            key: await with_whole_ids(memory, each, room - 1, are_ids or key == "memory_ids")
+            for key, each in filters.items()
+        }
+    return filters
 
 
 def _coerced(value: object, name: str, argument: Argument) -> object:

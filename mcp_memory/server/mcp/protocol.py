@@ -60,11 +60,13 @@ class _Handlers:
         """Another client may have changed the custom instructions since this server started."""
         result = await call_next(ctx)
         if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
-            result["instructions"] = guidance.instructions(self._offered(ctx), await self._custom_instructions())
+            custom, workspace = await self._custom_instructions(), self._memory.settings.workspace
+            result["instructions"] = guidance.instructions(self._offered(ctx), custom, workspace)
         return result
 
     async def list_tools(self, context: Context, _: object) -> types.ListToolsResult:
-        custom = guidance.on_saving(await self._custom_instructions())
+        custom = guidance.on_workspace(self._memory.settings.workspace)
+        custom += guidance.on_saving(await self._custom_instructions())
         return types.ListToolsResult(
             tools=[
                 types.Tool(

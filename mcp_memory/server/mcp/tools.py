@@ -10,7 +10,8 @@ from mcp_memory.core.memory import AsyncMemory
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import EventStatus, PreferenceType, Retention, ScopeMatch
 from mcp_memory.rules import inputs
-from mcp_memory.server.mcp.arguments import Argument, object_of
+from mcp_memory.server.mcp import brief
+from mcp_memory.server.mcp.arguments import Argument, object_of, with_whole_ids
 from mcp_memory.server.mcp.budget import fitted
 from mcp_memory.views import View
 
@@ -23,6 +24,10 @@ class Call:
     memory: AsyncMemory
     """Restricted to what the caller's key allows."""
     on_progress: OnProgress
+
+    @property
+    def is_brief(self) -> bool:
+        return self.memory.settings.replies == "brief"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +48,13 @@ CORE_TOOLS = (
 
 def tool(effect: Impact, /, **arguments: Argument) -> Callable[[Handler], Handler]:
     def register(run: Handler) -> Handler:
-        TOOLS[run.__name__] = Tool(" ".join((run.__doc__ or "").split()), effect, arguments, run)
+        async def answer(call: Call, **given: Any) -> View:
+            if "filters" in given:
+                given["filters"] = await with_whole_ids(call.memory, given["filters"])
+            reply = await run(call, **given)
+            return brief.shortened(reply, given, call.memory) if call.is_brief else reply
+
+        TOOLS[run.__name__] = Tool(" ".join((run.__doc__ or "").split()), effect, arguments, answer)
         return run
 
     return register
@@ -80,6 +91,7 @@ _TIMESTAMP = Argument("time", "When it happened, if not now. ISO 8601 or Unix se
     text=Argument("string", "One fact that stands alone, with names and absolute dates."),
     messages=Argument("array", "A conversation, instead of text.", items=object_of("role", "content", name="string")),
     **_SCOPE,
+    workspace=Argument("string", '"global" if it is about the person or all their work. Default: this repository.'),
     metadata=Argument("object"),
     categories=Argument("array", "Assigned if left out."),
     timestamp=_TIMESTAMP,
@@ -96,7 +108,7 @@ _TIMESTAMP = Argument("time", "When it happened, if not now. ISO 8601 or Unix se
 async def add_memory(call: Call, **given: Any) -> View:
     """Save something that will matter in a later conversation: facts about the user, their people and projects,
     decisions, plans, and whatever they ask you to remember. Skip small talk, secrets and what you just recalled.
-    If the reply lists an outdated memory under `similar`, call again with its id in `supersedes`."""
+    If `similar` lists a memory that this outdates, call update_memory with the new id and that one in `supersedes`."""
     return fitted(views.added(await call.memory.add(**given, on_progress=call.on_progress)), "similar")
 
 
@@ -104,6 +116,7 @@ async def add_memory(call: Call, **given: Any) -> View:
     "reads",
     query=Argument("string", "A question or topic in plain words.", required=True),
     **_SELECTION | {"filters": _FILTERS},
+    workspace=Argument("string", "Search from another repository than this one."),
     top_k=Argument("integer", "Default 10."),
     limit=Argument("integer", "Same as top_k."),
     threshold=Argument("number", "Least score, 0 to 1."),
@@ -116,16 +129,23 @@ async def add_memory(call: Call, **given: Any) -> View:
 async def search_memories(call: Call, query: str, limit: int | None = None, **given: Any) -> View:
     """Find what is remembered, best first. Call it before answering anything that may depend on the user, their
     projects or an earlier conversation, and before asking for something they may have told you already.
-    Where two memories disagree, trust the newer."""
+    If `match` is none, or weak and no result answers, say that you do not know; no memory holds the `unmatched` words.
+    Where two disagree, trust the newer."""
     if limit is not None and given.setdefault("top_k", limit) != limit:
         raise InvalidInputError("limit is another name for top_k, and the two differ. Give one of them.")
-    return fitted(views.found(await call.memory.search(query, **_with_graph(given))), "results", query=query)
+    return fitted(
+        views.found(await call.memory.search(query, **_with_graph(given)), passages=call.is_brief),
+        "results",
+        query=query,
+    )
 
 
 @tool(
     "reads",
     **_SELECTION,
     **_PAGING,
+    workspace=Argument("string", 'Only this repository, or "global".'),
+    include_transcripts=Argument("boolean", "Include captured conversations."),
     include_expired=Argument("boolean", "Include expired and superseded memories."),
     **_GRAPH,
 )
@@ -135,11 +155,26 @@ async def get_memories(call: Call, **given: Any) -> View:
     return fitted(views.listed(await call.memory.get_all(**_with_graph(given))), "results")
 
 
-@tool("reads", memory_id=_MEMORY_ID, include_history=Argument("boolean"))
-async def get_memory(call: Call, memory_id: str, include_history: bool = False) -> View:
-    """Fetch one memory whole, by id, when a list cut it short or you need its history."""
+@tool(
+    "reads",
+    memory_id=_MEMORY_ID,
+    include_history=Argument("boolean"),
+    history_page=Argument("integer", "From 1, the newest."),
+    around=Argument("integer", "Also this many turns of its conversation on each side."),
+    offset=Argument("integer", "Where to go on in a long text."),
+)
+async def get_memory(
+    call: Call, memory_id: str, include_history: bool = False, history_page: int = 0, around: int = 0, offset: int = 0
+) -> View:
+    """Fetch one memory whole, by id, when a list cut it short or you need its history or the turns around it."""
     memory = await call.memory.get(memory_id)
-    return views.whole(memory) | ({"history": views.history(memory)} if include_history else {})
+    reply = views.whole(memory) | brief.text_from(memory.memory, offset, is_limited=call.is_brief)
+    if include_history or history_page:
+        reply |= views.history_page(memory, inputs.count(history_page or 1, "history_page"))
+    if around:
+        turns = await call.memory.get_around(memory.id, around)
+        reply = fitted(reply | {"conversation": [views.memory(each) for each in turns]}, "conversation")
+    return reply
 
 
 @tool(
@@ -150,6 +185,9 @@ async def get_memory(call: Call, memory_id: str, include_history: bool = False) 
     categories=Argument("array"),
     timestamp=_TIMESTAMP,
     expiration_date=Argument("time", 'YYYY-MM-DD; "" clears it.'),
+    workspace=Argument("string", 'Move it to this repository, or "global".'),
+    supersedes=Argument("array", "Ids of memories that this one makes obsolete."),
+    restore=Argument("boolean", "Bring it back if it was superseded."),
 )
 async def update_memory(call: Call, **given: Any) -> View:
     """Correct a memory that is wrong or incomplete. Its id stays, and the old text goes to its history."""
@@ -158,9 +196,10 @@ async def update_memory(call: Call, **given: Any) -> View:
 
 @tool("overwrites", memory_id=_MEMORY_ID)
 async def delete_memory(call: Call, memory_id: str) -> View:
-    """Delete one memory for good, when the user asks you to forget it."""
-    await call.memory.delete(memory_id)
-    return {"deleted": 1}
+    """Delete one memory for good, when the user asks you to forget it. The memories that it superseded go too:
+    to keep one, first restore it with update_memory."""
+    reply = views.deleted(await call.memory.delete(memory_id))
+    return fitted(reply, "also_deleted") if "also_deleted" in reply else reply
 
 
 @tool("overwrites", **_SELECTION | {"user_id": Argument("string")})
@@ -237,12 +276,13 @@ async def retry_event(call: Call, event_id: str) -> View:
 
 
 @tool(
-    "adds",
+    "overwrites",
     text=Argument("string", 'As an instruction: "Show results as tables".', required=True),
     **_SCOPE,
     preference_type=Argument("string", required=True, options=get_args(PreferenceType)),
     context_tag=Argument(
-        "string", "global (default), analysis, drafting, research, planning, review, onboarding, or a custom one."
+        "string",
+        "global (default), coding, analysis, drafting, research, planning, review, onboarding, or a custom one.",
     ),
     key=Argument("string", "The subject, such as layout, length or expertise.go. Always give one; reuse known keys."),
     value=Argument("string", "The choice in a word, such as table."),

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from mcp_memory.records import ID_FIELDS, Candidate, Memory, Relation, Revision, Scope
+from mcp_memory.records import ID_FIELDS, Candidate, Memory, Relation, Scope
 from mcp_memory.rules.search.ranking import Floats
+from mcp_memory.store.lance import history
 from mcp_memory.store.lance.table import Arrow, digest
 
 MODEL_LABEL = "embedding_model"
@@ -75,7 +76,7 @@ def from_arrow(table: Arrow) -> Iterator[Row]:
             if more := fields["more_vectors"]:
                 vectors = np.vstack([vectors, np.frombuffer(more, "<f4").reshape(-1, vectors.shape[1])])
             scope = Scope(*(fields[name] for name in ID_FIELDS))
-            yield Row(_memory(fields, scopes.setdefault(scope, scope)), vectors, fields["position"])
+            yield Row(memory_from(fields, scopes.setdefault(scope, scope)), vectors, fields["position"])
 
 
 def _fields(row: Row, seq: int) -> dict[str, Any]:
@@ -86,7 +87,7 @@ def _fields(row: Row, seq: int) -> dict[str, Any]:
         "owner": digest(memory.user_id),
         "metadata": _json(memory.metadata),
         "relations": [asdict(each) for each in memory.relations],
-        "history": [{**asdict(each), "old_metadata": _json(each.old_metadata)} for each in memory.history],
+        "history": history.packed(memory),
         "candidates": [asdict(each) for each in memory.candidates],
         "position": row.position,
         "seq": seq,
@@ -95,20 +96,18 @@ def _fields(row: Row, seq: int) -> dict[str, Any]:
     }
 
 
-def _memory(fields: dict[str, Any], scope: Scope) -> Memory:
+def memory_from(fields: dict[str, Any], scope: Scope) -> Memory:
+    metadata = _object(fields["metadata"])
     return Memory(
         **{name: fields[name] for name in _AS_IS},
         scope=scope,
         created_at=utc(fields["created_at"]),
         updated_at=utc(fields["updated_at"]),
         seen_at=fields["seen_at"] and utc(fields["seen_at"]),
-        metadata=_object(fields["metadata"]),
+        metadata=metadata,
         categories=tuple(fields["categories"]),
         relations=tuple(Relation(**each) for each in fields["relations"]),
-        history=tuple(
-            Revision(each["event"], utc(each["at"]), each["old_memory"], _object(each["old_metadata"]))
-            for each in fields["history"]
-        ),
+        history=history.unpacked(fields["history"], fields["memory"], metadata),
         candidates=tuple(Candidate(**{**each, "seen_at": utc(each["seen_at"])}) for each in fields["candidates"]),
     )
 

@@ -1,0 +1,59 @@
+"""`mcp-memory workspaces`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from mcp_memory.cli import options, terminal
+
+if TYPE_CHECKING:
+    from mcp_memory.core.memory import AsyncMemory
+
+
+def _found(context: click.Context, option: click.Parameter, name: str | None) -> str | None:
+    from mcp_memory.repository import workspace_for
+
+    return options.not_blank(context, option, name) and (workspace_for(name) or "global")
+
+
+def workspace_option(meaning: str) -> options.Decorator:
+    names = "a name, auto for the one around this folder, or global for none"
+    return click.option("--workspace", metavar="NAME", callback=_found, help=f"{meaning}: {names}.")
+
+
+_user_option = options.id_option("user", "Only this user's memories.  [default: everybody's]")
+
+
+@click.group(invoke_without_command=True)
+@_user_option
+@options.json_option
+@options.folder_option
+@click.pass_context
+def workspaces(context: click.Context, user_id: str | None, as_json: bool, folder: str | None) -> None:
+    """List the repositories that memories are filed under, or rename one."""
+    if context.invoked_subcommand is not None:
+        context.default_map = {"rename": {"folder": folder, "user_id": user_id, "as_json": as_json}}
+        return None
+    tallies = options.run(lambda memory: memory.list_workspaces(everyone=True, user_id=user_id), folder)
+    if as_json:
+        return terminal.print_json({"results": [{"name": each.name, "memories": each.memories} for each in tallies]})
+    if not tallies:
+        return terminal.note("No memory has a workspace. Coding clients give them one after `mcp-memory install`.")
+    return terminal.print_table([{"Workspace": each.name, "Memories": f"{each.memories:,}"} for each in tallies])
+
+
+@workspaces.command()
+@click.argument("old")
+@click.argument("new")
+@_user_option
+@options.json_option
+@options.with_memory
+async def rename(memory: "AsyncMemory", old: str, new: str, user_id: str | None, as_json: bool) -> None:
+    """Rename a workspace, or merge it into one that exists.
+
+    A NEW of "global" leaves its memories without a workspace.
+    """
+    moved = await memory.rename_workspace(old, new, user_id=user_id)
+    if as_json:
+        return terminal.print_json({"moved": moved})
+    return terminal.say(f"Moved {terminal.memories(moved)} to {new}.")

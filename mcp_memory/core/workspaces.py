@@ -1,0 +1,69 @@
+"""Which workspace a memory is filed under, and renaming one."""
+
+from dataclasses import replace
+
+from mcp_memory.core.insights import of_everyone
+from mcp_memory.core.runtime import Runtime
+from mcp_memory.core.use_cases import UseCases, writes
+from mcp_memory.errors import InvalidInputError, NotFoundError
+from mcp_memory.index.cache import Match
+from mcp_memory.records import Access, Json
+from mcp_memory.rules import inputs, revisions, scopes, workspaces
+from mcp_memory.rules.preferences.learning import is_preference
+
+
+class RenamingWorkspaces(UseCases):
+    @writes
+    def rename_workspace(self, old: str, new: str, *, user_id: str | None = None) -> int:
+        """Moves every memory of one workspace, in one commit, and returns how many. Without `user_id`, everybody's.
+
+        If `new` exists the two are merged, and "global" leaves the memories without one.
+        """
+        selection = self._caller.select({"user_id": user_id}, of_everyone(), "broad")
+        with self._runtime.index.matching(selection) as matches:
+            known = {name for partition, selected, _ in matches for name in partition.names("workspace", selected)}
+        match workspaces.answering_to(inputs.name(old, "old"), known):
+            case [source]:
+                target = workspaces.resolved(inputs.name(new, "new"), known - {source})
+            case []:
+                raise NotFoundError(f"No workspace is named {old!r}. `mcp-memory workspaces` lists them.")
+            case several:
+                raise InvalidInputError(f"{old!r} could be {' or '.join(sorted(several))}. Give the whole name.")
+        self._runtime.guard.check(workspace=target)
+
+        def ids_in_source(match: Match) -> list[str]:
+            filed = match.selected & match.partition.id_in("workspace", frozenset([source]))
+            return [each.id for each in match.partition.memories(filed)]
+
+        with self._selecting(selection, ids_in_source) as (transaction, ids):
+            now = self._runtime.now()
+            moved = [
+                replace(
+                    row, memory=revisions.revised(row.memory, now, metadata=filed_under(target, row.memory.metadata))
+                )
+                for row in transaction.get(ids).values()
+            ]
+            transaction.put(moved, despite_retention=True)  # Nothing new is learned of anybody.
+        return len(moved)
+
+
+def named(runtime: Runtime, name: str, user_id: str | None, access: Access) -> str | None:
+    """The workspace that the name means among the user's and the connection's. None for "global"."""
+    with runtime.index.matching(scopes.of_user(user_id, access)) as matches:
+        known = {each for partition, selected, _ in matches for each in partition.names("workspace", selected)}
+    own = runtime.settings.workspace
+    if own is not None and not workspaces.answering_to(own, known):
+        known.add(own)
+    return workspaces.resolved(inputs.name(name, "workspace"), known)
+
+
+def metadata_of_new(runtime: Runtime, metadata: Json, asked: str | None, user_id: str | None, access: Access) -> Json:
+    """The argument wins over the metadata's own key, and that over the connection's workspace."""
+    name = asked or (None if "workspace" in metadata else runtime.settings.workspace)
+    return metadata if name is None else filed_under(named(runtime, name, user_id, access), metadata)
+
+
+def filed_under(workspace: str | None, metadata: Json) -> Json:
+    """A preference is about the person, so it has none."""
+    others = revisions.without_workspace(metadata)
+    return others if workspace is None or is_preference(metadata) else {**others, "workspace": workspace}
