@@ -118,7 +118,9 @@ def main() -> None:
     for file in chats:
         report(file.name, [], list(read_chats(file)), checks)
     if arguments.code:
-        passages = read_code(arguments.code, tuned_on=False)
+        # A package may be bundled inside another of the other half.
+        seen = set(read_code(arguments.code, tuned_on=True))
+        passages = [each for each in read_code(arguments.code, tuned_on=False) if each not in seen]
         report("code, not tuned on", list(planted(passages)), passages, checks)
 
 
