@@ -70,10 +70,23 @@ def test_without_capture_an_answer_goes_nowhere_and_a_prompt_is_not_for_keeping(
     assert [(each["kind"], each["capture"]) for each in server.events] == [("prompt", False)]
 
 
-def test_what_gemini_adds_to_a_prompt_is_not_the_users(server):
-    run_install("gemini", "--hook", "--url", f"{server.url}/mcp")
+def test_what_gemini_inserts_is_neither_the_users_nor_the_models(server):
+    run_install("gemini", "--capture", "--url", f"{server.url}/mcp")
+    fire("gemini", "answer", "[no response text]")
     fire("gemini", "prompt", "<hook_context>&lt;mcp-memory&gt;\nbees\n&lt;/mcp-memory&gt;</hook_context>\n\nHello")
-    assert server.events[0]["text"] == "Hello"
+    assert [each["text"] for each in server.events] == ["Hello"]
+
+
+@pytest.mark.parametrize(
+    ("client", "reference"), [("gemini", "$MINE"), ("claude-code", "${UNSET:-abc}"), ("cursor", "${env:MINE}")]
+)
+def test_an_entrys_variables_are_filled_in_as_its_client_does(server, monkeypatch, client, reference):
+    monkeypatch.setenv("MINE", "abc")
+    run_install(client, "--hook", "--url", f"{server.url}/mcp")
+    config = CLIENTS[client].config_path()
+    config.write_text(config.read_text().replace('"headers": {', f'"headers": {{"X-Mine": "{reference}",'))
+    fire(client, "start")
+    assert server.requests[0][1]["X-Mine"] == "abc"
 
 
 def test_cursor_running_claude_codes_hooks_handles_an_event_once_and_captures_only_if_it_was_asked_to(server):

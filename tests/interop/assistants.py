@@ -27,6 +27,7 @@ _KEY = "made-up-key"
 class ToolCall:
     name: str
     arguments: dict
+    namespace: str | None = None  # Codex names an MCP server apart from its tool.
 
 
 class StreamingModel(ThreadingHTTPServer):
@@ -91,7 +92,7 @@ def _anthropic(reply):
 def _openai(reply):
     if isinstance(reply, ToolCall):
         call = {"call_id": f"call_{uuid4().hex}", "name": reply.name, "arguments": json.dumps(reply.arguments)}
-        item = {"type": "function_call", **call}
+        item = {"type": "function_call", "namespace": reply.namespace, **call}
     else:
         content = [{"type": "output_text", "text": reply}]
         item = {"type": "message", "role": "assistant", "id": f"msg_{uuid4().hex}", "content": content}

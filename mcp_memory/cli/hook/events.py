@@ -36,8 +36,8 @@ class ClientEvent(NamedTuple):
     def fields(self, capture: bool) -> dict[str, Any]:
         """Those of a HookEvent."""
         text = {"prompt": self._text("prompt"), "answer": self._text(self.hooks.answer_field)}.get(self.kind, "")
-        if self.kind == "prompt" and self.hooks.echoed_context:
-            text = re.sub(self.hooks.echoed_context, "", text)
+        if self.hooks.insertions:
+            text = re.sub(self.hooks.insertions, "", text)
         return {
             "kind": self.kind,
             "client": self.sender.name,

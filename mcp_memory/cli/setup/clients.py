@@ -21,6 +21,7 @@ class Spelling(NamedTuple):
     url_key: str | None = "url"  # None: its file holds local commands only.
     headers_key: str = "headers"
     variable: str | None = "${env:%s}"  # None: it fills in no variables.
+    bare_variables: bool = False  # $NAME as well
     token_variable_key: str | None = None
 
 
@@ -35,7 +36,7 @@ class Hooks(NamedTuple):
     turn_field: str = "prompt_id"
     answer_field: str = "last_assistant_message"
     folder_variable: str | None = None  # It names the project, while an event's `cwd` follows each `cd`.
-    echoed_context: str | None = None  # The pattern of hook output that comes back as part of the prompt.
+    insertions: str | None = None  # The pattern of what it puts into a prompt or an answer itself.
     context_field: str | None = None  # None: under hookSpecificOutput.
     replies: Mapping[str, Mapping[str, object]] = {}  # What it must be told at an event, even with nothing to add.
     signature: str | None = None  # A field by which we know its events when it runs another client's hooks.
@@ -108,14 +109,14 @@ CLIENTS = {
             "gemini",
             "Gemini CLI",
             lambda: places.folder("GEMINI_CLI_HOME") / ".gemini/settings.json",
-            Spelling(url_key="httpUrl", variable="${%s}"),
+            Spelling(url_key="httpUrl", variable="${%s}", bare_variables=True),
             Hooks(
                 lambda: places.folder("GEMINI_CLI_HOME") / ".gemini/settings.json",
                 prompt="BeforeAgent",
                 answer="AfterAgent",
                 turn_field="timestamp",
                 answer_field="prompt_response",
-                echoed_context=r"<hook_context>[^<]*</hook_context>\s*",
+                insertions=r"<hook_context>[^<]*</hook_context>\s*|\A\[no response text\]\Z",
                 replies={"start": {}, "prompt": {}, "answer": {}},  # With no JSON it would show our standard error.
                 ticks_a_second=1000,
             ),

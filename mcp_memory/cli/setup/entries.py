@@ -100,6 +100,8 @@ def request_headers(client: ClientApp, entry: Entry) -> dict[str, str]:
 
 def filled_in(text: str, client: ClientApp) -> str:
     """Fills in ${NAME}, ${NAME:-default}, ${env:NAME} and {env:NAME}, as clients do."""
+    if client.spelling.bare_variables and "$" in text:
+        text = re.sub(r"\$(\w+)", lambda bare: f"${{{bare[1]}}}" if bare[1] in os.environ else bare[0], text)
     if client.spelling.variable is None or "{" not in text:
         return text
     return re.sub(_REFERENCE, lambda reference: _variable(reference[1], reference[2]), text)
