@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from mcp_memory.records import Json
 from mcp_memory.rules.privacy.redaction import redacted
 
-Client: TypeAlias = Literal["claude-code", "codex", "gemini-cli", "cursor", "chatgpt", "claude-ai"]
+Client: TypeAlias = Literal["claude-code", "codex", "gemini", "cursor", "chatgpt", "claude-ai"]
 
 TURN_CHARACTERS = 8_000
 _TITLE_CHARACTERS = 200

@@ -9,6 +9,7 @@ def parse(tmp_path):
 
     def saved_and_read(content: str | bytes, name: str = "export.dat", **options):
         path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return read(path, **options)
 

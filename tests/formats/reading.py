@@ -8,7 +8,7 @@ from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Memory
 from mcp_memory.transfer.formats.entries import Problem, Record, Remark, Skipped
 from mcp_memory.transfer.formats.fields import to_memory
-from mcp_memory.transfer.formats.source import explained, open_source
+from mcp_memory.transfer.formats.source import Source, explained
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
 
@@ -20,6 +20,7 @@ class Read:
     memories: list[Memory] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+    quoted: list[str] = field(default_factory=list)
 
     @property
     def texts(self) -> list[str]:
@@ -31,19 +32,22 @@ class Read:
 
 
 def read(path: Path, **options) -> Read:
-    source = open_source(path, **options)
-    result = Read(source.format, list(source.warnings))
-    for entry in source.entries():
-        match entry:
-            case Problem():
-                result.problems.append(entry)
-            case Skipped(kind):
-                result.skipped.append(kind)
-            case Remark(text):
-                result.warnings.append(text)
-            case Record(kind="memory"):
-                try:
-                    result.memories.append(to_memory(entry.fields, source.dates, NOW))
-                except InvalidInputError as error:
-                    result.problems.append(explained(entry, error))
+    with Source(path, **options) as source:
+        while source.read_more():
+            pass
+        result = Read(source.format, list(source.warnings))
+        for entry in source.entries():
+            match entry:
+                case Problem():
+                    result.problems.append(entry)
+                case Skipped(kind, _, text):
+                    result.skipped.append(kind)
+                    result.quoted.append(text)
+                case Remark(text):
+                    result.warnings.append(text)
+                case Record(kind="memory"):
+                    try:
+                        result.memories.append(to_memory(entry.fields, source.dates, NOW))
+                    except InvalidInputError as error:
+                        result.problems.append(explained(entry, error))
     return result

@@ -9,6 +9,7 @@ import pytest
 
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Relation, Scope
+from tests.formats.histories import as_lines, zipped
 from tests.formats.reading import read
 
 ID = "7c1e2f00-0000-4000-8000-000000000001"
@@ -36,18 +37,6 @@ MEM0 = {
     "from JavaScript": re.sub(r"_([a-z])", lambda letter: letter[1].upper(), json.dumps([BEES, HENS])),
     "through jq": json.dumps(BEES, indent=2) + "\n" + json.dumps(HENS, indent=2),
 }
-
-
-def as_lines(*records) -> str:
-    return "".join(f"{each if isinstance(each, str) else json.dumps(each)}\n" for each in records)
-
-
-def zipped(members: dict[str, bytes]) -> bytes:
-    content = io.BytesIO()
-    with ZipFile(content, "w") as archive:
-        for name, member in members.items():
-            archive.writestr(name, member)
-    return content.getvalue()
 
 
 def openmemory_zip(*records, folder: str = "") -> bytes:
@@ -195,3 +184,25 @@ def test_a_file_of_ones_own_that_calls_its_text_content_keeps_its_owner_and_date
     (memory,) = result.memories
     assert (memory.memory, memory.user_id, str(memory.created_at.date())) == ("Keeps bees", "ines", "2025-01-02")
     assert ["'source' was left out" in each for each in result.warnings] == [True]
+
+
+def test_a_mem0_record_that_was_replaced_is_retired(parse):
+    result = parse(
+        json.dumps([{**HENS, "replaced_by": ID}, {**HENS, "replacedBy": "7"}, {**BEES, "replaced_by": None}])
+    )
+    assert [each.is_findable(each.created_at) for each in result.memories] == [False, False, True]
+    assert (result.memories[0].superseded_by, result.warnings) == (ID, [])
+
+
+@pytest.mark.parametrize("value", ['"half \\ud83d"', '"a", "metadata": {"n": NaN}'])
+def test_a_value_that_cannot_be_stored_costs_only_its_record(parse, value):
+    result = parse(f'[{{"memory": {value}}}, {json.dumps(BEES)}]')
+    assert (result.texts, result.places) == (["Keeps bees"], ["record 1"])
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_records_are_whole_wherever_a_read_ends(parse, monkeypatch, indent):
+    records = [{"memory": f'"Bee" é 🐝 {"x" * size}', "metadata": {"n": [1.5e-7, True, None]}} for size in range(90)]
+    monkeypatch.setattr("mcp_memory.transfer.formats.json_files._CHUNK_CHARACTERS", 37)
+    result = parse(json.dumps({"results": records, "count": 123456789}, indent=indent))
+    assert [{"memory": each.memory, "metadata": each.metadata} for each in result.memories] == records

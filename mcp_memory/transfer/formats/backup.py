@@ -1,6 +1,7 @@
 """Our own export: JSON Lines that hold all that a restore needs. docs/import-export.md describes the lines."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from datetime import datetime
@@ -14,6 +15,8 @@ from mcp_memory.transfer.formats.entries import Entry, Problem, Record
 FORMAT_VERSION = 1
 HEADER = "mcp-memory"
 TYPES = (HEADER, "settings", "user", "memory", "end")
+# JSON allows these in a string, but a terminal obeys them, and some editors break lines at them.
+_UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def lines(
@@ -84,7 +87,4 @@ def _whole(memory: Memory) -> Json:
 
 def _line(kind: str, fields: Json) -> str:
     written = json.dumps({"type": kind, **fields}, ensure_ascii=False, default=datetime.isoformat)
-    # JSON allows these in a string, but some editors and line readers break lines at them.
-    for separator in "\x85\u2028\u2029":
-        written = written.replace(separator, f"\\u{ord(separator):04x}")
-    return written + "\n"
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", written) + "\n"

@@ -14,6 +14,7 @@ from mcp_memory.rules.privacy.patterns import find_credential
 
 DateOrder: TypeAlias = Literal["day-first", "month-first"]
 
+_LONGEST = 100
 _NUMBER = re.compile(r"\d+([.,]\d+)?")
 _YEAR_LAST = re.compile(r"(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:])(.*)")
 _YEAR_FIRST_OR_NAMED = re.compile(r"^\d{4}\D|[A-Za-z]{3}.*\b\d{4}\b|\d\d?[ -][A-Za-z]{3,9}[ -]\d\d\b")
@@ -23,7 +24,7 @@ _DEFAULTS = (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 3, tzinfo=UTC))
 
 def order_shown(value: object) -> DateOrder | None:
     """The order that a date such as 31/01/2024 proves."""
-    match = _YEAR_LAST.fullmatch(value.strip()) if isinstance(value, str) else None
+    match = _YEAR_LAST.fullmatch(value.strip()) if isinstance(value, str) and len(value) <= _LONGEST else None
     if match is None or (int(match[1]) > 12) == (int(match[3]) > 12):
         return None
     return "day-first" if int(match[1]) > 12 else "month-first"
@@ -49,6 +50,8 @@ class Dates:
         if isinstance(value, bool) or not isinstance(value, str | int | float):
             raise ValueError("neither text nor a number")
         text = str(value).strip()
+        if len(text) > _LONGEST:
+            raise ValueError("too long")
         if _NUMBER.fullmatch(text) and not (len(text) == len("20260301") and text.isdigit()):
             return _from_number(float(text.replace(",", ".")))
         with suppress(ValueError):  # Then it is one of the spellings below.
@@ -101,4 +104,4 @@ def _zone(name: str | None, offset: int | None) -> int | None:
 
 def _shown(value: object) -> str:
     # In a row whose cells have shifted, anything can land in a date's column.
-    return "the value" if find_credential(str(value)) else f"{value!r:.40}"
+    return "the value" if find_credential(str(value)[:1000]) else f"{value!r:.40}"

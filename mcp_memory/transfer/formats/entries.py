@@ -2,9 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from datetime import datetime
+from typing import Literal, NamedTuple, TypeAlias
 
 from mcp_memory.records import Json
+from mcp_memory.rules.transcripts import Conversation
+
+NO_SUCCESSOR = "00000000-0000-4000-8000-000000000000"
+"""In `superseded_by`, for a memory that an import retired and that nothing replaces."""
+
+
+class Turn(NamedTuple):
+    conversation: Conversation
+    repeat: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +28,9 @@ class Record:
     """From our own export, so nothing is to be filled in."""
     identity: str | None = None
     """What tells this record from others, if that is less than all its fields."""
+    is_excerpt: bool = False
+    """Cut from a note or a document. Its file and its text identify it."""
+    turn: Turn | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +46,9 @@ class Skipped:
     """A record that is no memory, or that its owner had put away."""
 
     kind: str
+    place: str = ""
+    text: str = ""
+    """Words of a note, which the report quotes since no memory holds them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +56,25 @@ class Remark:
     text: str
 
 
-Entry: TypeAlias = Record | Problem | Skipped | Remark
+@dataclass(frozen=True, slots=True)
+class FileStart:
+    """The entries that follow are this file's."""
+
+    origin: str
+
+
+Entry: TypeAlias = Record | Problem | Skipped | Remark | FileStart
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """The turns of one conversation, oldest first."""
+
+    turns: tuple[Record, ...]
+    ended_at: datetime | None
+
+
+Finding: TypeAlias = Entry | Run
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,3 +89,9 @@ class ImportReport:
     """How many records were left out on purpose, by their kind."""
     problems: tuple[Problem, ...]
     warnings: tuple[str, ...]
+    conversations: int = 0
+    """How many the source holds."""
+    retired: int = 0
+    """With `sync`: the memories that their files no longer hold."""
+    restored: int = 0
+    """With `sync`: those that an earlier one retired, and that their files hold again."""

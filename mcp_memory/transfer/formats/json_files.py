@@ -1,84 +1,181 @@
-"""The objects in JSON and JSON Lines, one at a time however large the file."""
+"""The objects in JSON and JSON Lines, one at a time however large the file.
+
+The standard decoder reads each record. ijson's needs memory in the square of a file's depth, cannot bound a record,
+and gives up the whole file at half a surrogate pair.
+"""
 
 import json
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import re
+from collections import deque
+from collections.abc import Iterator
 from functools import partial
+from itertools import count
 from typing import Any, TextIO, TypeAlias
 
-import ijson
-
 from mcp_memory.records import Json
+from mcp_memory.transfer.formats import limits
 from mcp_memory.transfer.formats.entries import Problem
 
 Found: TypeAlias = tuple[str, Json] | Problem
 """An object with its place, or what stands where one should."""
 
-# A bare list; Mem0's; mcp-memory-service's; server-memory's read_graph.
-_LISTS = ("", "results", "memories", "entities")
-_CHUNK_CHARACTERS = 2**16
+# Mem0's; mcp-memory-service's; server-memory's read_graph; a list of conversations that was given a name.
+_LISTS = ("results", "memories", "entities", "conversations")
+_TEXTS = {"memory", "text", "content"}
+_NAMES_A_LIST = re.compile(rf'"(?:{"|".join(_LISTS)})"\s*:\s*\[')
+_CHUNK_CHARACTERS = 2**20
+_LONGEST_TOKEN = 32
+_SPACE = re.compile(r"[ \t\r\n\ufeff]*")
+_DECODER = json.JSONDecoder()
 
 
-@dataclass(frozen=True, slots=True)
-class Outline:
-    records: str | None
-    """The path of the list that holds the records, if the file's first value has one."""
-    has_next_page: bool = False
-
-
-def outline(file: TextIO) -> Outline:
-    has_next_page = False
-    try:
-        for path, event, _ in ijson.parse(_chunks(file), multiple_values=True):
-            has_next_page |= (path, event) == ("next", "string")
-            if event == "start_array" and path in _LISTS:
-                return Outline(path, has_next_page)
-            if (path, event) == ("", "end_map"):
-                break
-    except ijson.JSONError:
-        pass  # Reading the records meets the same damage, and names its place.
-    return Outline(None)
-
-
-def has_lines(file: TextIO) -> bool:
-    """Whether the first line ends an object and the next starts one. A line can be too long to read whole."""
+def objects(file: TextIO, around: dict[str, Any] | None = None) -> Iterator[Found]:
+    """`around` is given the other members of an object that holds the list of records."""
+    by_line = _has_lines(file)
     file.seek(0)
-    pieces = (each for each in iter(partial(file.readline, _CHUNK_CHARACTERS), "") if each.strip())
-    end_of_first = next((each for each in pieces if each.endswith("\n")), "")
-    return end_of_first.rstrip().endswith("}") and next(pieces, "").startswith("{")
+    return in_lines(file) if by_line else _in_document(_Stream(file), {} if around is None else around)
 
 
-def in_lines(lines: Iterable[str]) -> Iterator[Found]:
-    for number, line in enumerate(lines, 1):
+def around_records(file: TextIO) -> Json:
+    """What a document holds beside its list of records. It raises ValueError if the document is damaged."""
+    around: dict[str, Any] = {}
+    last = deque(_values(_Stream(file), around), maxlen=1)
+    return around or next((each for each in last if isinstance(each, dict)), {})
+
+
+def in_lines(file: TextIO) -> Iterator[Found]:
+    for number, line in enumerate(limits.lines(file), 1):
         if line.strip():
+            _check_values(line)
             try:
-                yield from _unwrapped(f"line {number}", json.loads(line))
+                yield from _unwrapped(f"line {number}", json.loads(line.lstrip("\ufeff")))
             except (ValueError, RecursionError) as error:
-                cause = f"{error.msg} (column {error.colno})" if isinstance(error, json.JSONDecodeError) else error
-                yield Problem(f"line {number}", f"It is not JSON: {cause}. Mend the line, and import again.")
+                column = f" (column {error.colno})" if isinstance(error, json.JSONDecodeError) else ""
+                cause = f"It is not JSON: {_cause(error)}{column}. Mend the line, and import again."
+                yield Problem(f"line {number}", cause)
 
 
-def in_document(file: TextIO, path: str | None, noun: str = "record") -> Iterator[Found]:
-    """The items of the list at `path`; with None, the file's own values."""
-    prefix = "" if path is None else f"{path}.item".lstrip(".")
-    number = 0
-    try:
-        for number, value in enumerate(ijson.items(_chunks(file), prefix, use_float=True, multiple_values=True), 1):
-            yield _found(f"{noun} {number}", value)
-    except ijson.JSONError as error:
-        # The lines after the first quote the file.
-        cause = str(error).partition("\\n")[0].splitlines()[0].removeprefix("b'").rstrip(".")
-        yield Problem(
-            f"{noun} {number + 1}",
-            f"The JSON is damaged here ({cause}), so the rest was not read. "
-            "Look for a missing end, a stray comma, NaN or Infinity, and import again.",
-        )
+def _has_lines(file: TextIO) -> bool:
+    """Whether each line is a value of its own, even if the first is damaged. That one can be too long to read whole."""
+    head = file.read(_CHUNK_CHARACTERS).lstrip()
+    if not head.startswith(("[", "{")):
+        return True
+    if head.partition("\n")[0].rstrip().endswith(("{", "[", ",")) and "\n" in head:
+        return False
+    if head.startswith("{") and not _NAMES_A_LIST.search(head):
+        return True
+    file.seek(0)
+    chunks = range(limits.RECORD_CHARACTERS // _CHUNK_CHARACTERS)
+    read = zip(iter(partial(file.readline, _CHUNK_CHARACTERS), ""), chunks, strict=False)
+    pieces = (each for each, _ in read if each.strip())
+    end_of_first = next((each for each in pieces if each.endswith("\n")), "")
+    return end_of_first.rstrip().endswith(("}", "]")) and next(pieces, "").startswith("{")
+
+
+class _Stream:
+    """A JSON text, of which one record at a time is in memory."""
+
+    def __init__(self, file: TextIO) -> None:
+        self._file = file
+        self._text = ""
+        self._at = 0
+
+    def peek(self) -> str:
+        """The next character that is no white space, or "" at the end."""
+        for _ in range(limits.RECORD_CHARACTERS // _CHUNK_CHARACTERS):
+            self._at += len(space[0]) if (space := _SPACE.match(self._text, self._at)) else 0
+            if self._at < len(self._text) or not self._read_more():
+                return self._text[self._at : self._at + 1]
+        raise limits.over("A gap", limits.RECORD_CHARACTERS, "characters")
+
+    def take(self, *expected: str) -> str:
+        if (found := self.peek()) not in expected:
+            raise ValueError(f"Expecting {' or '.join(map(repr, expected))}")
+        self._at += 1
+        return found
+
+    def entries(self, opening: str, closing: str) -> Iterator[None]:
+        """Stops before each entry of a list or an object, for the caller to read it."""
+        self.take(opening)
+        if self.peek() == closing:
+            self.take(closing)
+            return
+        yield
+        while self.take(",", closing) == ",":
+            yield
+
+    def value(self) -> Any:
+        self.peek()
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                # An open string is reported at its start, and anything else that is cut short near the end.
+                is_cut = self._text.startswith('"', error.pos) or error.pos > len(self._text) - _LONGEST_TOKEN
+                if not (is_cut and self._read_more()):
+                    raise
+            else:
+                if end < len(self._text) - _LONGEST_TOKEN or not self._read_more():
+                    self._at = end
+                    return value
+
+    def _read_more(self) -> bool:
+        unread = len(self._text) - self._at
+        if unread >= limits.RECORD_CHARACTERS:
+            raise limits.over("A record", limits.RECORD_CHARACTERS, "characters")
+        if more := self._file.read(min(max(unread, _CHUNK_CHARACTERS), limits.RECORD_CHARACTERS - unread)):
+            self._text, self._at = self._text[self._at :] + more, 0
+            _check_values(self._text)
+        return bool(more)
+
+
+def _in_document(stream: _Stream, around: dict[str, Any]) -> Iterator[Found]:
+    values = _values(stream, around)
+    for number in count(1):
+        try:
+            yield _found(f"record {number}", next(values))
+        except StopIteration:
+            return
+        except UnicodeError:
+            raise
+        except (ValueError, RecursionError) as error:
+            yield Problem(
+                f"record {number}",
+                f"The JSON is damaged here ({_cause(error)}), so the rest was not read. "
+                "Look for a missing end or a stray comma, and import again.",
+            )
+
+
+def _values(stream: _Stream, around: dict[str, Any]) -> Iterator[Any]:
+    while opening := stream.peek():
+        if opening == "[":
+            yield from _items(stream)
+            continue
+        members: dict[str, Any] = {}
+        has_list = False
+        for _ in stream.entries("{", "}"):
+            name = str(stream.value())
+            stream.take(":")
+            if name in _LISTS and stream.peek() == "[" and not members.keys() & _TEXTS:
+                has_list = True
+                yield from _items(stream)
+            else:
+                members[name] = stream.value()
+        if has_list and not members.keys() & _TEXTS:
+            around.update(members)
+        else:
+            yield members
+
+
+def _items(stream: _Stream) -> Iterator[Any]:
+    for _ in stream.entries("[", "]"):
+        yield stream.value()
 
 
 def _unwrapped(place: str, value: Any) -> Iterator[Found]:
     """A line can hold a whole page of records."""
     lists = [value[name] for name in _LISTS if isinstance(value, dict) and isinstance(value.get(name), list)]
-    if not lists or value.keys() & {"memory", "text", "content"}:
+    if not lists or value.keys() & _TEXTS:
         yield _found(place, value)
     else:
         yield from (_found(f"{place}, record {number}", each) for number, each in enumerate(lists[0], 1))
@@ -88,6 +185,13 @@ def _found(place: str, value: Any) -> Found:
     return (place, value) if isinstance(value, dict) else Problem(place, "A record must be a JSON object.")
 
 
-def _chunks(file: TextIO) -> Any:
-    file.seek(0)
-    return ijson.from_iter(each.encode() for each in iter(partial(file.read, _CHUNK_CHARACTERS), ""))
+def _check_values(text: str) -> None:
+    """Three characters of JSON can take a hundred bytes once they are decoded."""
+    if len(text) > limits.RECORD_VALUES and sum(map(text.count, ",[{")) > limits.RECORD_VALUES:
+        raise limits.over("A record", limits.RECORD_VALUES, "values")
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "it nests hundreds of levels deep"
+    return error.msg if isinstance(error, json.JSONDecodeError) else str(error).partition(":")[0]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from mcp_memory.records import ID_FIELDS, Json
-from mcp_memory.transfer.formats.entries import Entry, Problem, Record, Remark, Skipped
+from mcp_memory.transfer.formats.entries import NO_SUCCESSOR, Entry, Problem, Record, Remark, Skipped
 from mcp_memory.transfer.formats.fields import by_field, spelling
 
 UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
@@ -12,6 +12,7 @@ _COMMON = (*ID_FIELDS, "metadata", "categories", "created_at", "updated_at", "ex
 _OPTIONAL = ("speaker", "role", "immutable", "feedback", "feedback_reason")
 # What Mem0 works out from a record, so nothing is lost with it.
 _DERIVED = ("hash", "score", "structuredattributes")
+_SUCCESSORS = ("replacedby", "supersededby")
 _PUT_AWAY = ("paused", "archived", "deleted")
 
 
@@ -62,10 +63,17 @@ def _mem0(place: str, fields: Json) -> Iterator[Entry]:
     keys = ({"memory": "content"} if "content" in given else {}) | by_field(given)
     named = {field: given[key] for field, key in keys.items()}
     ours = {name: named.get(name) for name in ("memory", *_OPTIONAL)}
+    successors = [key for key in given if spelling(key) in _SUCCESSORS]
+    ours["superseded_by"] = _successor(given[successors[0]]) if successors else None
     yield Record(place, {**_common(named), **ours, "relations": given.get("relations")})
     for key in given:
-        if key not in (*keys.values(), "relations") and spelling(key) not in _DERIVED:
+        if key not in (*keys.values(), *successors, "relations") and spelling(key) not in _DERIVED:
             yield Remark(f"The field {key!r:.40} was left out. To keep such a field, move it into metadata.")
+
+
+def _successor(given: object) -> str:
+    """An id that is no UUID is not kept, so the record is retired without a link."""
+    return given if isinstance(given, str) and UUID.fullmatch(given) else NO_SUCCESSOR
 
 
 def _memory_service(place: str, fields: Json) -> Record:

@@ -8,7 +8,7 @@ from datetime import datetime
 from mcp_memory.records import Memory
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>&#|~$]")
-_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _LIST_OR_RULE = re.compile(r"^[-+=]|^\d+[.)](?!\S)")
 _OPENING = re.compile(r"# Memories\n\n## (user|agent|app|run) .*\n\n- (.*\\\n)+  \*\d{4}-\d\d-\d\d")
 

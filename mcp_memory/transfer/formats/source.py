@@ -1,71 +1,166 @@
-"""A file or folder to import: which format it has, told by its content, and its entries."""
+"""A file or folder to import. It is read once, to its end, before anything is stored.
+
+What it holds waits in a nameless temporary file. So a file that cannot be imported is refused whole, progress has a
+total, and conversations can come newest first, all in little memory.
+"""
 
 import codecs
-import re
-from collections.abc import Callable, Iterator
+import os
+import pickle
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
-from itertools import chain
+from datetime import datetime
+from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from tempfile import SpooledTemporaryFile
+from typing import Self
 
-from mcp_memory.errors import InvalidInputError
-from mcp_memory.records import Json
-from mcp_memory.transfer.formats import backup, json_files, notes, openmemory, peers, readable, spreadsheet
+from mcp_memory.errors import InvalidInputError, StorageError
+from mcp_memory.transfer.formats import archives, folders, limits
 from mcp_memory.transfer.formats.date_spellings import DateOrder, Dates, order_shown
-from mcp_memory.transfer.formats.entries import Entry, Problem, Record, Remark
+from mcp_memory.transfer.formats.entries import Entry, FileStart, Finding, Problem, Record, Run, Skipped
 from mcp_memory.transfer.formats.fields import DATE_FIELDS
+from mcp_memory.transfer.formats.reading import EmptySourceError, Reader
 
-_HEAD_CHARACTERS = 2**16
-_HEAD_LINES = 50
-_NOTE_SUFFIXES = (".md", ".markdown")
-_STARTS_JSON = re.compile(r'\s*(\{|\[\s*([{\]"]|null|$))(?![^\n{"]*\]\()')
-_COMMENTED_JSON = re.compile(r'(?:(?:#|//).*\n+)+[\[\s]*\{\s*"')
-_MARKDOWN = re.compile(r" {0,3}(#{1,6} |[-*+] |\d+[.)] |```|---+\s*$|===+\s*$)")
-_ONE_FENCE = re.compile(r"\s*```\w*\s*\n(?:(?!```).*\n)*```\s*")
-_NOT_TEXT = (
-    "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16. "
-    "An archive or a database must be unpacked or exported first."
-)
-
-Reader = Callable[[], Iterator[Entry]]
+_IN_MEMORY_BYTES = 2**23
+_FINDINGS_A_STEP = 200
 
 
-@dataclass(frozen=True, slots=True)
 class Source:
-    format: str
-    entries: Reader
-    """Reads the file from its start."""
-    size: int
-    """How many entries it has."""
-    dates: Dates
-    warnings: tuple[str, ...] = ()
+    def __init__(
+        self,
+        path: Path,
+        encoding: str = "utf-8",
+        date_order: DateOrder | None = None,
+        *,
+        since: datetime | None = None,
+        may_be_empty: bool = False,
+    ) -> None:
+        self.origin = folders.origin_of(path)
+        self.size = 0
+        """How many entries it has."""
+        self._path, self._encoding, self._date_order = path, encoding, date_order
+        self._since, self._may_be_empty = since, may_be_empty
+        self._reader = Reader(_codec(encoding))
+        self._findings = self._read()
+        self._spool = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115  It is closed on exit.
+        self._file = FileStart(self.origin)
+        self._runs: list[tuple[float, int, FileStart]] = []
+        self._others = self._problems = 0
+        self._orders_shown: dict[DateOrder, str] = {}
 
+    def __enter__(self) -> Self:
+        return self
 
-def open_source(path: Path, encoding: str = "utf-8", date_order: DateOrder | None = None) -> Source:
-    """Reads the whole source once, so that a file that cannot be imported is refused before anything is stored."""
-    opener = partial(Path.open, encoding=_codec(encoding))
-    with _translated(path, encoding):
-        name, reader = _identify(path, opener)
+    def __exit__(self, *_: object) -> None:
+        self._spool.close()
 
-    def entries() -> Iterator[Entry]:
-        with _translated(path, encoding):
-            yield from reader()
+    def read_more(self) -> bool:
+        """Call it until it returns false. Between calls, an import can be stopped."""
+        findings = 0
+        for finding in islice(self._findings, _FINDINGS_A_STEP):
+            findings += 1
+            self._keep(finding)
+        return findings == _FINDINGS_A_STEP
 
-    size = 0
-    shown: dict[DateOrder, str] = {}
-    for entry in entries():
-        size += 1
-        if isinstance(entry, Record):
+    def entries(self) -> Iterator[Entry]:
+        yield FileStart(self.origin)
+        self._spool.seek(0)
+        for _ in range(self._others + len(self._runs)):
+            size, is_run = pickle.load(self._spool)
+            if is_run:
+                self._spool.seek(size, 1)
+            else:
+                yield pickle.load(self._spool)
+        for _, offset, file in sorted(self._runs, key=lambda each: -each[0]):
+            self._spool.seek(offset)
+            yield file
+            yield from pickle.load(self._spool).turns
+
+    @property
+    def format(self) -> str:
+        *others, last = self._reader.formats or ["JSON" if self._path.suffix.lower().startswith(".js") else "empty"]
+        return f"{', '.join(others)} and {last}" if others else last
+
+    @property
+    def conversations(self) -> int:
+        return len(self._runs)
+
+    @property
+    def dates(self) -> Dates:
+        return Dates(self._date_order or (next(iter(self._orders_shown)) if len(self._orders_shown) == 1 else None))
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        if not self.size:
+            return ("The file holds no records. Check the export that made it.",)
+        if self._date_order is None and (order := self.dates.order):
+            return (f"Dates were read {order}, as {self._orders_shown[order]} shows them to be.",)
+        return ()
+
+    def _read(self) -> Iterator[Finding]:
+        path = Path(os.path.abspath(self._path))  # noqa: PTH100  Without "..", and with its links' own names.
+        with self._translated():
+            if archives.is_openmemory(folder := path.parent if path.name in archives.OPENMEMORY_FILES else path):
+                yield from self._reader.archive(folder)
+            elif path.is_dir():
+                yield from folders.read(path, self._reader)
+            elif path.exists() and not path.is_file():
+                raise InvalidInputError(
+                    "It is a pipe or a device, and its start is read twice. Save it to a file first."
+                )
+            else:
+                yield from self._reader.file(path)
+
+    def _keep(self, finding: Finding) -> None:
+        if isinstance(finding, Run) and self._since and finding.ended_at and finding.ended_at < self._since:
+            finding = Skipped("conversation before --since")
+        try:
+            written = pickle.dumps(finding)
+        except RecursionError:
+            place = finding.place if isinstance(finding, Record) else "a record"
+            return self._keep(Problem(place, "It nests hundreds of levels deep. Flatten it."))
+        try:
+            pickle.dump((len(written), isinstance(finding, Run)), self._spool)
+            offset = self._spool.tell()
+            self._spool.write(written)
+        except OSError as error:
+            raise StorageError(
+                f"Cannot write a temporary file: {error.strerror}. Free some space, or set TMPDIR to another folder."
+            ) from error
+        if isinstance(finding, Run):
+            self._runs.append((finding.ended_at.timestamp() if finding.ended_at else 0, offset, self._file))
+            self.size += len(finding.turns)
+        else:
+            self._count(finding)
+        return None
+
+    def _count(self, entry: Entry) -> None:
+        self._others += 1
+        self.size += not isinstance(entry, FileStart)
+        if isinstance(entry, FileStart):
+            self._file = entry
+        elif isinstance(entry, Record):
             for order in filter(None, (order_shown(entry.fields.get(field)) for field in DATE_FIELDS)):
-                shown.setdefault(order, entry.place)
-    if not size:
-        return Source(name, entries, size, Dates(), ("The file holds no records. Check the export that made it.",))
-    if date_order is None and len(shown) == 1:
-        ((order, place),) = shown.items()
-        return Source(name, entries, size, Dates(order), (f"Dates were read {order}, as {place} shows them to be.",))
-    return Source(name, entries, size, Dates(date_order))
+                self._orders_shown.setdefault(order, entry.place)
+        elif isinstance(entry, Problem):
+            self._problems += 1
+            if self._problems > limits.PROBLEMS:
+                raise InvalidInputError(
+                    f"{self._path} has over {limits.PROBLEMS:,} bad records, such as {entry.place}: {entry.cause}"
+                )
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except InvalidInputError as error:
+            if not (self._may_be_empty and isinstance(error, EmptySourceError)):
+                raise InvalidInputError(f"Nothing was imported from {self._path}. {error}") from error
+        except OSError as error:
+            raise InvalidInputError(f"Cannot read {self._path}: {error.strerror or error}. Check the path.") from error
+        except UnicodeError as error:
+            raise InvalidInputError(f"{self._path} is not text in {self._encoding}. {folders.NOT_TEXT}") from error
 
 
 def explained(record: Record, error: Exception) -> Problem:
@@ -78,121 +173,3 @@ def _codec(encoding: str) -> str:
     except LookupError as error:
         raise InvalidInputError(f"There is no encoding named {encoding!r}. Try utf-8, utf-16 or cp1252.") from error
     return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-
-
-def _identify(path: Path, opener: Callable[[Path], TextIO]) -> tuple[str, Reader]:
-    folder = path.parent if path.name in openmemory.FILES else path
-    if openmemory.is_unpacked_in(folder):
-        return "OpenMemory", partial(openmemory.read, folder)
-    if path.is_dir():
-        return "Markdown", partial(_folder, path, opener)
-    if path.exists() and not path.is_file():
-        raise InvalidInputError(f"{path} is a pipe or a device, and an import reads twice. Save it to a file first.")
-    with path.open("rb") as raw:
-        if raw.read(4) in (b"PK\3\4", b"PK\5\6"):
-            return "OpenMemory", partial(openmemory.read, path)
-    with opener(path) as file:
-        head = file.read(_HEAD_CHARACTERS)
-    if not head.strip():
-        raise InvalidInputError(f"{path} is empty. Check the export that made it.")
-    if _ONE_FENCE.fullmatch(head):
-        raise InvalidInputError(f"All of {path} is inside a code fence. Remove its first and last lines, the ```.")
-    lines = head.split("\n")[:_HEAD_LINES]
-    filled = [line for line in lines if line.strip()]
-    if path.suffix.lower() in _NOTE_SUFFIXES and any(map(_MARKDOWN.match, lines)):
-        return "Markdown", partial(_note, path, opener)  # A note can quote JSON, or open with the word Memory.
-    mostly_objects = 2 * sum(line.startswith('{"') for line in filled) >= max(len(filled), 1)
-    if _STARTS_JSON.match(head) or _COMMENTED_JSON.match(head) or mostly_objects:
-        return _json(partial(opener, path), is_indented=bool(filled) and filled[0].strip() == "{")
-    return _text(path, opener, lines)
-
-
-def _text(path: Path, opener: Callable[[Path], TextIO], head: list[str]) -> tuple[str, Reader]:
-    marked = next((at for at, line in enumerate(head) if _MARKDOWN.match(line)), None)
-    layout = spreadsheet.find_layout(head)
-    if layout is not None and (marked is None or marked > layout.header_line or _is_commented_table(head, layout)):
-
-        def rows() -> Iterator[Entry]:
-            with opener(path) as file:
-                yield from spreadsheet.read(file, layout)
-
-        return "CSV", rows
-    if marked is not None or path.suffix.lower() in _NOTE_SUFFIXES:
-        return "Markdown", partial(_note, path, opener)
-    if spreadsheet.looks_like_table(head):
-        raise InvalidInputError(f"{path} has no column named text or memory. Give the memories' column that name.")
-    raise InvalidInputError(
-        f"{path} is not JSON, JSON Lines, an OpenMemory zip, Markdown, or CSV with a text or memory column. "
-        "For one memory a line, put a first line that says text; for one a paragraph, end the file's name in .md."
-    )
-
-
-def _is_commented_table(head: list[str], layout: spreadsheet.Layout) -> bool:
-    """Lines such as "# Exported on Monday" can stand above a header."""
-    marked = [line for line in head if _MARKDOWN.match(line)]
-    return layout.is_regular and layout.separator in head[layout.header_line] and all(line[0] == "#" for line in marked)
-
-
-def _json(opened: Callable[[], TextIO], *, is_indented: bool) -> tuple[str, Reader]:
-    with opened() as file:
-        outline = json_files.outline(file)
-        by_line = json_files.has_lines(file) or (outline.records is None and not is_indented)
-
-    def found() -> Iterator[json_files.Found]:
-        with opened() as file:
-            if by_line:
-                yield from json_files.in_lines(file)
-            else:
-                yield from json_files.in_document(file, outline.records)
-
-    def relations() -> Iterator[tuple[str, Json]]:
-        with opened() as file:
-            yield from (
-                each for each in json_files.in_document(file, "relations", "relation") if isinstance(each, tuple)
-            )
-
-    def from_peer() -> Iterator[Entry]:
-        for each in chain(found(), relations() if outline.records == "entities" else ()):
-            yield from [each] if isinstance(each, Problem) else peers.read(*each)
-        if outline.has_next_page:
-            yield Remark("The file is one page of a longer list. Save and import Mem0's other pages too.")
-        if outline.records == "results" and any(relations()):
-            yield Remark("Mem0's graph relations were left out, since they name no memory and no user.")
-
-    first = next((each[1] for each in found() if isinstance(each, tuple)), None)
-    if first is not None and backup.wrote(first):
-        return "mcp-memory", lambda: backup.read(found())
-    return "JSON" if first is None else peers.format_of(first), from_peer
-
-
-def _note(path: Path, opener: Callable[[Path], TextIO], prefix: str = "") -> Iterator[Entry]:
-    with opener(path) as file:
-        text = file.read()
-    if readable.wrote(text):
-        yield Problem(f"{prefix}line 1", "This export is for reading, and no backup. Import a .jsonl export instead.")
-    else:
-        yield from notes.read(text, path.stem, prefix)
-
-
-def _folder(folder: Path, opener: Callable[[Path], TextIO]) -> Iterator[Entry]:
-    names = sorted(each.relative_to(folder) for each in folder.rglob("*") if each.suffix.lower() in _NOTE_SUFFIXES)
-    names = [each for each in names if not any(part.startswith(".") or part == "node_modules" for part in each.parts)]
-    if not names:
-        raise InvalidInputError(f"{folder} holds no Markdown notes. To import another format, name its file.")
-    for name in names:
-        try:
-            yield from _note(folder / name, opener, f"{name.as_posix()}, ")
-        except OSError as error:
-            yield Problem(name.as_posix(), f"It cannot be read: {error.strerror}.")
-        except UnicodeError:
-            yield Problem(name.as_posix(), f"It is not text in this encoding. {_NOT_TEXT}")
-
-
-@contextmanager
-def _translated(path: Path, encoding: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InvalidInputError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from error
-    except UnicodeError as error:
-        raise InvalidInputError(f"{path} is not text in {encoding}. {_NOT_TEXT}") from error

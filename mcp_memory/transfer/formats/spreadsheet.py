@@ -48,6 +48,15 @@ def find_layout(head: Sequence[str]) -> Layout | None:
     return min(layouts, key=lambda each: each[:2])[2] if layouts else None
 
 
+def is_plain(head: Sequence[str], layout: Layout) -> bool:
+    """Whether a file whose name says prose is a table all the same. A sentence can list "memory" between commas."""
+    names = _split([head[layout.header_line]], layout.separator)[0]
+    if len(names) == 1:
+        return not any(map(str.strip, head[: layout.header_line]))
+    has_only_names = all(len(name.split()) <= 3 for name in names)
+    return (layout.is_regular and has_only_names) or sum(field_named(name) is not None for name in names) > 1
+
+
 def looks_like_table(head: Sequence[str]) -> bool:
     widths = ([len(row) for row in _split(head, each) if any(row)][:5] for each in _SEPARATORS[:3])
     return any(len(each) > 1 and each[0] > 1 and len(set(each)) == 1 for each in widths)
@@ -112,7 +121,7 @@ def _row(place: str, columns: Sequence[tuple[str | None, str]], cells: Sequence[
         if fields.get("categories", "").startswith("["):
             fields["categories"] = _literal(fields["categories"])
         fields["metadata"] = {**extras, **(_literal(fields.get("metadata", "{}")) or {})}
-    except (ValueError, SyntaxError, TypeError, RecursionError):
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return Problem(place, 'metadata must be a JSON object, such as {"pin": "yes"}, and categories a list.')
     return Record(place, fields)
 

@@ -1,0 +1,78 @@
+"""Exports that come as a zip, or as the folder that a browser unpacked it into: ChatGPT's, Claude's, OpenMemory's."""
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path, PurePath, PurePosixPath
+from typing import IO, TypeAlias
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
+
+from mcp_memory.errors import InvalidInputError
+from mcp_memory.transfer.formats import json_files, limits, peers
+from mcp_memory.transfer.formats.conversations.runs import object_in
+from mcp_memory.transfer.formats.entries import Finding, Problem, Skipped
+
+Members: TypeAlias = Mapping[str, Callable[[], IO[bytes]]]
+"""How to open each file, by its path within the export."""
+
+OPENMEMORY_FILES = ("memories.json", "memories.jsonl.gz")
+# Large exports of ChatGPT's are in numbered files. Claude's can be one zip for each kind of content.
+HISTORY_FILE = re.compile(r"(?:.*/)?(?:conversations[^/]{0,20}|memories|memories/[^/]+)\.json", re.IGNORECASE)
+HISTORY_ZIP = re.compile(r"(?:conversations|memories)-\d+\.zip")
+_GROWTH = 2_000
+
+
+def is_openmemory(folder: Path) -> bool:
+    return all((folder / name).is_file() for name in OPENMEMORY_FILES)
+
+
+def other_file(name: PurePath) -> Skipped:
+    return Skipped(f"{name.suffix.lower()[:16]} file" if name.suffix else "file without an ending")
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Members]:
+    """Damage shows only as a member is read, so it is named for all that the caller does with them."""
+    try:
+        if path.is_dir():
+            yield {name: partial(io.FileIO, path / name) for name in OPENMEMORY_FILES}
+            return
+        with ZipFile(path) as archive:
+            files = [each for each in archive.infolist() if not each.filename.startswith("__MACOSX/")]
+            # zipfile unpacks the other methods without a bound.
+            if any(each.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for each in files):
+                raise InvalidInputError("The zip is packed by an unusual method. Unpack it, and import the folder.")
+            files = [each for each in files if not each.filename.endswith("/")]
+            yield {each.filename.replace("\\", "/"): partial(archive.open, each) for each in files}
+    except (BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+        raise InvalidInputError(
+            "The export is damaged, cut short or encrypted. Download it again, or unpack it and import the folder."
+        ) from error
+
+
+def as_text(member: IO[bytes] | gzip.GzipFile) -> io.TextIOWrapper:
+    return io.TextIOWrapper(member, encoding="utf-8-sig")
+
+
+def openmemory(members: Members, packed_bytes: int) -> Iterator[Finding] | None:
+    """memories.json names the owner, and memories.jsonl.gz holds the memories. None for another export."""
+    # Unpacking and zipping again puts the files in a folder.
+    by_name = {PurePosixPath(name).name: member for name, member in members.items()}
+    if not by_name.keys() >= set(OPENMEMORY_FILES):
+        return None
+
+    def read() -> Iterator[Finding]:
+        about, packed = (by_name[name] for name in OPENMEMORY_FILES)
+        with as_text(about()) as file:
+            owner = object_in(json_files.around_records(file), "user").get("user_id")
+        with packed() as raw, gzip.open(raw) as unpacked, as_text(unpacked) as lines:
+            for each in json_files.in_lines(lines):
+                if unpacked.tell() > _GROWTH * packed_bytes:
+                    raise limits.over("What the export unpacks to", _GROWTH, "times its size")
+                yield each if isinstance(each, Problem) else peers.openmemory(each[0], {**each[1], "user_id": owner})
+
+    return read()

@@ -1,0 +1,95 @@
+"""What the readers of conversations share: from the messages of a live branch to the records of a run."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
+
+from mcp_memory.errors import InvalidInputError
+from mcp_memory.records import Json
+from mcp_memory.repository import workspace_at
+from mcp_memory.rules.transcripts import Conversation, turn_texts
+from mcp_memory.transfer.formats.date_spellings import Dates
+from mcp_memory.transfer.formats.entries import Finding, Record, Remark, Run, Skipped, Turn
+
+OFF_BRANCH = Skipped("message that was edited, retried or rewound")
+ATTACHMENT = Skipped("picture or attachment")
+SUBAGENT = Skipped("subagent's transcript")
+_TEXT_BLOCKS = ("text", "input_text", "output_text")
+
+
+class Said(NamedTuple):
+    role: str
+    text: str
+    at: object
+    """The time, as the file has it."""
+
+
+def run_of(
+    place: str, conversation: Conversation, said: Sequence[Said], title: str, workspace: str | None = None
+) -> Iterator[Finding]:
+    """A message without a time takes that of the one before it."""
+    times = [_moment(each.at) for each in said]
+    at = next(filter(None, times), None)
+    shared = {"run_id": conversation.run_id, "metadata": conversation.metadata("imported", workspace, title)}
+    repeats: Counter[tuple[str, str]] = Counter()
+    turns = []
+    for number, (message, own_time) in enumerate(zip(said, times, strict=True), 1):
+        at = own_time or at
+        for text in turn_texts(message.text):
+            words = (message.role, "".join(text.split()))
+            fields = {**shared, "memory": text, "role": message.role, "created_at": at and at.isoformat()}
+            turns.append(Record(f"{place}, message {number}", fields, turn=Turn(conversation, repeats[words])))
+            repeats[words] += 1
+    if turns and at is None:
+        yield Remark("A conversation has no time that can be read, so it got that of the import.")
+    yield Run(tuple(turns), at) if turns else Skipped("conversation without words")
+
+
+def branch(parents: Mapping[str, str], leaf: str) -> list[str]:
+    """The ids from the root to the leaf. A circle ends it."""
+    found: dict[str, None] = {}
+    while leaf in parents and leaf not in found:
+        found[leaf] = None
+        leaf = parents[leaf]
+    return list(reversed(found))
+
+
+def text_of(content: object) -> str:
+    """A message's own words, without its thinking, tool calls and tool results."""
+    blocks = [each for each in objects_in(content) if text_in(each, "type").lower() in _TEXT_BLOCKS]
+    return content if isinstance(content, str) else "\n\n".join(text_in(each, "text") for each in blocks)
+
+
+def workspace_of(folder: str, *, was_repository: bool) -> str | None:
+    """A repository that is gone, or on another machine, is known by its folder's name."""
+    path = Path(folder)
+    is_local = path.is_absolute() and not path.drive.startswith("\\")  # Windows would log in to a share to look at it.
+    try:
+        if is_local and ((found := workspace_at(path)) or path.is_dir()):
+            return found
+    except (OSError, ValueError):
+        pass  # It is no path that this machine can look at.
+    name = PureWindowsPath(folder).name
+    return name if was_repository and name.isprintable() and name else None
+
+
+def text_in(fields: Json, *names: str) -> str:
+    """The first of the fields that holds text. None of these formats is specified, so no type is taken on trust."""
+    return next((value for value in map(fields.get, names) if value and isinstance(value, str)), "")
+
+
+def object_in(fields: Json, name: str) -> Json:
+    return value if isinstance(value := fields.get(name), dict) else {}
+
+
+def objects_in(value: object) -> list[dict[str, Any]]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def _moment(value: object) -> datetime | None:
+    try:
+        return Dates().moment(value, "") if value else None
+    except InvalidInputError:
+        return None

@@ -1,0 +1,121 @@
+"""The files of a folder: notes, documents and histories are read, and any other is counted by its kind."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from mcp_memory.errors import InvalidInputError
+from mcp_memory.transfer.formats import archives
+from mcp_memory.transfer.formats.conversations.runs import SUBAGENT
+from mcp_memory.transfer.formats.entries import FileStart, Finding, Problem, Skipped
+from mcp_memory.transfer.formats.peers import UUID
+from mcp_memory.transfer.formats.reading import DOCUMENT_SUFFIXES, EmptySourceError, Reader, is_note
+
+NOT_TEXT = (
+    "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16. "
+    "An archive or a database must be unpacked or exported first."
+)
+# Of a client's own folder, only these hold what its user said. The rest is plugins, caches and logs.
+_OF_CLIENTS = {
+    ".claude": ("projects", "CLAUDE.md", "CLAUDE.local.md", "rules"),
+    ".codex": ("sessions", "archived_sessions", "AGENTS.md"),
+}
+_BESIDE_A_TRANSCRIPT = {"subagents": SUBAGENT, "tool-results": Skipped("tool's output")}
+
+
+def read(folder: Path, reader: Reader) -> Iterator[Finding]:
+    read_any = False
+    for each in _walk(folder, reader):
+        if not isinstance(each, Path):
+            yield each
+            continue
+        read_any = True
+        name = each.relative_to(folder).as_posix()
+        yield FileStart(origin_of(each))
+        try:
+            yield from reader.file(each, f"{name}, ")
+        except EmptySourceError:
+            yield Skipped("empty file")
+        except InvalidInputError as error:
+            yield Problem(name, str(error))
+        except OSError as error:
+            yield Problem(name, f"It cannot be read: {error.strerror}.")
+        except UnicodeError:
+            yield Problem(name, f"It is not text in this encoding. {NOT_TEXT}")
+    if not read_any:
+        raise EmptySourceError(
+            "It holds no Markdown notes, documents or conversations. To import another format, name its file."
+        )
+
+
+def origin_of(path: Path) -> str:
+    """One spelling for a file, however it was reached. A link keeps its own name, which its reader goes by."""
+    whole = path.resolve() if path.is_dir() else path.absolute().parent.resolve() / path.name
+    return str(whole).encode(errors="replace").decode()
+
+
+def _walk(top: Path, reader: Reader) -> Iterator[Path | Finding]:
+    unreadable: list[OSError] = []
+    templates: set[Path] = set()
+    exports: set[Path] = set()
+    for name, inner, names in os.walk(top, onerror=unreadable.append):
+        folder = Path(name)
+        wanted = _OF_CLIENTS.get(folder.name)
+        inner[:] = sorted(each for each in inner if _is_shown(each) and (not wanted or each in wanted))
+        files = [folder / each for each in sorted(names) if _is_shown(each) or is_note(Path(each))]
+        templates.update(_templates_of(folder))
+        yield from (Skipped("link to a folder") for each in inner if (folder / each).is_symlink())
+        if "chat.html" in names or "users.json" in names:
+            exports.update(folder for each in names if archives.HISTORY_FILE.fullmatch(each))
+        above = {folder, *folder.parents}
+        for file in files:
+            if kind := _beside_a_transcript(file.relative_to(top)):
+                yield kind
+            elif file.is_symlink() and Path(os.path.realpath(file)).is_relative_to(os.path.realpath(top)):
+                yield Skipped("link to another of the files")
+            elif above & templates:
+                yield Skipped("template")
+            elif (not wanted or file.name in wanted) and _is_read(file, reader, in_export=bool(above & exports)):
+                yield file
+            else:
+                yield archives.other_file(file)
+    for error in unreadable:
+        yield FileStart(origin_of(Path(error.filename)))
+        yield Problem(Path(error.filename).relative_to(top).as_posix(), f"It cannot be read: {error.strerror}.")
+
+
+def _is_shown(name: str) -> bool:
+    return not name.startswith((".", "~$")) and name not in ("node_modules", "__MACOSX", "site-packages")
+
+
+def _is_read(file: Path, reader: Reader, *, in_export: bool) -> bool:
+    """The documents in an unpacked export are its conversations' attachments."""
+    if not os.path.isfile(file) or file.name.endswith(".excalidraw.md"):  # noqa: PTH113  Never raises.
+        return False
+    if file.suffix.lower() == ".jsonl" or archives.HISTORY_FILE.fullmatch(file.as_posix()):
+        try:
+            return reader.is_history(file)
+        except (OSError, UnicodeError, InvalidInputError):
+            return True  # Reading it names the cause.
+    is_prose = is_note(file) or file.suffix.lower() in DOCUMENT_SUFFIXES
+    return (is_prose and not in_export) or bool(archives.HISTORY_ZIP.fullmatch(file.name))
+
+
+def _beside_a_transcript(name: Path) -> Skipped | None:
+    for session, kind in zip(name.parts, name.parts[1:-1], strict=False):
+        if kind in _BESIDE_A_TRANSCRIPT or (UUID.fullmatch(session) and kind == "session-memory"):
+            return _BESIDE_A_TRANSCRIPT.get(kind, Skipped("client's summary")) if UUID.fullmatch(session) else None
+    return None
+
+
+def _templates_of(vault: Path) -> list[Path]:
+    """The folders that Obsidian's settings name. A template's placeholders are no facts."""
+    found = []
+    for name, key in (("templates.json", "folder"), ("plugins/templater-obsidian/data.json", "templates_folder")):
+        try:
+            named = json.loads((vault / ".obsidian" / name).read_bytes())[key].strip("/")
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            continue  # No vault, or none that uses templates.
+        found += [vault / named] if named else []
+    return found

@@ -1,0 +1,1 @@
+"""Notes and documents, cut into statements that are true by themselves."""

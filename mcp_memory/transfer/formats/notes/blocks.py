@@ -1,0 +1,122 @@
+"""The outermost blocks of Markdown, read as its writer meant them where Markdown itself reads them otherwise."""
+
+import re
+from collections.abc import Iterator
+from textwrap import dedent
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+from mcp_memory.transfer.formats.entries import Skipped
+from mcp_memory.transfer.formats.notes.statements import Block
+from mcp_memory.transfer.formats.notes.wording import is_label, plain
+from mcp_memory.transfer.formats.notes.words import WORDS
+
+# Only the blocks matter: what is inside them is kept as it was typed. HTML would swallow the list under a <b>.
+_PARSER = MarkdownIt("commonmark").enable("table").disable(["inline", "reference", "html_block"])
+_BULLET = re.compile(r"\s*[-*+](?:[ \t]+|$)")
+# Text copied from a web page has no-break spaces and round bullets, which Markdown does not take for its marks.
+_PASTED_MARK = re.compile(r"^\s*(?:[-*+]|#+|\d+[.)])\s|^\s*[•◦▪●・]\s?")
+_TASK = re.compile(r"(?:\d+[.)]\s+)?\[[ xX/-]\](\s|$)")
+_CODE_OR_COMMENT = re.compile(r"^[ \t]*(```|~~~)|`[^`\n]*`|(<!--|%%)", re.MULTILINE)
+_HTML_HEADING = re.compile(r"<h([1-6])\b[^<>]*>([^\n]*)</h\1>", re.IGNORECASE)
+_CALLOUT = re.compile(r"^\[!([\w-]+)\][+-]?[ \t]*")
+_QUOTE_MARK = re.compile(r"^ {0,3}> ?", re.MULTILINE)
+
+
+def read(text: str, prefix: str) -> Iterator[Block | Skipped]:
+    text, comments = _without_comments(text)
+    yield from (Skipped("comment", f"{prefix}line {line}", each) for line, each in comments)
+    lines = [_PASTED_MARK.sub(_as_mark, each.rstrip()) for each in text.split("\n")]
+    tokens = _PARSER.parse("\n".join(lines))
+    for at, token in enumerate(tokens):
+        is_bullet = token.type == "list_item_open"
+        if token.map is None or token.level != int(is_bullet) or token.type.endswith("list_open"):
+            continue
+        line, source = token.map[0] + 1, lines[token.map[0] : token.map[1]]
+        if token.type == "heading_open":
+            yield from _heading(token, tokens[at + 1].content, line)
+        elif token.type == "fence" and token.info.strip() in WORDS["queries"]:
+            yield Skipped("query", f"{prefix}line {line}", "\n".join(source))
+        else:
+            for block in _bullet(source, line) if is_bullet else _other(token, source, line):
+                if block.kind == "bullet" and _TASK.match(block.text):
+                    yield Skipped("task", f"{prefix}line {line}", block.text)
+                elif block.text or block.kind == "rule":
+                    yield block
+
+
+def _as_mark(mark: re.Match[str]) -> str:
+    return re.sub(r"[•◦▪●・]\s?", "- ", mark[0]).replace("\xa0", " ")
+
+
+def _without_comments(text: str) -> tuple[str, list[tuple[int, str]]]:
+    """HTML's and Obsidian's, outside code. Their line ends stay, so that places are right."""
+    kept, comments, done, line, fence = [], [], 0, 1, ""
+    last_end = {"<!--": text.rfind("-->"), "%%": text.rfind("%%")}
+    for found in _CODE_OR_COMMENT.finditer(text):
+        if found.start() < done:
+            continue
+        if found[1]:
+            fence = "" if fence == found[1] else fence or found[1]
+        elif found[2] and not fence and found.end() <= last_end[found[2]]:
+            if found[2] == "%%" and text[found.start() - 1 : found.start()].strip():
+                continue  # As in 100%%.
+            closing = "%%" if found[2] == "%%" else "-->"
+            end = text.index(closing, found.end())
+            line += text.count("\n", done, found.start())
+            comments.append((line, text[found.end() : end].strip()))
+            kept += [text[done : found.start()], "\n" * text.count("\n", found.start(), end)]
+            line, done = line + len(kept[-1]), end + len(closing)
+    return "".join([*kept, text[done:]]), comments
+
+
+def _heading(token: Token, text: str, line: int) -> Iterator[Block]:
+    """A sentence with --- right under it is a paragraph and a rule."""
+    if token.markup == "-" and (text.endswith((".", "。")) or "\n" in text):
+        yield from (Block("paragraph", text, line), Block("rule", "", line))
+    else:
+        yield Block("heading", text, line, int(token.tag[1]))
+
+
+def _bullet(source: list[str], line: int) -> Iterator[Block]:
+    """To Markdown, a label right under a bullet is more of that bullet."""
+    while len(source) > 1 and not source[-1]:
+        source.pop()
+    indent = len(source[0]) - len(source[0].lstrip())
+    source[0] = _BULLET.sub("", source[0], count=1) if _BULLET.match(source[0]) else source[0].lstrip()
+    lazy = (at for at, each in enumerate(source) if at and each[indent : indent + 1].strip() and _opens_anew(each))
+    end = next(lazy, len(source))
+    yield Block("bullet", "\n".join(source[:end]).strip(), line)
+    yield from _paragraph(source[end:], line + end)
+
+
+def _opens_anew(line: str) -> bool:
+    words = plain(line[:300])
+    return not words[:1].islower() and (is_label(line.strip()) or words.endswith((":", "：")))
+
+
+def _other(token: Token, source: list[str], line: int) -> Iterator[Block]:
+    text = dedent("\n".join(source)).strip()
+    if token.type == "hr":
+        yield Block("rule", "", line)
+    elif token.type == "paragraph_open":
+        yield from _paragraph(source, line)
+    elif token.type == "blockquote_open":
+        inside = _QUOTE_MARK.sub("", text)
+        yield Block("quote", _CALLOUT.sub(r"\1: ", inside) if _CALLOUT.match(inside) else text, line)
+    else:
+        yield Block("table" if token.type == "table_open" else "code", text, line)
+
+
+def _paragraph(source: list[str], line: int) -> Iterator[Block]:
+    """A label on its last line belongs to what follows."""
+    has_label = len(source) > 1 and _opens_anew(source[-1]) and source[-2].rstrip("*_").endswith((".", "。", ">"))
+    for start, part in ((0, source[:-1]), (len(source) - 1, source[-1:])) if has_label else ((0, source),):
+        text = dedent("\n".join(part)).strip()
+        if heading := _HTML_HEADING.fullmatch(text):
+            yield Block("heading", heading[2], line + start, int(heading[1]))
+        elif text and not plain(text[:1000]):
+            yield Block("rule", "", line + start) if len(text) < 1000 else Block("paragraph", text, line + start)
+        else:
+            yield Block("paragraph", text, line + start)

@@ -1,0 +1,79 @@
+"""The properties at the top of a note."""
+
+import re
+from typing import Any, NamedTuple
+
+import yaml
+
+from mcp_memory.transfer.formats import limits
+
+_OPENING = re.compile(r"\s*---[ \t]*\n")
+_CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*$", re.MULTILINE)
+_PROPERTY = re.compile(r"([^\W\d][\w -]{0,63}):(?:[ \t]+|$)(.*)")
+_PLAIN_WITH_HASH = re.compile(r"^((?:title|name|description|summary|tags):[ \t]+)(?![\"'\[{|> \t])(.*)$", re.MULTILINE)
+
+
+class Parted(NamedTuple):
+    properties: dict[str, Any]
+    """By their names in lower case, without the empty ones."""
+    body: str
+    """It has an empty line for each of the front matter's, so that places are right."""
+    is_yaml: bool = True
+
+
+def parted(text: str) -> Parted:
+    opening = _OPENING.match(text)
+    closing = opening and _CLOSING.search(text, opening.end())
+    written = text[opening.end() : closing.start()] if opening and closing else ""
+    first = next((each for each in written.split("\n") if each.strip() and not each.startswith("#")), "")
+    if not closing or not _PROPERTY.match(first.replace('"', "").strip()):
+        return Parted({}, text)
+    if len(written) > limits.FRONT_MATTER_CHARACTERS:
+        raise limits.over("The front matter", limits.FRONT_MATTER_CHARACTERS, "characters")
+    loaded = _loaded(written)
+    properties = _by_line(written) if loaded is None else loaded
+    body = "\n" * text.count("\n", 0, closing.end()) + text[closing.end() :]
+    filled = {name.casefold(): value for name, value in properties.items() if value and value not in ("null", "~")}
+    return Parted(filled, body, loaded is not None)
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {as_text(each)}" for name, each in value.items())
+    return ", ".join(map(as_text, value)) if isinstance(value, list) else str(value).strip()
+
+
+def _loaded(written: str) -> dict[str, Any] | None:
+    """This loader leaves every value as text, so that a tag "no" does not become false."""
+    depth = aliases = 0
+    try:
+        for event in yaml.parse(written, yaml.BaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            aliases += isinstance(event, yaml.AliasEvent)
+            if depth > limits.FRONT_MATTER_DEPTH:
+                raise limits.over("The front matter", limits.FRONT_MATTER_DEPTH, "levels")
+            if aliases > limits.FRONT_MATTER_ALIASES:
+                raise limits.over("The front matter", limits.FRONT_MATTER_ALIASES, "aliases")
+        # To YAML, " #" starts a comment; in "description: Fixes issue #12" it does not.
+        loaded = yaml.load(_PLAIN_WITH_HASH.sub(_quoted, written), yaml.BaseLoader)
+    except (yaml.YAMLError, ValueError, OverflowError):  # The last two for an escape that is no character.
+        return None
+    return loaded if isinstance(loaded, dict) else None
+
+
+def _quoted(line: re.Match[str]) -> str:
+    return line[1] + "'" + line[2].replace("'", "''") + "'" if "#" in line[2] else line[0]
+
+
+def _by_line(written: str) -> dict[str, str]:
+    """As a person reads it: a name, a colon, and all that follows up to the next name."""
+    properties: dict[str, str] = {}
+    name = "description"
+    for line in written.split("\n"):
+        if found := _PROPERTY.match(line.strip()):
+            name, line = found[1], found[2]
+        if value := line.strip().removeprefix("- ").strip("\"'"):
+            properties[name] = f"{properties[name]}, {value}" if name in properties else value
+    if "tags" in properties:
+        properties["tags"] = properties["tags"].strip("[]")
+    return properties

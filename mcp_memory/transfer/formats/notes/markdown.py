@@ -1,0 +1,180 @@
+"""Markdown notes: instruction files, Claude Code's memories, Obsidian's vaults and basic-memory's notes."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from mcp_memory.errors import InvalidInputError
+from mcp_memory.records import ID_FIELDS, Json
+from mcp_memory.transfer.formats.date_spellings import Dates
+from mcp_memory.transfer.formats.entries import Entry, Record, Remark, Skipped
+from mcp_memory.transfer.formats.fields import split_tags
+from mcp_memory.transfer.formats.notes import blocks, front_matter
+from mcp_memory.transfer.formats.notes.front_matter import as_text
+from mcp_memory.transfer.formats.notes.statements import STATEMENT_CHARACTERS, Block, Statement, statements
+from mcp_memory.transfer.formats.notes.surroundings import Surroundings
+from mcp_memory.transfer.formats.notes.words import WORDS
+from mcp_memory.transfer.formats.peers import spaced
+
+_OBSERVATION = re.compile(r"\[([^\[\]()\n]{1,64})\][ \t]+")
+_RELATION = re.compile(r"([\w -]{1,64}? )?\[\[([^\[\]\n]+)\]\]( \(.*\))?")
+_LINK = re.compile(r"\[\[([^\[\]\n|#]{1,256})[^\[\]\n]{0,256}\]\]")
+_CODE_OR_LINK = re.compile(r"`[^`\n]*`|!?\[\[(?! )([^\[\]\n|]{1,256})(?:\|([^\[\]\n]{0,256}))?\]\]")
+_TAG = re.compile(r"[ \t]#([^\W\d][\w/-]*)")
+_LAST_TAGS = re.compile(rf"(?:{_TAG.pattern}){{1,32}}(?=(?: \([^()\n]*\))?(?:\n|$))")
+_INDEX_LINE = re.compile(r"\[[^\[\]\n]*\]\(([\w .-]{1,200}\.md)\)[^\n]*")
+_NO_WORDS = re.compile(r"(?:!\[\[[^\[\]]*\]\]|\[?!\[[^\[\]]*\]\([^()]*\)(?:\]\([^()]*\))?|@\S+\.md|\s)++")
+_DAY = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_. ]?)(\d\d)\2(\d\d)(?!\d)")
+_DATES = {"created_at": ("created", "date", "created_at", "date created"), "updated_at": ("modified", "updated")}
+_MEMORY_TYPES = ("user", "feedback", "project", "reference")
+_NAME_CHARACTERS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class _Note:
+    names: tuple[str, ...]
+    subject: str | None
+    """Set in a note of basic-memory's kind, whose links are relations."""
+    tags: tuple[str, ...]
+    shared: Json
+
+
+def read(text: str, around: Surroundings, prefix: str = "") -> Iterator[Entry]:
+    """`prefix` goes before each place."""
+    properties, body, is_yaml = front_matter.parted(text)
+    if not is_yaml:
+        yield Remark(f"{prefix}line 1: The front matter is not YAML, so it was read line by line. Quote its values.")
+    if isinstance(nested := properties.get("metadata"), dict):
+        properties = {name.casefold(): value for name, value in (nested | properties).items() if name != "metadata"}
+    found: list[Block] = []
+    for each in blocks.read(body, prefix):
+        if isinstance(each, Skipped):
+            yield each
+        elif kind := _left_out(each, around):
+            yield Skipped(kind, f"{prefix}line {each.at}", each.text)
+        else:
+            found.append(each)
+    note, stated = _note(properties, around, found)
+    if around.lost_its_workspace:
+        yield Remark("The repository of a memory folder was not found, so it has no workspace. Give --workspace.")
+    is_one_memory = properties.get("type") in _MEMORY_TYPES and bool(around.memory_folder or "name" in properties)
+    said = _said(found, stated, as_text(properties.get("description", "")), is_one_memory=is_one_memory)
+    for statement in said:
+        place = f"{prefix}line {statement.at}"
+        if statement.text:
+            yield Record(place, _fields(statement, note), is_excerpt=True)
+        else:
+            yield Skipped("heading with nothing under it", place, " > ".join(statement.context))
+    if properties and not any(each.text for each in said):
+        yield Skipped("note with nothing in it", f"{prefix}line 1", as_text(properties))
+
+
+def labelled(context: Sequence[str], text: str) -> str:
+    """A name is left out if a later one says the same, as a note's title often does for its file."""
+    spelled = [(each, set(re.findall(r"[^\W_]+", each.casefold()))) for each in context if each]
+    kept = [
+        each for at, (each, words) in enumerate(spelled) if not (words and words in (w for _, w in spelled[at + 1 :]))
+    ]
+    return f"{' > '.join(kept)}: {text}" if kept else text
+
+
+def day_in(name: str) -> str | None:
+    with suppress(ValueError):  # Then the digits are no day.
+        return date(int(found[1]), int(found[3]), int(found[4])).isoformat() if (found := _DAY.search(name)) else None
+    return None
+
+
+def _said(found: Sequence[Block], stated: dict[str, str], description: str, *, is_one_memory: bool) -> list[Statement]:
+    """A description sums up the body, so it is no memory beside it. Claude Code writes one memory to a file."""
+    said = list(statements(found))
+    if is_one_memory and 0 < len(whole := "\n".join(map(_written, found)).strip()) <= STATEMENT_CHARACTERS:
+        said = [Statement((), f"{description}\n{whole}".strip(), 1)]
+    elif description and not any(each.text for each in said):
+        stated = {"description": description} | stated
+    listed = "; ".join(f"{name}: {value}" for name, value in stated.items())
+    return [Statement((), listed, 1), *said] if listed else said
+
+
+def _left_out(block: Block, around: Surroundings) -> str | None:
+    listed = _INDEX_LINE.fullmatch(block.text) if block.kind == "bullet" else None
+    if listed and around.memory_folder and not around.name and (around.memory_folder / listed[1]).is_file():
+        return "index line"
+    return "picture or included file" if block.kind == "paragraph" and _NO_WORDS.fullmatch(block.text) else None
+
+
+def _note(properties: Json, around: Surroundings, found: Sequence[Block]) -> tuple[_Note, dict[str, str]]:
+    """Also gives the properties that state something, as `city: Tartu` does."""
+    rest = dict(properties)
+    title_key = next((key for key in ("title", "name") if 0 < len(as_text(rest.get(key, ""))) <= _NAME_CHARACTERS), "")
+    title = as_text(rest.pop(title_key, ""))
+    first_heading = next((each.text for each in found if each.kind == "heading" and each.level == 1), None)
+    states_facts = any(each.kind == "bullet" and _is_fact(each.text) for each in found)
+    subject = (title or ((first_heading or around.name) if states_facts else ""))[:_NAME_CHARACTERS] or None
+    dates = {field: _take_date(rest, names) for field, names in _DATES.items()}
+    dates["created_at"] = dates["created_at"] or day_in(around.name)
+    ids = {name: rest.pop(name, None) for name in ID_FIELDS}
+    tags = [each.lstrip("#") for each in split_tags(as_text(rest.pop("tags", "")).replace(" #", ","))]
+    labels = {"note_type": "type", "permalink": "permalink", "description": "description"}
+    metadata: dict[str, Any] = {key: as_text(rest.pop(name, "")) for key, name in labels.items()}
+    is_personal = around.memory_folder and metadata["note_type"] == "user"
+    metadata |= {"note": subject, "properties": rest, "workspace": None if is_personal else around.workspace}
+    shared = {**ids, **dates, "metadata": {key: value for key, value in metadata.items() if value}}
+    stated = {name: as_text(value) for name, value in rest.items() if name not in WORDS["filing_properties"]}
+    # Claude Code names a memory's file after its type and its name.
+    name = "" if around.memory_folder and title else spaced(around.name)
+    return _Note((name, title), subject, tuple(filter(None, tags)), shared), stated
+
+
+def _take_date(properties: dict[str, Any], names: Sequence[str]) -> object:
+    """What is no date, such as "spring", stays a property. Whether its day comes first is settled later."""
+    for name in names:
+        for order in ("day-first", "month-first"):
+            with suppress(InvalidInputError):
+                if name in properties and Dates(order).moment(properties[name], name):
+                    return properties.pop(name)
+    return None
+
+
+def _is_fact(bullet: str) -> bool:
+    return bool(_OBSERVATION.match(bullet) or _RELATION.fullmatch(bullet))
+
+
+def _written(block: Block) -> str:
+    return f"- {block.text}" if block.kind == "bullet" and not block.text[0].isdigit() else block.text
+
+
+def _fields(statement: Statement, note: _Note) -> Json:
+    text, categories = statement.text, []
+    if statement.is_bullet and (observation := _OBSERVATION.match(text)):
+        categories = [observation[1].strip(), *_TAG.findall(text.partition("\n")[0])]
+        # Outside basic-memory's own sections, a word in brackets can be a date, or "deprecated".
+        is_category = re.fullmatch(r"[a-z][a-z _-]*", observation[1]) and not _has_meaning(statement)
+        text = _LAST_TAGS.sub("", text[observation.end() if is_category else 0 :], count=1)
+    targets = _LINK.findall(text) if note.subject and "`" not in text else []
+    links = [("links_to", each.strip()) for each in targets if each.strip()]
+    if links and statement.is_bullet and (relation := _RELATION.fullmatch(text)):
+        kind = (relation[1] or "").strip()
+        links = [(kind or "relates_to", links[0][1])]
+        text = f"{spaced(kind)} [[{relation[2]}]]{relation[3] or ''}".strip()
+    context = [each for each in statement.context if each.casefold() not in WORDS["plain_headings"]]
+    memory = labelled([*note.names, *context], text)
+    return {
+        **note.shared,
+        "memory": memory if "```" in memory else _CODE_OR_LINK.sub(_link_as_read, memory),
+        "categories": [*categories, *note.tags],
+        "relations": [{"source": note.subject, "relationship": kind, "target": target} for kind, target in links],
+    }
+
+
+def _has_meaning(statement: Statement) -> bool:
+    return not any(each.casefold() in WORDS["plain_headings"] for each in statement.context)
+
+
+def _link_as_read(found: re.Match[str]) -> str:
+    if found[1] is None:
+        return found[0]
+    target = found[1].rstrip("\\").replace("#", " > ").strip(" >")
+    return f"{found[2]} ({target})" if found[2] and found[2] != target else target

@@ -1,0 +1,64 @@
+"""What a block's wording says of its role: a label, a lead-in, or a reason for what stands before it."""
+
+import re
+
+from mcp_memory.transfer.formats.notes.words import WORDS
+
+LEAD_CHARACTERS = 240
+_LABEL_WORDS = 6
+_LABEL_CHARACTERS = 60
+
+_TAG = re.compile(r"</?(?:b|strong|em|i|u|mark|summary|details|p|div|span|h[1-6]|dt)\b[^<>]{0,200}>", re.IGNORECASE)
+_EMPHASIS = re.compile(r"\*+|(?<!\w)_+|_+(?![^\W_])|==")
+_ALL_EMPHASISED = re.compile(r"[^\w*<=]*(\*{1,3}|_{1,3}|==)[^*_=]+\1\W*(?:\([^()]*\)\W*)?|<.*>\W*", re.DOTALL)
+_ENDS_IN_COLON = re.compile(r"(?:[:：︰﹕፦]|\.\.\.|…|[—–])[^\w`)\]\"']{0,8}$")
+_ENDS_A_SENTENCE = re.compile(r"[.!?。！？।۔؟][\"'”’)」]?$")
+_REASON = re.compile(rf"\W*(?:{'|'.join(map(re.escape, WORDS['reasons']))})\s*(?:[:：?？]|\s[—–-]\s|$)", re.IGNORECASE)
+_SEQUEL = re.compile(rf"(?:{'|'.join(WORDS['sequels'])})(?![\w-])", re.IGNORECASE)
+
+
+def is_reason(text: str, *, alone: bool = False) -> bool:
+    """Whether it opens with a label such as **Why:**, or with `alone` is one."""
+    return bool((_REASON.fullmatch if alone else _REASON.match)(plain(text[:80])))
+
+
+def is_sequel(text: str) -> bool:
+    return bool(_SEQUEL.match(plain(text[:80])))
+
+
+def plain(text: str) -> str:
+    return " ".join(_EMPHASIS.sub("", _TAG.sub("", text)).split()) if "`" not in text else _outside_code(text)
+
+
+def is_label(text: str) -> bool:
+    """Whether it names what follows, and says nothing by itself: **Don't**, Never:, or a word or two."""
+    if len(text) > LEAD_CHARACTERS or not (words := plain(text)) or "](" in text:
+        return False
+    is_short = len(words.split()) <= _LABEL_WORDS and len(words) <= _LABEL_CHARACTERS
+    if _ENDS_IN_COLON.search(words):
+        return is_short or bool(_ALL_EMPHASISED.fullmatch(text))
+    if _ALL_EMPHASISED.fullmatch(text) or words.isupper():
+        return not _ENDS_A_SENTENCE.search(words) or len(words.split()) <= 2
+    return len(words.split()) <= 2 and len(words) <= 24 and not re.search(r"[.!?。！？:：\d`/\[#]|\w{16}", words)
+
+
+def introduces(text: str) -> bool:
+    return bool(_ENDS_IN_COLON.search(plain(text[-80:]))) or is_label(text)
+
+
+def is_marked(label: str) -> bool:
+    return bool(_ALL_EMPHASISED.fullmatch(label) or _ENDS_IN_COLON.search(plain(label)) or label.isupper())
+
+
+def is_bullet_label(text: str) -> bool:
+    return "\n" not in text and is_label(text) and is_marked(text) and not (text.isupper() and text[-1].isalnum())
+
+
+def as_context(text: str) -> str:
+    return plain(text).lstrip("> ").rstrip(":：.。 ")
+
+
+def _outside_code(text: str) -> str:
+    parts = text.split("`")
+    bare = (each if at % 2 else _EMPHASIS.sub("", _TAG.sub("", each)) for at, each in enumerate(parts))
+    return " ".join("`".join(bare).split())
