@@ -1,231 +1,249 @@
 """One import: a source's records, checked as any write is, and stored in batches of one commit each."""
 
-import json
-import uuid
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import NamedTuple
+from itertools import accumulate, chain
+from typing import NamedTuple, Self
 
+import numpy as np
+
+from mcp_memory.core.restoring import Restorer
 from mcp_memory.core.runtime import Runtime
-from mcp_memory.errors import InvalidInputError
-from mcp_memory.records import Access, Memory, ProjectSettings
-from mcp_memory.rules import repeats
-from mcp_memory.rules.scopes import Caller
+from mcp_memory.errors import InvalidInputError, PrivacyError
+from mcp_memory.models.multilingual import suggestion
+from mcp_memory.records import DEFAULT_USER, Memory, Scope
+from mcp_memory.rules import revisions
+from mcp_memory.rules.search import words
 from mcp_memory.store.lance.rows import Row
-from mcp_memory.store.lance.table import digest
-from mcp_memory.store.small_files import UserState
-from mcp_memory.store.transaction import Transaction
-from mcp_memory.transfer.formats import fields
-from mcp_memory.transfer.formats.entries import ImportReport, Problem, Record, Remark, Skipped
+from mcp_memory.transfer import origins, syncing
+from mcp_memory.transfer.drafts import Choices, Draft, Drafter
+from mcp_memory.transfer.formats.entries import NO_SUCCESSOR, FileStart, ImportReport, Problem, Record, Remark, Skipped
 from mcp_memory.transfer.formats.source import Source, explained
+from mcp_memory.transfer.tally import Tally
 
 _BATCH_RECORDS = 500
-_BATCH_CHARACTERS = 250_000
-_ID_NAMESPACE = uuid.UUID("6f0d3c1e-52b7-4a89-9c41-7be2a5d08f13")
+_BATCH_CHARACTERS = 200_000
 _ID_TAKEN = "Its id is that of a memory with another text or scope, which was kept. Delete that one, or drop the id."
 _OWN_USER = (
     "Records that name a user of their own kept it. "
     "To give them to --user-id, delete those that were stored, and import with --reassign."
 )
-
-
-class _Draft(NamedTuple):
-    memory: Memory
-    record: Record
-    named_user: str | None
-    """The user that the record names, who may not be the one to get it."""
+_OWN_WORKSPACE = "What was already there kept its workspace. To move it, use --sync, or delete it and import again."
 
 
 @dataclass(slots=True)
 class _Sorted:
-    new: list[_Draft] = field(default_factory=list)
-    already_there: int = 0
+    new: list[Draft] = field(default_factory=list)
+    known: list[tuple[Draft, Memory]] = field(default_factory=list)
+    changed: dict[str, Memory] = field(default_factory=dict)
     opted_out: int = 0
-    problems: list[Problem] = field(default_factory=list)
+    clashing: list[Draft] = field(default_factory=list)
+
+
+class _Batch(NamedTuple):
+    drafts: list[Draft]
+    rows: "Future[dict[str, Row]]"
+    done: int
 
 
 class Importer:
-    def __init__(self, runtime: Runtime, source: Source, user_id: str | None, *, reassign: bool, dry_run: bool) -> None:
-        self._runtime = runtime
-        self._source = source
-        self._user_id = user_id
-        self._reassign = reassign
-        self._dry_run = dry_run
-        self._writing: Callable[[], AbstractContextManager[Transaction | None]] = (
-            nullcontext if dry_run else runtime.store.transaction
-        )
+    """While the model works on one batch, the batch before it is stored and the next one checked."""
+
+    def __init__(self, runtime: Runtime, source: Source, choices: Choices) -> None:
+        self._runtime, self._source, self._choices = runtime, source, choices
+        self._tally = Tally()
+        self._drafter = Drafter(choices, source.dates, runtime.guard, runtime.settings.user_id)
+        self._restorer = Restorer(runtime, self._tally, dry_run=choices.dry_run)
+        self._sync = syncing.Sync(source.origin, {choices.user_id or runtime.settings.user_id or DEFAULT_USER})
         self._entries = source.entries()
-        self._done = 0
-        self._added: Counter[str | None] = Counter()
-        self._already_there = 0
-        self._skipped: Counter[str] = Counter()
-        self._problems: list[Problem] = []
-        self._warnings = dict.fromkeys(source.warnings)
-        self._users_of_backup: dict[str, UserState] = {}
+        self._file = source.origin
+        self._read = 0
+        self._model = ThreadPoolExecutor(1, "import")
+        self._waiting: _Batch | None = None
         self._would_add: set[str] = set()
-        self._looked_up: tuple[object, list[Memory]] = (None, [])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._model.shutdown(wait=False, cancel_futures=True)
 
     def take_batch(self) -> int | None:
         """Returns how many of the source's entries are done, or None if none was left."""
-        before = self._done
-        if drafts := list(self._next_drafts()):
-            # Sorted first without the lock, to embed only what is new, and to keep no writer waiting for the model.
-            batch = self._sorted(drafts)
-            if self._dry_run:
-                self._would_add.update(each.memory.id for each in batch.new)
-            elif batch.new:
-                batch = self._store(drafts, batch.new)
-            self._added.update(each.memory.user_id for each in batch.new)
-            self._already_there += batch.already_there
-            self._skipped += Counter({"user paused or opted out": batch.opted_out})
-            self._problems += batch.problems
-        return self._done if self._done > before else None
+        batch, self._waiting = self._waiting or self._next_batch(), self._next_batch()
+        if batch is None:
+            return None
+        if batch.drafts:
+            self._count(self._sorted(batch.drafts) if self._choices.dry_run else self._store(batch))
+        return batch.done
 
-    def report(self) -> ImportReport:
-        problems, warnings = tuple(self._problems), tuple(self._warnings)
-        return ImportReport(
-            self._source.format, dict(self._added), self._already_there, dict(self._skipped), problems, warnings
-        )
+    def finish(self) -> ImportReport:
+        if self._choices.sync:
+            self._retire_what_is_lost()
+        if not self._choices.dry_run and (advice := suggestion(self._runtime.embedder, self._tally.sample)):
+            self._tally.warn(advice)
+        return self._tally.report(self._source)
 
-    def _next_drafts(self) -> Iterator[_Draft]:
+    def _next_batch(self) -> _Batch | None:
+        before = self._read
+        drafts = list(self._next_drafts())
+        if self._read == before:
+            return None
+        likely_new = self._sorted(drafts).new if drafts and not self._choices.dry_run else []
+        return _Batch(drafts, self._model.submit(self._embedded, likely_new), self._read)
+
+    def _next_drafts(self) -> Iterator[Draft]:
         characters = 0
         for entry in self._entries:
-            self._done += 1
             match entry:
+                case FileStart(origin):
+                    self._file = origin
+                    self._sync.read.add(origin)
+                    continue
                 case Problem():
-                    self._problems.append(entry)
-                case Skipped(kind):
-                    self._skipped[kind] += 1
+                    self._note_problem(entry, self._file)
+                case Skipped():
+                    self._tally.count_skipped(entry)
                 case Remark(text):
-                    self._warnings[text] = None
+                    self._tally.warn(text)
                 case Record() if draft := self._taken(entry):
                     characters += len(draft.memory.memory)
                     yield draft
-            if self._done % _BATCH_RECORDS == 0 or characters > _BATCH_CHARACTERS:
+            self._read += 1
+            if self._read % _BATCH_RECORDS == 0 or characters > _BATCH_CHARACTERS:
                 return
 
-    def _taken(self, record: Record) -> _Draft | None:
+    def _taken(self, record: Record) -> Draft | None:
         try:
-            if record.kind == "memory":
-                return self._draft(record)
-            if record.kind == "settings":
-                self._restore_settings(fields.to_settings(record.fields))
-            else:
-                self._restore_user(*fields.to_user(record.fields))
+            if record.kind != "memory":
+                self._restorer.restore(record)
+                return None
+            draft = self._drafter.draft(record, self._file, self._runtime.now())
         except InvalidInputError as error:
-            self._problems.append(explained(record, error))
-        return None
+            # A note's other texts are all there is to it. A table's bad row may stand for a memory that is stored.
+            is_whole = record.is_excerpt and isinstance(error, PrivacyError)
+            self._note_problem(explained(record, error), None if is_whole else self._file)
+            return None
+        if self._choices.user_id not in (None, draft.memory.user_id):
+            self._tally.warn(_OWN_USER)
+        if self._choices.since and draft.is_dated and draft.memory.updated_at < self._choices.since:
+            self._tally.count_skipped(Skipped("before --since"))
+            return None
+        return draft
 
-    def _draft(self, record: Record) -> _Draft:
-        runtime = self._runtime
-        memory = fields.to_memory(record.fields, self._source.dates, runtime.now())
-        runtime.guard.check_memory(memory)
-        if memory.history or memory.candidates:
-            runtime.guard.check(history=memory.history, candidates=memory.candidates)
-        ids = memory.scope._replace(user_id=None) if self._reassign else memory.scope
-        implied_user = self._user_id or (None if record.is_backup else runtime.settings.user_id)
-        owned = replace(memory, scope=Caller(Access(), implied_user).scope(ids.named()))
-        if self._user_id not in (None, owned.user_id):
-            self._warnings[_OWN_USER] = None
-        return _Draft(replace(owned, id=owned.id or _derived_id(owned, record)), record, memory.user_id)
+    def _note_problem(self, problem: Problem, incomplete: str | None) -> None:
+        self._tally.problems.append(problem)
+        if incomplete and self._choices.sync:
+            self._sync.incomplete.add(incomplete)
+            self._tally.warn("Nothing was retired from a file that could not be read in full.")
 
-    def _sorted(self, drafts: Sequence[_Draft]) -> _Sorted:
-        by_id = {each.id: each for each in self._resembling(drafts)}
-        by_text: dict[str, list[Memory]] = {}
+    def _sorted(self, drafts: Sequence[Draft]) -> _Sorted:
+        memories, now = self._runtime.store.memories, self._runtime.now()
+        if all(each.record.turn or each.brings_id for each in drafts):  # Then no text need be read.
+            by_id = {key: row.memory for key, row in memories.get([each.memory.id for each in drafts]).items()}
+        else:
+            by_id = {each.id: each for each in memories.resembling([each.memory for each in drafts])}
+        by_text: dict[str, list[Memory]] = defaultdict(list)
         for each in by_id.values():
-            by_text.setdefault(each.memory, []).append(each)
-        users = {user for each in drafts for user in (each.memory.user_id, each.named_user) if user is not None}
-        refusing = set(filter(self._refuses, users))
+            by_text[each.memory].append(each)
+        refusing = self._restorer.refusing(drafts)
         batch = _Sorted()
         for draft in drafts:
             memory, stored = draft.memory, by_id.get(draft.memory.id)
-            if stored and not _is_or_was(stored, memory) and draft.record.fields.get("id"):
-                batch.problems.append(Problem(draft.record.place, _ID_TAKEN))
-            elif stored or memory.id in self._would_add or self._repeats(draft, by_text.get(memory.memory, ())):
-                batch.already_there += 1
+            stored = stored or next((each for each in by_text[memory.memory] if draft.repeats(each, now)), None)
+            if stored and draft.brings_id and not draft.is_or_was(stored):
+                batch.clashing.append(draft)
+            elif stored or memory.id in self._would_add:
+                batch.known.append((draft, stored or memory))
+                if stored and memory.user_id not in refusing and (changed := self._changed(stored, draft)) != stored:
+                    batch.changed[stored.id] = changed
             elif refusing & {memory.user_id, draft.named_user}:
                 batch.opted_out += 1
             else:
                 batch.new.append(draft)
                 by_id[memory.id] = memory
-                by_text.setdefault(memory.memory, []).append(memory)
+                by_text[memory.memory].append(memory)
         return batch
 
-    def _resembling(self, drafts: Sequence[_Draft]) -> list[Memory]:
-        """The look-up reads all of a user's texts, so a batch repeats it only if somebody has written since."""
-        asked = (self._done, self._runtime.store.memories.mark())
-        if self._looked_up[0] != asked:
-            self._looked_up = (asked, self._runtime.store.memories.resembling([each.memory for each in drafts]))
-        return self._looked_up[1]
+    def _changed(self, stored: Memory, draft: Draft) -> Memory:
+        if draft.record.turn and stored.metadata.get("transcript") == "captured":
+            # It would expire, and leave a gap in a history that does not.
+            metadata = {**draft.memory.metadata, **stored.metadata, "transcript": "imported"}
+            return replace(stored, metadata=metadata, expiration_date=None)
+        if not self._choices.sync or draft.record.is_backup:
+            return stored
+        successor = self._runtime.store.memories.get([stored.superseded_by]) if stored.superseded_by else {}
+        return syncing.followed(stored, draft, next((row.memory for row in successor.values()), None))
 
-    def _repeats(self, draft: _Draft, same_text: Sequence[Memory]) -> bool:
-        """As for any add. A record with an id is never a repeat, since other records and programs may refer to it."""
-        now, dated = self._runtime.now(), _is_dated(draft.record)
-        return not draft.record.fields.get("id") and any(
-            each.is_findable(now) and repeats.is_repeat(draft.memory, each, dated=dated) for each in same_text
-        )
+    def _embedded(self, drafts: Sequence[Draft]) -> dict[str, Row]:
+        if not drafts:
+            return {}
+        runtime = self._runtime
+        passages = [words.texts_to_embed(each.memory.memory, each.memory.speaker) for each in drafts]
+        vectors = np.split(runtime.embedder.embed_many(list(chain(*passages))), list(accumulate(map(len, passages))))
+        return {each.memory.id: Row(each.memory, own) for each, own in zip(drafts, vectors, strict=False)}
 
-    def _refuses(self, user_id: str) -> bool:
-        stored = self._runtime.store.files.user(user_id).retention
-        in_backup = self._users_of_backup.get(digest(user_id), UserState()).retention
-        # What a paused user had when the backup was made is nothing new, and the pause is restored before it.
-        return "none" in (stored, in_backup) or (stored == "paused" and in_backup != "paused")
+    def _store(self, batch: _Batch) -> _Sorted:
+        """It is sorted and embedded before the lock is taken, and under it only if somebody has written since."""
+        runtime, rows = self._runtime, batch.rows.result()
+        mark, found = runtime.store.memories.mark(), self._sorted(batch.drafts)
+        if not (found.new or found.changed):
+            return found
+        custom = runtime.project().custom_categories
 
-    def _store(self, drafts: Sequence[_Draft], likely_new: Sequence[_Draft]) -> _Sorted:
-        embedded = {id(each): self._row(each) for each in likely_new}
-        with self._runtime.store.transaction() as transaction:
-            batch = self._sorted(drafts)
-            rows = (embedded.get(id(each)) or self._row(each) for each in batch.new)
-            transaction.put(rows, despite_retention=True)  # A backup restores what a paused user had.
-        return batch
+        def finished(draft: Draft) -> Row:
+            row = runtime.row(draft.memory, rows.get(draft.memory.id))
+            return row if draft.record.is_backup else runtime.categorised(row, custom)
 
-    def _row(self, draft: _Draft) -> Row:
-        row = self._runtime.row(draft.memory)
-        return row if draft.record.is_backup else self._runtime.categorised(row, self._categories)
+        ready = {id(each): finished(each) for each in found.new}
+        with runtime.store.transaction() as transaction:
+            if mark != runtime.store.memories.mark() or self._restorer.refusing(found.new):
+                found = self._sorted(batch.drafts)
+            former = transaction.get(found.changed)
+            changed = (replace(former[key], memory=each) for key, each in found.changed.items() if key in former)
+            new = (ready.get(id(each)) or finished(each) for each in found.new)
+            transaction.put(chain(new, changed), despite_retention=True)  # A backup restores what a paused user had.
+        return found
 
-    @cached_property
-    def _categories(self) -> Mapping[str, str]:
-        return self._runtime.project().custom_categories
+    def _count(self, batch: _Sorted) -> None:
+        tally = self._tally
+        restored = [(draft, old) for draft, old in batch.known if old.superseded_by and old.id in batch.changed]
+        for draft in batch.new:
+            tally.count_added(draft.memory.user_id, draft.memory.memory)
+        for draft in batch.clashing:
+            self._note_problem(Problem(draft.record.place, _ID_TAKEN), draft.file)
+        tally.restored += len(restored)
+        tally.already_there += len(batch.known) - len(restored)
+        tally.skipped["user paused or opted out"] += batch.opted_out
+        is_elsewhere = (batch.changed.get(old.id, old).workspace != draft.memory.workspace for draft, old in batch.known)
+        if self._choices.workspace and any(is_elsewhere):
+            tally.warn(_OWN_WORKSPACE)
+        if self._choices.dry_run:
+            self._would_add.update(each.memory.id for each in batch.new)
+        if self._choices.sync:
+            new = [(each, each.memory) for each in batch.new]
+            self._sync.note(held=[*batch.known, *new], fresh=[*restored, *new])
 
-    def _restore_settings(self, settings: ProjectSettings) -> None:
-        files = self._runtime.store.files
-        self._runtime.guard.check(settings=settings)
-        with self._writing() as transaction:
-            project = files.project()
-            if project.settings == ProjectSettings():
-                if transaction:
-                    transaction.files.save_settings(settings)
-            elif project.settings != settings:
-                self._warnings["This store has project settings of its own, so the backup's were left out."] = None
-
-    def _restore_user(self, user_digest: str, state: UserState) -> None:
-        """Only for a user whom the store does not know: an import erases nothing, and ends no opt-out."""
-        files = self._runtime.store.files
-        self._users_of_backup[user_digest] = state
-        with self._writing() as transaction:
-            stored = files.user_by_digest(user_digest)
-            if stored == UserState() and not self._runtime.store.memories.has_memories(user_digest):
-                if transaction:
-                    transaction.files.save_user_by_digest(user_digest, state)
-            elif stored.retention != state.retention:
-                self._warnings["A user's retention in the backup differs from the store's, which was kept."] = None
-
-
-def _is_dated(record: Record) -> bool:
-    return bool(record.fields.get("created_at") or record.fields.get("updated_at"))
-
-
-def _derived_id(memory: Memory, record: Record) -> str:
-    """The same on every import, so that a record is recognised even after its memory was edited or retired."""
-    created_at = memory.created_at if _is_dated(record) else None
-    said = (memory.memory, memory.speaker, memory.role, memory.metadata, sorted(memory.categories), memory.relations)
-    identity = record.identity or (*said, created_at, memory.expiration_date, memory.immutable)
-    return str(uuid.uuid5(_ID_NAMESPACE, json.dumps([memory.scope, identity], sort_keys=True, default=str)))
-
-
-def _is_or_was(stored: Memory, memory: Memory) -> bool:
-    texts = (stored.memory, *(each.old_memory for each in stored.history))
-    return stored.scope == memory.scope and memory.memory in texts
+    def _retire_what_is_lost(self) -> None:
+        runtime, sync = self._runtime, self._sync
+        lost: dict[str, list[Memory]] = defaultdict(list)
+        for user in (each for each in sync.users if each is None or not self._restorer.refuses(each)):
+            for row in chain.from_iterable(each.rows for each in runtime.store.memories.scan(Scope(user))):
+                if row.memory.user_id == user and sync.has_lost(row.memory):
+                    lost[str(origins.file_of(row.memory.metadata))].append(row.memory)
+        if self._choices.dry_run or not lost:
+            self._tally.retired = sum(map(len, lost.values()))
+            return
+        successors = {each.id: NO_SUCCESSOR for each in chain(*lost.values())}
+        for file, memories in lost.items():
+            fresh = runtime.store.memories.get(sync.fresh[file])
+            successors |= syncing.successors(memories, [fresh[each].memory for each in sync.fresh[file] if each in fresh])
+        with runtime.store.transaction() as transaction:
+            rows = [row for row in transaction.get(successors).values() if sync.has_lost(row.memory)]
+            transaction.put(
+                replace(row, memory=revisions.retired(row.memory, successors[row.memory.id], runtime.now()))
+                for row in rows
+            )
+        self._tally.retired = len(rows)

@@ -10,11 +10,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias, Unpack, get_args
 
+from mcp_memory.core.imported import Imported
 from mcp_memory.core.reembedding import Reembedding
-from mcp_memory.core.use_cases import UseCases
 from mcp_memory.errors import InvalidInputError
-from mcp_memory.records import Memory, Scope, ScopeIds
-from mcp_memory.rules import inputs
+from mcp_memory.records import Memory, Scope, ScopeIds, Time
+from mcp_memory.rules import inputs, times
 from mcp_memory.store.lance.table import digest
 from mcp_memory.store.small_files import UserState
 
@@ -33,7 +33,7 @@ def _unwatched(done: int, total: int) -> None:
     pass
 
 
-class Transfer(UseCases):
+class Transfer(Imported):
     async def import_file(
         self,
         path: str | PathLike[str],
@@ -43,15 +43,22 @@ class Transfer(UseCases):
         dry_run: bool = False,
         encoding: str = "utf-8",
         date_order: "DateOrder | None" = None,
+        workspace: str | None = None,
+        since: Time | None = None,
+        sync: bool = False,
+        origin: str | None = None,
         on_progress: Progress = _unwatched,
     ) -> "ImportReport":
-        """Adds the memories of an export, a CSV file, a Markdown note or a folder of notes.
+        """Adds the memories of an export, a history of conversations, a table, a note, a document or a folder.
 
         Records that name no user become `user_id`'s, and with `reassign` all do. Bad records are reported and the
-        rest are stored. Nothing is added twice, so to finish an interrupted import, run it again.
+        rest are stored. Nothing is added twice, so to finish an interrupted import, run it again. `since` leaves out
+        what is older. `sync` also retires what the files no longer hold. `origin` is recorded in place of the file's
+        path, as for an upload.
         """
         from mcp_memory.core.importing import Importer
-        from mcp_memory.transfer.formats.source import open_source
+        from mcp_memory.transfer.drafts import Choices
+        from mcp_memory.transfer.formats.source import Source
 
         self._check_unbound("import files")
         if not dry_run:
@@ -60,11 +67,19 @@ class Transfer(UseCases):
             user_id = self._caller.scope({"user_id": inputs.name(user_id, "user_id")}).user_id
         elif reassign:
             raise InvalidInputError("Name the user to reassign the memories to, with --user-id.")
-        source = await self._runtime.read(partial(open_source, Path(path).expanduser(), encoding, date_order))
-        importer = Importer(self._runtime, source, user_id, reassign=reassign, dry_run=dry_run)
-        while done := await self._runtime.write(importer.take_batch):
-            on_progress(done, source.size)
-        return importer.report()
+        if sync and since is not None:
+            raise InvalidInputError("--sync compares whole files, so it cannot go with --since. Leave one out.")
+        start = times.optional_moment(since, "since")
+        workspace = await self._workspace_for_import(workspace, user_id)
+        choices = Choices(user_id, reassign, dry_run, workspace, start, sync)
+        file, origin = Path(path).expanduser(), inputs.optional_name(origin, "origin")
+        with Source(file, encoding, date_order, since=start, may_be_empty=sync, origin=origin) as source:
+            while await self._runtime.read(source.read_more):
+                pass
+            with Importer(self._runtime, source, choices) as importer:
+                while done := await self._runtime.write(importer.take_batch):
+                    on_progress(done, source.size)
+                return await self._runtime.write(importer.finish)
 
     def export(
         self, format: ExportFormat = "jsonl", *, on_progress: Progress = _unwatched, **ids: Unpack[ScopeIds]

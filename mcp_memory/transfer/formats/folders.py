@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mcp_memory.errors import InvalidInputError
+from mcp_memory.transfer import origins
 from mcp_memory.transfer.formats import archives
 from mcp_memory.transfer.formats.conversations.runs import SUBAGENT
 from mcp_memory.transfer.formats.entries import FileStart, Finding, Problem, Skipped
@@ -32,7 +33,7 @@ def read(folder: Path, reader: Reader) -> Iterator[Finding]:
             continue
         read_any = True
         name = each.relative_to(folder).as_posix()
-        yield FileStart(origin_of(each))
+        yield FileStart(origins.spelled(each))
         try:
             yield from reader.file(each, f"{name}, ")
         except EmptySourceError:
@@ -47,12 +48,6 @@ def read(folder: Path, reader: Reader) -> Iterator[Finding]:
         raise EmptySourceError(
             "It holds no Markdown notes, documents or conversations. To import another format, name its file."
         )
-
-
-def origin_of(path: Path) -> str:
-    """One spelling for a file, however it was reached. A link keeps its own name, which its reader goes by."""
-    whole = path.resolve() if path.is_dir() else path.absolute().parent.resolve() / path.name
-    return str(whole).encode(errors="replace").decode()
 
 
 def _walk(top: Path, reader: Reader) -> Iterator[Path | Finding]:
@@ -81,7 +76,7 @@ def _walk(top: Path, reader: Reader) -> Iterator[Path | Finding]:
             else:
                 yield archives.other_file(file)
     for error in unreadable:
-        yield FileStart(origin_of(Path(error.filename)))
+        yield FileStart(origins.spelled(Path(error.filename)))
         yield Problem(Path(error.filename).relative_to(top).as_posix(), f"It cannot be read: {error.strerror}.")
 
 

@@ -16,6 +16,7 @@ from tempfile import SpooledTemporaryFile
 from typing import Self
 
 from mcp_memory.errors import InvalidInputError, StorageError
+from mcp_memory.transfer import origins
 from mcp_memory.transfer.formats import archives, folders, limits
 from mcp_memory.transfer.formats.date_spellings import DateOrder, Dates, order_shown
 from mcp_memory.transfer.formats.entries import Entry, FileStart, Finding, Problem, Record, Run, Skipped
@@ -35,8 +36,9 @@ class Source:
         *,
         since: datetime | None = None,
         may_be_empty: bool = False,
+        origin: str | None = None,
     ) -> None:
-        self.origin = folders.origin_of(path)
+        self.origin = origin or origins.spelled(path)
         self.size = 0
         """How many entries it has."""
         self._path, self._encoding, self._date_order = path, encoding, date_order
@@ -104,6 +106,8 @@ class Source:
             if archives.is_openmemory(folder := path.parent if path.name in archives.OPENMEMORY_FILES else path):
                 yield from self._reader.archive(folder)
             elif path.is_dir():
+                if self.origin != origins.spelled(path):
+                    raise InvalidInputError("It is a folder, and only a file can be given another origin.")
                 yield from folders.read(path, self._reader)
             elif path.exists() and not path.is_file():
                 raise InvalidInputError(

@@ -1,13 +1,14 @@
 """Claude's export: its conversations, and what Claude remembered of them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from mcp_memory.records import Json
 from mcp_memory.rules.transcripts import Conversation, cleaned
 from mcp_memory.transfer.formats.conversations import runs
 from mcp_memory.transfer.formats.conversations.runs import Said, object_in, objects_in, text_in
-from mcp_memory.transfer.formats.entries import Finding, Problem
+from mcp_memory.transfer.formats.entries import Finding, Problem, Record
 from mcp_memory.transfer.formats.notes import markdown
 from mcp_memory.transfer.formats.notes.surroundings import Surroundings
 
@@ -66,4 +67,6 @@ def _remembered(place: str, fields: Json) -> Iterator[Finding]:
         *((PurePosixPath(text_in(each, "path")).stem, text_in(each, "content")) for each in files),
     ]
     for name, text in notes:
-        yield from markdown.read(cleaned(text), Surroundings(name), f"{place}, {name or 'memory'}, ")
+        for each in markdown.read(cleaned(text), Surroundings(name), f"{place}, {name or 'memory'}, "):
+            # By its text alone, since the next export has another name.
+            yield replace(each, is_excerpt=False, identity=each.fields["memory"]) if isinstance(each, Record) else each

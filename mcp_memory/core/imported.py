@@ -1,0 +1,119 @@
+"""What can be done with an import afterwards: undoing it, and drawing facts from its conversations."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from os import PathLike, fspath
+from os.path import expanduser
+from typing import NamedTuple, Unpack
+
+from mcp_memory.core.jobs.extraction import as_job_input
+from mcp_memory.core.jobs.queue import Queueing
+from mcp_memory.core.use_cases import reads, writes
+from mcp_memory.errors import ConfigurationError
+from mcp_memory.records import Event, Json, Memory, Page, Scope, ScopeIds
+from mcp_memory.rules import inputs
+from mcp_memory.rules.additions import Addition, batches
+from mcp_memory.rules.inputs import Message
+from mcp_memory.transfer import origins
+
+_EXAMPLES = 5
+
+
+class ExtractionPlan(NamedTuple):
+    requests: tuple[tuple[str, ...], ...]
+    """For each request to the language model, the ids of its turns."""
+    characters: int
+
+
+class Imported(Queueing):
+    @reads
+    def preview_origin(self, origin: str | PathLike[str], **ids: Unpack[ScopeIds]) -> Page[Memory]:
+        """How many memories `delete_origin` would delete, and the first few."""
+        found = self._from(origin, ids)
+        examples = tuple(each for _, each in zip(range(_EXAMPLES), found, strict=False))
+        return Page(examples, len(examples) + sum(1 for _ in found), None)
+
+    @writes
+    def delete_origin(self, origin: str | PathLike[str], **ids: Unpack[ScopeIds]) -> int:
+        """Undoes an import: deletes what came from a file, a folder or a conversation, and the facts drawn from it.
+
+        It takes every user's, unless ids or the key narrow it.
+        """
+        doomed, has_origin = [each.id for each in self._from(origin, ids)], _having(origin)
+        with self._runtime.store.transaction() as transaction:
+            jobs = self._runtime.store.events.within(self._caller.carrying(ids, everyone=True))
+            if unfinished := [each.id for each in jobs if each.input and has_origin(each.input.get("metadata") or {})]:
+                transaction.events.delete(unfinished)
+            found = list(transaction.get(doomed))
+            return len(found) + len(set(transaction.delete(found, self.access.fence)) - set(found))
+
+    @reads
+    def plan_extraction(self, origin: str | PathLike[str], **ids: Unpack[ScopeIds]) -> ExtractionPlan:
+        """The requests that `extract_facts` would make for an import's conversations. A turn is sent only once."""
+        self.check_extraction()
+        runs: dict[Scope, list[tuple[float, str, int]]] = defaultdict(list)
+        for each in self._from(origin, ids):
+            if each.is_transcript and each.is_findable(self._runtime.now()) and not each.metadata.get("extracted"):
+                runs[each.scope].append((each.created_at.timestamp(), each.id, len(each.memory)))
+        # Oldest first, so that a later conversation corrects an earlier one.
+        ordered = [sorted(turns, key=lambda turn: turn[0]) for turns in sorted(runs.values(), key=min)]
+        pieces = [piece for turns in ordered for piece in batches(turns, lambda turn: turn[2])]
+        requests = tuple(tuple(turn[1] for turn in piece) for piece in pieces)
+        return ExtractionPlan(requests, sum(turn[2] for piece in pieces for turn in piece))
+
+    async def extract_facts(self, plan: ExtractionPlan, on_progress: Callable[[int, int], object] | None = None) -> int:
+        """Makes the requests one by one, and returns how many facts were added or changed.
+
+        It stops at the first that fails, which stays a FAILED event. A new plan holds only the rest.
+        """
+        self._check_writable()
+        self.check_extraction()
+        facts = 0
+        for done, turn_ids in enumerate(plan.requests, 1):
+            if event := await self._submit(partial(self._queue_turns, turn_ids)):
+                facts += sum(each.event in ("ADD", "UPDATE") for each in (await self._outcome_of(event.id, None)).results)
+            if on_progress:
+                on_progress(done, len(plan.requests))
+        return facts
+
+    def check_extraction(self) -> None:
+        if not self._runtime.settings.extraction:
+            raise ConfigurationError(
+                "Drawing facts sends conversations to a language model, and extraction is off. "
+                "Set MCP_MEMORY_EXTRACTION=true, or leave --extract out."
+            )
+
+    def _queue_turns(self, turn_ids: Sequence[str]) -> Event | None:
+        with self._runtime.store.transaction() as transaction:
+            stored = transaction.get(turn_ids)
+            rows = [stored[each] for each in turn_ids if each in stored]
+            rows = [row for row in rows if self.access.fence.covers(row.memory.scope)]
+            if not rows:
+                return None
+            last = rows[-1].memory
+            labels = {key: last.metadata[key] for key in ("origin", origins.FILE_KEY, "workspace") if key in last.metadata}
+            addition = Addition(
+                tuple(Message(row.memory.memory, row.memory.role) for row in rows),
+                last.scope._replace(run_id=None),
+                {**labels, "extracted_from": last.run_id},
+                timestamp=last.created_at,
+                enable_graph=self._runtime.project().enable_graph,
+            )
+            marked = (replace(row.memory, metadata={**row.memory.metadata, "extracted": True}) for row in rows)
+            transaction.put(replace(row, memory=memory) for row, memory in zip(rows, marked, strict=True))
+            return self._queue(transaction, "ADD", addition.scope, as_job_input(addition))
+
+    def _from(self, origin: str | PathLike[str], ids: Json) -> Iterator[Memory]:
+        has_origin = _having(origin)
+        for piece in self._runtime.store.memories.scan(self._caller.carrying(ids, everyone=True)):
+            yield from (row.memory for row in piece.rows if has_origin(row.memory.metadata))
+
+
+def _having(origin: str | PathLike[str]) -> Callable[[Json], bool]:
+    given = inputs.text(fspath(origin), "origin")
+    path = origins.spelled(expanduser(given))  # noqa: PTH111  Unlike Path's, it never raises.
+    return lambda metadata: (
+        given in (metadata.get("origin"), origins.file_of(metadata)) or origins.is_within(origins.file_of(metadata), path)
+    )

@@ -1,0 +1,62 @@
+"""What a backup holds beside its memories: the project's settings, and its users' retention."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+from mcp_memory.core.runtime import Runtime
+from mcp_memory.records import ProjectSettings
+from mcp_memory.store.lance.table import digest
+from mcp_memory.store.small_files import UserState
+from mcp_memory.store.transaction import Transaction
+from mcp_memory.transfer.drafts import Draft
+from mcp_memory.transfer.formats import fields
+from mcp_memory.transfer.formats.entries import Record
+from mcp_memory.transfer.tally import Tally
+
+
+class Restorer:
+    def __init__(self, runtime: Runtime, tally: Tally, *, dry_run: bool) -> None:
+        self._runtime = runtime
+        self._tally = tally
+        self._writing: Callable[[], AbstractContextManager[Transaction | None]] = (
+            nullcontext if dry_run else runtime.store.transaction
+        )
+        self._users: dict[str, UserState] = {}
+
+    def restore(self, record: Record) -> None:
+        if record.kind == "settings":
+            self._restore_settings(fields.to_settings(record.fields))
+        else:
+            self._restore_user(*fields.to_user(record.fields))
+
+    def refuses(self, user_id: str) -> bool:
+        stored = self._runtime.store.files.user(user_id).retention
+        in_backup = self._users.get(digest(user_id), UserState()).retention
+        # What a paused user had when the backup was made is nothing new, and the pause is restored before it.
+        return "none" in (stored, in_backup) or (stored == "paused" and in_backup != "paused")
+
+    def refusing(self, drafts: Sequence[Draft]) -> set[str]:
+        users = {user for each in drafts for user in (each.memory.user_id, each.named_user) if user is not None}
+        return set(filter(self.refuses, users))
+
+    def _restore_settings(self, settings: ProjectSettings) -> None:
+        self._runtime.guard.check(settings=settings)
+        with self._writing() as transaction:
+            project = self._runtime.store.files.project()
+            if project.settings == ProjectSettings():
+                if transaction:
+                    transaction.files.save_settings(settings)
+            elif project.settings != settings:
+                self._tally.warn("This store has project settings of its own, so the backup's were left out.")
+
+    def _restore_user(self, user_digest: str, state: UserState) -> None:
+        """Only for a user whom the store does not know: an import erases nothing, and ends no opt-out."""
+        store = self._runtime.store
+        self._users[user_digest] = state
+        with self._writing() as transaction:
+            stored = store.files.user_by_digest(user_digest)
+            if stored == UserState() and not store.memories.has_memories(user_digest):
+                if transaction:
+                    transaction.files.save_user_by_digest(user_digest, state)
+            elif stored.retention != state.retention:
+                self._tally.warn("A user's retention in the backup differs from the store's, which was kept.")

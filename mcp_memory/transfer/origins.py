@@ -1,0 +1,52 @@
+"""Which file a memory was imported from."""
+
+import os
+from dataclasses import replace
+from pathlib import PurePath
+
+from mcp_memory.records import Json, Memory
+
+FILE_KEY = "imported_from"
+"""Holds the file where `origin` is taken: by a turn's conversation, or by a record's own field of that name."""
+
+
+def with_file(metadata: Json, file: str) -> Json:
+    return {**metadata, FILE_KEY if "origin" in metadata else "origin": file}
+
+
+def without_file(memory: Memory) -> Memory:
+    """The memory as its record had it, unless its origin is no path, and so the record's own."""
+    is_ours = FILE_KEY not in memory.metadata and PurePath(memory.origin or "").is_absolute()
+    key = "origin" if is_ours else FILE_KEY
+    return replace(memory, metadata={name: value for name, value in memory.metadata.items() if name != key})
+
+
+def file_of(metadata: Json) -> str | None:
+    value = metadata.get(FILE_KEY, metadata.get("origin"))
+    return value if value and isinstance(value, str) else None
+
+
+def is_within(file: str | None, origin: str) -> bool:
+    """Whether it is that file, or one in that folder."""
+    if file is None:
+        return False
+    inner, outer = os.path.normcase(file), os.path.normcase(origin)
+    return inner == outer or inner.startswith(outer.rstrip(os.sep) + os.sep)
+
+
+def is_gone(file: str | None) -> bool:
+    """A file that cannot be looked at may still be there."""
+    try:
+        os.lstat(file or os.curdir)
+    except (FileNotFoundError, NotADirectoryError):
+        return True
+    except (OSError, ValueError):
+        return False
+    return False
+
+
+def spelled(path: os.PathLike[str] | str) -> str:
+    """One spelling for a file, however it was reached. A link to a file keeps its own name, which its reader goes by."""
+    folder, name = os.path.split(os.path.abspath(path))  # noqa: PTH100  Unlike resolve, it follows no link.
+    whole = os.path.realpath(path) if os.path.isdir(path) else str(PurePath(os.path.realpath(folder), name))  # noqa: PTH112
+    return whole.encode(errors="replace").decode()

@@ -1,0 +1,94 @@
+"""What `import --sync` changes: which memories follow their file, and which new text replaces which old one."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from os.path import commonprefix
+
+from mcp_memory.records import Memory
+from mcp_memory.transfer import origins
+from mcp_memory.transfer.drafts import Draft
+from mcp_memory.transfer.formats.entries import NO_SUCCESSOR
+
+_LEAST_SHARED = 0.3
+_NEAREST = 200
+"""How many new texts on either side of an old one's place are compared with it."""
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
+
+
+@dataclass
+class Sync:
+    """Gathers what an import has met, to tell at its end what its files no longer hold."""
+
+    origin: str
+    users: set[str | None]
+    """Somebody else's import of the same files is theirs to keep."""
+    read: set[str] = field(default_factory=set)
+    incomplete: set[str] = field(default_factory=set)
+    """The files that could not be read in full."""
+    held: set[str] = field(default_factory=set)
+    """The ids of the memories that the files hold."""
+    fresh: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """For each file, the ids of those that were added or restored."""
+
+    def note(self, held: Sequence[tuple[Draft, Memory]], fresh: Sequence[tuple[Draft, Memory]]) -> None:
+        self.held.update(memory.id for _, memory in held)
+        self.users.update(memory.user_id for _, memory in held)
+        for draft, memory in fresh:
+            self.fresh[draft.file].append(memory.id)
+
+    def has_lost(self, memory: Memory) -> bool:
+        file = origins.file_of(memory.metadata)
+        return (
+            memory.id not in self.held
+            and memory.user_id in self.users
+            and origins.is_within(file, self.origin)
+            and memory.superseded_by is None
+            and follows_its_file(memory)
+            and file not in self.incomplete
+            and (file in self.read or origins.is_gone(file))
+        )
+
+
+def follows_its_file(memory: Memory) -> bool:
+    """Not once somebody has edited or restored it. Nor does a conversation, which its client deletes after a month."""
+    untouched = [each.event for each in memory.history] == ["DELETE"] * (memory.superseded_by is not None)
+    return untouched and not memory.immutable and not memory.is_transcript and "extracted_from" not in memory.metadata
+
+
+def followed(stored: Memory, draft: Draft, successor: Memory | None) -> Memory:
+    """A stored memory whose text a file holds, as that file now has it. `successor` is what replaced it, if any."""
+    file = origins.file_of(stored.metadata)
+    if not (follows_its_file(stored) and file and (file == draft.file or origins.is_gone(file))):
+        return stored
+    if stored.superseded_by is not None:
+        by_sync = origins.file_of(successor.metadata) == file if successor else stored.superseded_by == NO_SUCCESSOR
+        if not by_sync or draft.memory.superseded_by:
+            return stored
+    metadata = {**({"workspace": stored.workspace} if stored.workspace else {}), **draft.memory.metadata}
+    categories = draft.memory.categories or stored.categories
+    return replace(stored, metadata=metadata, categories=categories, superseded_by=None, history=())
+
+
+def successors(lost: Sequence[Memory], fresh: Sequence[Memory]) -> Mapping[str, str]:
+    """Pairs one file's old texts with its new ones, the most alike first. Both are in the file's order."""
+    likely = []
+    for at, old in enumerate(lost):
+        middle = at * len(fresh) // len(lost)
+        near = (each for each in fresh[max(0, middle - _NEAREST) : middle + _NEAREST] if each.scope == old.scope)
+        likely += sorted(((_shared(old.memory, new.memory), old.id, new.id) for new in near), reverse=True)[:3]
+    pairs: dict[str, str] = {}
+    taken = set()
+    for share, old_id, new_id in sorted(likely, reverse=True):
+        if share >= _LEAST_SHARED and old_id not in pairs and new_id not in taken:
+            pairs[old_id] = new_id
+            taken.add(new_id)
+    return pairs
+
+
+def _shared(one: str, other: str) -> float:
+    """The share of their words that two texts have in common, beyond the headings that both stand under."""
+    start = commonprefix([one, other]).find(": ") + 1
+    these, those = (set(_WORD.findall(each[start:].casefold())) for each in (one, other))
+    return len(these & those) / (len(these | those) or 1)
