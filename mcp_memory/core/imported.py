@@ -52,7 +52,6 @@ class Imported(Queueing):
     @reads
     def plan_extraction(self, origin: str | PathLike[str], **ids: Unpack[ScopeIds]) -> ExtractionPlan:
         """The requests that `extract_facts` would make for an import's conversations. A turn is sent only once."""
-        self.check_extraction()
         runs: dict[Scope, list[tuple[float, str, int]]] = defaultdict(list)
         for each in self._from(origin, ids):
             if each.is_transcript and each.is_findable(self._runtime.now()) and not each.metadata.get("extracted"):
@@ -69,16 +68,19 @@ class Imported(Queueing):
         It stops at the first that fails, which stays a FAILED event. A new plan holds only the rest.
         """
         self._check_writable()
-        self.check_extraction()
+        await self.check_extraction()
         facts = 0
         for done, turn_ids in enumerate(plan.requests, 1):
             if event := await self._submit(partial(self._queue_turns, turn_ids)):
-                facts += sum(each.event in ("ADD", "UPDATE") for each in (await self._outcome_of(event.id, None)).results)
+                facts += sum(
+                    each.event in ("ADD", "UPDATE") for each in (await self._outcome_of(event.id, None)).results
+                )
             if on_progress:
                 on_progress(done, len(plan.requests))
         return facts
 
-    def check_extraction(self) -> None:
+    async def check_extraction(self) -> None:
+        """Raises unless extraction is on."""
         if not self._runtime.settings.extraction:
             raise ConfigurationError(
                 "Drawing facts sends conversations to a language model, and extraction is off. "
@@ -93,7 +95,9 @@ class Imported(Queueing):
             if not rows:
                 return None
             last = rows[-1].memory
-            labels = {key: last.metadata[key] for key in ("origin", origins.FILE_KEY, "workspace") if key in last.metadata}
+            labels = {
+                key: last.metadata[key] for key in ("origin", origins.FILE_KEY, "workspace") if key in last.metadata
+            }
             addition = Addition(
                 tuple(Message(row.memory.memory, row.memory.role) for row in rows),
                 last.scope._replace(run_id=None),
@@ -115,5 +119,6 @@ def _having(origin: str | PathLike[str]) -> Callable[[Json], bool]:
     given = inputs.text(fspath(origin), "origin")
     path = origins.spelled(expanduser(given))  # noqa: PTH111  Unlike Path's, it never raises.
     return lambda metadata: (
-        given in (metadata.get("origin"), origins.file_of(metadata)) or origins.is_within(origins.file_of(metadata), path)
+        given in (metadata.get("origin"), origins.file_of(metadata))
+        or origins.is_within(origins.file_of(metadata), path)
     )

@@ -174,8 +174,9 @@ class Importer:
             return replace(stored, metadata=metadata, expiration_date=None)
         if not self._choices.sync or draft.record.is_backup:
             return stored
-        successor = self._runtime.store.memories.get([stored.superseded_by]) if stored.superseded_by else {}
-        return syncing.followed(stored, draft, next((row.memory for row in successor.values()), None))
+        found = self._runtime.store.memories.get([stored.superseded_by]) if stored.superseded_by else {}
+        successor = next((row.memory for row in found.values()), None)
+        return syncing.followed(stored, draft, successor, moves=bool(self._choices.workspace))
 
     def _embedded(self, drafts: Sequence[Draft]) -> dict[str, Row]:
         if not drafts:
@@ -217,7 +218,9 @@ class Importer:
         tally.restored += len(restored)
         tally.already_there += len(batch.known) - len(restored)
         tally.skipped["user paused or opted out"] += batch.opted_out
-        is_elsewhere = (batch.changed.get(old.id, old).workspace != draft.memory.workspace for draft, old in batch.known)
+        is_elsewhere = (
+            batch.changed.get(old.id, old).workspace != draft.memory.workspace for draft, old in batch.known
+        )
         if self._choices.workspace and any(is_elsewhere):
             tally.warn(_OWN_WORKSPACE)
         if self._choices.dry_run:
@@ -239,7 +242,9 @@ class Importer:
         successors = {each.id: NO_SUCCESSOR for each in chain(*lost.values())}
         for file, memories in lost.items():
             fresh = runtime.store.memories.get(sync.fresh[file])
-            successors |= syncing.successors(memories, [fresh[each].memory for each in sync.fresh[file] if each in fresh])
+            successors |= syncing.successors(
+                memories, [fresh[each].memory for each in sync.fresh[file] if each in fresh]
+            )
         with runtime.store.transaction() as transaction:
             rows = [row for row in transaction.get(successors).values() if sync.has_lost(row.memory)]
             transaction.put(

@@ -10,11 +10,14 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias, Unpack, get_args
 
+from mcp_memory.core import workspaces
 from mcp_memory.core.imported import Imported
 from mcp_memory.core.reembedding import Reembedding
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Memory, Scope, ScopeIds, Time
+from mcp_memory.repository import workspace_for
 from mcp_memory.rules import inputs, times
+from mcp_memory.rules.workspaces import GLOBAL
 from mcp_memory.store.lance.table import digest
 from mcp_memory.store.small_files import UserState
 
@@ -70,7 +73,8 @@ class Transfer(Imported):
         if sync and since is not None:
             raise InvalidInputError("--sync compares whole files, so it cannot go with --since. Leave one out.")
         start = times.optional_moment(since, "since")
-        workspace = await self._workspace_for_import(workspace, user_id)
+        if workspace is not None:
+            workspace = await self._runtime.read(partial(self._workspace_named, workspace, user_id))
         choices = Choices(user_id, reassign, dry_run, workspace, start, sync)
         file, origin = Path(path).expanduser(), inputs.optional_name(origin, "origin")
         with Source(file, encoding, date_order, since=start, may_be_empty=sync, origin=origin) as source:
@@ -105,6 +109,12 @@ class Transfer(Imported):
             while progress := await self._runtime.read(move.prepare_piece):
                 on_progress(*progress)
             return await self._runtime.write(move.commit)
+
+    def _workspace_named(self, name: str, user_id: str | None) -> str:
+        self._runtime.guard.check(workspace=name)
+        meant = workspace_for(inputs.name(name, "workspace"))
+        owner = self._caller.scope({"user_id": user_id}).user_id
+        return (meant and workspaces.named(self._runtime, meant, owner, self.access)) or GLOBAL
 
     async def _streamed(self, lines: Iterator[str]) -> AsyncIterator[str]:
         while some := await self._runtime.read(lambda: list(islice(lines, _LINES_A_TURN))):

@@ -46,7 +46,7 @@ def is_gone(file: str | None) -> bool:
 
 
 def spelled(path: os.PathLike[str] | str) -> str:
-    """One spelling for a file, however it was reached. A link to a file keeps its own name, which its reader goes by."""
+    """One spelling for a file, however it was reached. A link to a file keeps its own name."""
     folder, name = os.path.split(os.path.abspath(path))  # noqa: PTH100  Unlike resolve, it follows no link.
     whole = os.path.realpath(path) if os.path.isdir(path) else str(PurePath(os.path.realpath(folder), name))  # noqa: PTH112
     return whole.encode(errors="replace").decode()

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from os.path import commonprefix
 
 from mcp_memory.records import Memory
 from mcp_memory.transfer import origins
@@ -53,12 +52,22 @@ class Sync:
 
 def follows_its_file(memory: Memory) -> bool:
     """Not once somebody has edited or restored it. Nor does a conversation, which its client deletes after a month."""
-    untouched = [each.event for each in memory.history] == ["DELETE"] * (memory.superseded_by is not None)
+    states = [*(each.old_metadata for each in memory.history), memory.metadata]
+    # Renaming a workspace is no edit.
+    changes = [
+        each.event
+        for each, after in zip(memory.history, states[1:], strict=True)
+        if each.old_memory != memory.memory or each.old_metadata.get("workspace") == after.get("workspace")
+    ]
+    untouched = changes == ["DELETE"] * (memory.superseded_by is not None)
     return untouched and not memory.immutable and not memory.is_transcript and "extracted_from" not in memory.metadata
 
 
-def followed(stored: Memory, draft: Draft, successor: Memory | None) -> Memory:
-    """A stored memory whose text a file holds, as that file now has it. `successor` is what replaced it, if any."""
+def followed(stored: Memory, draft: Draft, successor: Memory | None, *, moves: bool) -> Memory:
+    """A stored memory whose text a file holds, as that file now has it.
+
+    `successor` is what replaced it, if anything. It keeps its workspace, unless the import names one and so `moves` it.
+    """
     file = origins.file_of(stored.metadata)
     if not (follows_its_file(stored) and file and (file == draft.file or origins.is_gone(file))):
         return stored
@@ -66,9 +75,10 @@ def followed(stored: Memory, draft: Draft, successor: Memory | None) -> Memory:
         by_sync = origins.file_of(successor.metadata) == file if successor else stored.superseded_by == NO_SUCCESSOR
         if not by_sync or draft.memory.superseded_by:
             return stored
-    metadata = {**({"workspace": stored.workspace} if stored.workspace else {}), **draft.memory.metadata}
+    metadata = {**draft.memory.metadata, **({"workspace": stored.workspace} if stored.workspace and not moves else {})}
     categories = draft.memory.categories or stored.categories
-    return replace(stored, metadata=metadata, categories=categories, superseded_by=None, history=())
+    history = tuple(each for each in stored.history if each.event != "DELETE")
+    return replace(stored, metadata=metadata, categories=categories, superseded_by=None, history=history)
 
 
 def successors(lost: Sequence[Memory], fresh: Sequence[Memory]) -> Mapping[str, str]:
@@ -89,6 +99,7 @@ def successors(lost: Sequence[Memory], fresh: Sequence[Memory]) -> Mapping[str, 
 
 def _shared(one: str, other: str) -> float:
     """The share of their words that two texts have in common, beyond the headings that both stand under."""
-    start = commonprefix([one, other]).find(": ") + 1
+    heading = one[: one.find(": ") + 1]
+    start = len(heading) if other.startswith(heading) else 0
     these, those = (set(_WORD.findall(each[start:].casefold())) for each in (one, other))
     return len(these & those) / (len(these | those) or 1)

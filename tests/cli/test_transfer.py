@@ -116,7 +116,7 @@ def test_a_name_that_promises_a_spreadsheet_does_not_get_json(table):
 def test_the_name_of_a_note_cannot_steer_the_terminal(tmp_path):
     (tmp_path / "notes").mkdir()
     (tmp_path / "notes" / "a\u202e.md").write_text("---\ntitle: a: b\n---\n")
-    assert run("import", tmp_path / "notes").stderr.startswith("a\\u202e.md, line 1")
+    assert run("import", tmp_path / "notes").stderr.startswith("Note: a\\u202e.md, line 1")
 
 
 def test_the_export_for_reading_is_not_imported_as_garbled_copies(table, tmp_path):

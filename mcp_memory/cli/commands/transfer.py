@@ -1,45 +1,52 @@
 """`mcp-memory import`, `export` and `reembed`."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from mcp_memory.cli import options, terminal
+from mcp_memory.cli import importing, options, terminal
+from mcp_memory.cli.progress import run_with_progress
 from mcp_memory.files import replacing
 
 if TYPE_CHECKING:
     from mcp_memory.core.memory import AsyncMemory
     from mcp_memory.core.transfer import ExportFormat, Progress
-    from mcp_memory.transfer.formats.entries import ImportReport
-
-T = TypeVar("T")
-
-_USERS_NAMED = 5
 
 
 @click.command("import")
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("file", type=click.Path(path_type=Path), required=False)
+@click.option("--discover", is_flag=True, help="In place of FILE: list what coding clients keep here, and ask.")
 @options.id_option("user", "The user of the records that name none.")
 @click.option("--reassign", is_flag=True, help="Give --user-id every record, even those that name another user.")
+@click.option("--workspace", metavar="NAME", callback=options.not_blank, help="File all under this one, or global.")
+@click.option("--since", metavar="DATE", callback=options.not_blank, help="Leave out what is older, as in 2026-03-01.")
+@click.option("--sync", is_flag=True, help="Also retire what the files no longer hold, unless it was edited.")
+@click.option("--extract", is_flag=True, help="Then draw facts from the conversations, with the language model.")
 @click.option("--dry-run", is_flag=True, help="Check every record and report, but store nothing.")
 @click.option("--encoding", default="utf-8", show_default=True, help="The file's encoding, such as cp1252 or utf-16.")
 @click.option("--date-order", type=click.Choice(["day-first", "month-first"]), help="How to read 01/02/2026.")
+@options.yes_option
 @options.folder_option
-def import_(file: Path, folder: str | None, **asked: Any) -> None:
-    """Bring in a backup, another server's memories, Markdown or CSV.
+def import_(file: Path | None, discover: bool, extract: bool, yes: bool, folder: str | None, **asked: Any) -> None:
+    """Bring in conversations, notes, documents, a backup or another server's memories.
 
-    FILE is an export of mcp-memory, Mem0, OpenMemory, server-memory or mcp-memory-service, a CSV file with a text or
-    memory column, or a Markdown note or a folder of them. Nothing is added twice, so an import can be run again.
-    Bad records are named, the rest are stored, and the exit status is then 1.
+    FILE is an export of ChatGPT, Claude, mcp-memory, Mem0, OpenMemory, server-memory or mcp-memory-service; a
+    transcript of Claude Code or Codex; Markdown, text, PDF or Word; CSV with a text or memory column; or a folder.
+    Nothing is added twice, so an import can be run again. Bad records are named, the rest are stored, and the exit
+    status is then 1. `delete --all --origin FILE` undoes an import.
     """
-    report = _run("Importing", lambda memory, progress: memory.import_file(file, on_progress=progress, **asked), folder)
-    terminal.note(*(f"{each.place}: {each.cause}" for each in report.problems))
-    terminal.note(*(f"Note: {each}" for each in report.warnings))
-    terminal.say("\n".join(_summary(report, dry_run=asked["dry_run"])))
-    if report.problems:
+    if (file is None) != discover:
+        raise click.UsageError("Give either a FILE, or --discover to look for coding clients' files.")
+    if extract:
+        importing.check_extraction(folder, dry_run=asked["dry_run"])
+    paths = [file] if file else importing.discovered(folder, asked, yes=yes)
+    problems = sum(importing.import_path(each, folder, asked, is_named=discover) for each in paths)
+    if extract:
+        importing.extract(paths, folder, asked["user_id"], yes=yes)
+    if problems:
         raise click.exceptions.Exit(1)
 
 
@@ -83,7 +90,7 @@ def export(file: Path, chosen: "ExportFormat | None", folder: str | None, **ids:
                 )
         return f"Exported {terminal.memories(count)} from {store}."
 
-    terminal.note(_run("Exporting", write, folder, shown=str(file) != "-"))
+    terminal.note(run_with_progress("Exporting", write, folder, shown=str(file) != "-"))
 
 
 @click.command()
@@ -109,31 +116,7 @@ def reembed(model: str | None, folder: str | None) -> None:
             f"to your clients, and restart them and every server on this store.\nMCP_MEMORY_EMBEDDING_MODEL={name}"
         )
 
-    terminal.say(_run("Embedding", move, folder, embedding_model=model))
-
-
-def _run(
-    label: str,
-    work: "Callable[[AsyncMemory, Progress], Awaitable[T]]",
-    folder: str | None,
-    *,
-    shown: bool = True,
-    **flags: Any,
-) -> T:
-    """Does the work on the store, under a progress bar if there is a terminal."""
-    from rich import progress
-    from rich.console import Console
-
-    console = Console(stderr=True)
-    columns = (label, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
-    hidden = not (shown and console.is_terminal)
-    with progress.Progress(*columns, console=console, transient=True, disable=hidden, refresh_per_second=4) as bar:
-        task = bar.add_task(label, total=None)
-
-        def advance(done: int, total: int) -> None:
-            bar.update(task, completed=done, total=total)
-
-        return options.run(lambda memory: work(memory, advance), folder, **flags)
+    terminal.say(run_with_progress("Embedding", move, folder, embedding_model=model))
 
 
 @contextmanager
@@ -151,19 +134,3 @@ def _destination(file: Path) -> Iterator[IO[bytes]]:
         raise  # click ends quietly when the reader, such as head, has had enough.
     except OSError as error:
         raise click.ClickException(f"Cannot write {file}: {error.strerror}. Check the folder and its space.") from error
-
-
-def _summary(report: "ImportReport", *, dry_run: bool) -> Iterator[str]:
-    users = [f"{count:,} for {f'user {user}' if user else 'no user'}" for user, count in report.added.items()]
-    if len(users) > _USERS_NAMED:
-        users = [f"for {len(users):,} users"]
-    added = f"{'Would add' if dry_run else 'Added'} {terminal.memories(sum(report.added.values()))}"
-    yield f"Read as {report.format}. {added}{': ' if users else ''}{', '.join(users)}."
-    if report.already_there:
-        yield f"Already there: {report.already_there:,}."
-    for kind, count in report.skipped.items():
-        yield f"Left out ({kind}): {count:,}."
-    if report.problems:
-        yield f"Problems, named above: {len(report.problems):,}."
-    if dry_run:
-        yield "This was a dry run, so nothing was stored."

@@ -15,7 +15,7 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import Self
 
-from mcp_memory.errors import InvalidInputError, StorageError
+from mcp_memory.errors import InvalidInputError, PrivacyError, StorageError
 from mcp_memory.transfer import origins
 from mcp_memory.transfer.formats import archives, folders, limits
 from mcp_memory.transfer.formats.date_spellings import DateOrder, Dates, order_shown
@@ -160,7 +160,8 @@ class Source:
             yield
         except InvalidInputError as error:
             if not (self._may_be_empty and isinstance(error, EmptySourceError)):
-                raise InvalidInputError(f"Nothing was imported from {self._path}. {error}") from error
+                kind = EmptySourceError if isinstance(error, EmptySourceError) else InvalidInputError
+                raise kind(f"Nothing was imported from {self._path}. {error}") from error
         except OSError as error:
             raise InvalidInputError(f"Cannot read {self._path}: {error.strerror or error}. Check the path.") from error
         except UnicodeError as error:
@@ -168,7 +169,7 @@ class Source:
 
 
 def explained(record: Record, error: Exception) -> Problem:
-    return Problem(record.place, str(error).removeprefix("Nothing was stored: "))
+    return Problem(record.place, error.reason if isinstance(error, PrivacyError) else str(error))
 
 
 def _codec(encoding: str) -> str:
