@@ -1,8 +1,11 @@
-"""Search in one very large partition, and among very many users, each against its small counterpart."""
+"""Search in very large partitions, and among very many users, each against its small counterpart."""
 
 from pathlib import Path
 from random import Random
+from statistics import median
+from time import perf_counter
 
+from benchmarks import synthetic
 from benchmarks.corpus import questions, statements, take
 from benchmarks.plan import Figures, Plan, Sizes, Table
 from benchmarks.stores import USER, filled
@@ -20,6 +23,7 @@ async def measure(plan: Plan) -> Table:
     single = {
         "small_store": await _store([USER], sizes.memories),
         "large_store": await _store([USER], sizes.large_store),
+        "huge_store": synthetic.store(sizes.huge_store, sample=await _store([USER], sizes.memories)),
         "user_alone": await _store([USER], sizes.memories_per_user),
     }
     crowded = await _store(users, sizes.memories_per_user)
@@ -39,14 +43,23 @@ async def _store(users: list[str], each: int) -> Path:
 
 async def _one_user(folder: Path, sizes: Sizes) -> Figures:
     asked = questions("scale")
+    starts = [await _start_to_first_result(folder, next(asked)) for _ in range(sizes.starts)]
     async with OURS.serve(folder) as memory:
         first, *_ = await memory.time_searches(USER, take(asked, WARM_UPS))
         searches = await memory.time_searches(USER, take(asked, sizes.samples))
         return {
             **percentiles("search", searches),
             "first_after_start_ms": first,
+            "first_search_s": median(starts),
             "resident_mb": memory.session.resident_mb(),
         }
+
+
+async def _start_to_first_result(folder: Path, query: str) -> float:
+    began = perf_counter()
+    async with OURS.serve(folder) as memory:
+        await memory.find(USER, query)
+        return perf_counter() - began
 
 
 async def _many_users(folder: Path, users: list[str], sizes: Sizes) -> Figures:

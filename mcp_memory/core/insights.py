@@ -2,17 +2,20 @@
 
 from collections import Counter
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime, tzinfo
 from pathlib import Path
 from typing import Unpack
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mcp_memory.core.use_cases import UseCases, paged, reads
-from mcp_memory.records import ID_FIELDS, Json, Link, Memory, Page, ScopeIds, ScopeMatch, Stats
-from mcp_memory.rules import inputs
+from mcp_memory.records import ID_FIELDS, Json, Link, Memory, Page, ScopeIds, ScopeMatch, Stats, Tally
+from mcp_memory.rules import inputs, times
 from mcp_memory.rules.filter_syntax import WILDCARD
 from mcp_memory.rules.scopes import Selection
+
+_QUARTER_MICROS = 15 * 60 * 10**6
 
 
 def of_everyone(filters: Json | None = None) -> Json:
@@ -32,20 +35,19 @@ class Insights(UseCases):
         **ids: Unpack[ScopeIds],
     ) -> Stats:
         """Counts what `get_all` lists for the same arguments. With `everyone`, an id that is not named can be any."""
-        now, settings = self._runtime.now(), self._runtime.settings
-        expired = retired = preferences = 0
+        now, settings = self._local_now(), self._runtime.settings
+        expired = retired = preferences = transcripts = 0
         categories: Counter[str] = Counter()
         days: Counter[date] = Counter()
         with self._runtime.index.matching(self._selection(ids, filters, scope_match, everyone)) as matches:
             for partition, selected, _ in matches:
                 current = selected & partition.listed(now)
                 preferences += int(np.count_nonzero(current & partition.flags("is_preference")))
-                for memory in partition.memories(current):
-                    categories.update(memory.categories)
-                    days[memory.created_at.date()] += 1
-                for memory in partition.memories(selected & ~current):
-                    retired += memory.superseded_by is not None
-                    expired += memory.superseded_by is None
+                transcripts += int(np.count_nonzero(current & partition.flags("is_transcript")))
+                categories.update(partition.category_counts(current))
+                days.update(_by_day(partition.times("created_at")[current], settings.zone))
+                retired += int(np.count_nonzero(selected & partition.flags("is_retired")))
+                expired += int(np.count_nonzero(selected & ~current & ~partition.flags("is_retired")))
         return Stats(
             memories=days.total(),
             expired=expired,
@@ -54,7 +56,22 @@ class Insights(UseCases):
             by_category=dict(sorted(categories.items(), key=lambda each: (-each[1], each[0]))),
             by_day=dict(sorted(days.items())),
             disk_bytes=None if self.access.bound or settings.uri else _size_of(settings.dir),
+            transcripts=transcripts,
         )
+
+    @reads
+    def list_workspaces(
+        self, *, filters: Json | None = None, everyone: bool = False, **ids: Unpack[ScopeIds]
+    ) -> tuple[Tally, ...]:
+        """By name, with how many memories each has under any agent, app or run that the call leaves open."""
+        return self._tallies("workspace", self._selection(ids, filters, "broad", everyone))
+
+    @reads
+    def list_origins(
+        self, *, filters: Json | None = None, everyone: bool = False, **ids: Unpack[ScopeIds]
+    ) -> tuple[Tally, ...]:
+        """The same for the files and conversations that memories were imported or captured from."""
+        return self._tallies("origin", self._selection(ids, filters, "broad", everyone))
 
     @reads
     def list_relations(
@@ -73,7 +90,7 @@ class Insights(UseCases):
         related: list[Memory] = []
         with self._runtime.index.matching(self._selection(ids, filters, scope_match, everyone)) as matches:
             for partition, selected, _ in matches:
-                findable = selected & partition.findable(self._runtime.now())
+                findable = selected & partition.findable(self._local_now())
                 related += partition.memories(findable & partition.flags("has_relations"))
         links = [
             Link(relation, memory.id, memory.scope)
@@ -83,8 +100,42 @@ class Insights(UseCases):
         ]
         return paged(links, page, page_size)
 
+    def _tallies(self, label: str, selection: Selection) -> tuple[Tally, ...]:
+        memories: Counter[str] = Counter()
+        transcripts: Counter[str] = Counter()
+        updated: dict[str, int] = {}
+        with self._runtime.index.matching(selection) as matches:
+            for partition, selected, _ in matches:
+                current = selected & partition.listed(self._local_now())
+                if not (names := partition.names(label, current)):
+                    continue
+                codes = partition.codes(label)[current]
+                counts, turns = np.bincount(codes), np.bincount(codes, partition.flags("is_transcript")[current])
+                latest = np.full(len(counts), np.iinfo(np.int64).min)
+                np.maximum.at(latest, codes, partition.times("updated_at")[current])
+                for name, code in names.items():
+                    memories[name] += counts.item(code)
+                    transcripts[name] += int(turns[code])
+                    updated[name] = max(latest.item(code), updated.get(name, latest.item(code)))
+        return tuple(
+            Tally(name, memories[name], transcripts[name], times.from_micros(updated[name]))
+            for name in sorted(memories)
+        )
+
+    def _local_now(self) -> datetime:
+        return self._runtime.now().astimezone(self._runtime.settings.zone)
+
     def _selection(self, ids: Json, filters: Json | None, scope_match: ScopeMatch | None, everyone: bool) -> Selection:
         return self._caller.select(ids, of_everyone(filters) if everyone else filters, scope_match)
+
+
+def _by_day(moments: NDArray[np.int64], zone: tzinfo) -> Counter[date]:
+    """Every zone's day begins on a quarter of an hour, so only the distinct quarters are converted."""
+    quarters, counts = np.unique(moments // _QUARTER_MICROS, return_counts=True)
+    days: Counter[date] = Counter()
+    for quarter, count in zip(quarters.tolist(), counts.tolist(), strict=True):
+        days[times.day_at(quarter * _QUARTER_MICROS, zone)] += count
+    return days
 
 
 def _folded(name: str) -> str:

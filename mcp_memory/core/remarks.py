@@ -37,9 +37,13 @@ class Remarks:
         if self._relations is not None:
             related = partition.memories(visible & partition.flags("has_relations"))
             self._relations += [relation for memory in related for relation in memory.relations]
-        for memory in partition.memories(partition.everything()) if self._unseen_keys else ():
-            if memory.metadata and self._fence.covers(memory.scope):
-                self._unseen_keys.difference_update(memory.metadata)
+        if self._unseen_keys:
+            in_reach = partition.everything()
+            for field, bound in self._fence.named().items():
+                in_reach = in_reach & partition.id_in(field, [bound])
+            self._unseen_keys -= {
+                key for key in self._unseen_keys if (in_reach & partition.with_metadata_key(key)).any()
+            }
         return visible
 
     @property

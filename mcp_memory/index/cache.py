@@ -3,24 +3,31 @@
 Each user's partition has a lock of its own and catches up when it is next used, so no user waits for another's work.
 """
 
+from __future__ import annotations
+
 import threading
 from collections import OrderedDict, defaultdict
-from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from mcp_memory.index.partition import Partition
 from mcp_memory.rules.additions import batches
 from mcp_memory.rules.filters import Mask, evaluate
 from mcp_memory.rules.scopes import Selection
-from mcp_memory.store.lance import rows
+from mcp_memory.store.lance import columnar
 from mcp_memory.store.lance.memories import Change, Mark, MemoryReader, ScopeSummary
+from mcp_memory.store.lance.rows import Row
+
+if TYPE_CHECKING:
+    from mcp_memory.index.partition import Partition
 
 # What an empty partition takes, so that calls for many unknown users cannot fill the memory.
 _PARTITION_BYTES = 8192
 # Small users are fetched together, since a query costs about the same for one as for hundreds.
 _ROWS_FETCHED_TOGETHER = 4000
+# A row takes about this many times as long to catch up on, as a record, as to load.
+_CATCH_UP_COST = 8
 
 
 class Match(NamedTuple):
@@ -77,7 +84,10 @@ class Index:
                     if len(residents) == 1 or resident.partition is None or resident.mark != self._memories.mark():
                         self._level({user: resident})
                     assert resident.partition is not None
-                    yield _match(resident.partition, selection)
+                    try:
+                        yield _match(resident.partition, selection)
+                    finally:  # It grows with use, as it derives what it is asked for.
+                        self._count({user: resident})
 
     def _in_groups(self, selection: Selection) -> Iterator[list[str | None]]:
         if (named := selection.users()) is not None:
@@ -102,6 +112,12 @@ class Index:
         """Brings partitions, whose locks are ours, to the table's present state."""
         now = self._memories.mark()
         behind = {user: each for user, each in residents.items() if each.partition is None or each.mark != now}
+        for each in behind.values():
+            if (
+                each.partition is not None
+                and now.rows - each.mark.rows > _ROWS_FETCHED_TOGETHER + len(each.partition) / _CATCH_UP_COST
+            ):
+                each.partition = None
         self._catch_up(behind)
         while missing := {user: each for user, each in behind.items() if each.partition is None}:
             self._load(missing)
@@ -110,11 +126,13 @@ class Index:
             self._count(behind)
 
     def _load(self, residents: Mapping[str | None, _Resident]) -> None:
+        from mcp_memory.index.partition import Partition  # With Arrow, which a list of the tools should not wait for.
+
         mark, pieces = self._memories.load(residents)
         partitions = {user: Partition() for user in residents}
         for piece in pieces:
-            for row in rows.from_arrow(piece):
-                partitions[row.memory.user_id].put(row)
+            for user, theirs in columnar.by_user(piece):
+                partitions[user].extend(theirs)
         for user, resident in residents.items():
             resident.partition, resident.mark = partitions[user], mark
 
@@ -156,18 +174,22 @@ def _try_lock(resident: _Resident, held: ExitStack) -> bool:
 
 
 def _apply(changes: Sequence[Change], partitions: Mapping[str | None, Partition]) -> None:
+    """A write to a partition costs about the same for one row as for many, so they are gathered."""
+    written: dict[str, Row] = {}
     for change in changes:
-        for partition in partitions.values() if change.deleted or change.remaining is not None else ():
-            partition.remove(_taken(change, partition.ids))
-        for row in change.written:
-            if row.memory.user_id in partitions:
-                partitions[row.memory.user_id].put(row)
-
-
-def _taken(change: Change, ids: Collection[str]) -> Iterable[str]:
-    if change.remaining is None and len(change.deleted) < len(ids):
-        return change.deleted
-    return [each for each in ids if change.takes(each)]
+        if change.deleted or change.remaining is not None:
+            written = {memory_id: row for memory_id, row in written.items() if not change.takes(memory_id)}
+        written |= {row.memory.id: row for row in change.written if row.memory.user_id in partitions}
+    by_user: dict[str | None, list[Row]] = defaultdict(list)
+    for row in written.values():
+        by_user[row.memory.user_id].append(row)
+    deleted = [each for change in changes for each in change.deleted]
+    for user, partition in partitions.items():
+        partition.remove(deleted)
+        for change in changes:
+            if change.remaining is not None:
+                partition.keep_only(change.remaining)
+        partition.put(*by_user[user])
 
 
 def _match(partition: Partition, selection: Selection) -> Match:

@@ -1,70 +1,75 @@
 """Which memories are turns of one conversation, and who is next to whom."""
 
-from bisect import bisect_left
-from collections.abc import Callable, Iterator
-from datetime import datetime
+import numpy as np
+from numpy.typing import NDArray
 
-from mcp_memory.records import Memory, Scope
-from mcp_memory.rules.preferences.learning import is_preference
-
-Links = Iterator[tuple[int, tuple[int, int, int, int]]]
-"""Slots, each with the two turns before it and the two after. For one that is missing, the slot itself."""
+from mcp_memory.index.columns import Columns, is_among, with_room
+from mcp_memory.records import ID_FIELDS
+from mcp_memory.rules.filters import Mask
+from mcp_memory.rules.search.ranking import Slots
 
 
 class Conversations:
-    """Keeps each conversation's slots in `order`. A change returns the links of the turns that it touches."""
-
-    def __init__(self, memory: Callable[[int], Memory], order: Callable[[int], tuple[int, int]]) -> None:
-        self._memory = memory
-        self._order = order
-        self._slots: dict[tuple[Scope, datetime | None], list[int]] = {}
-
-    def __len__(self) -> int:
-        return len(self._slots)
-
-    def add(self, slot: int) -> Links:
-        if (key := _conversation(self._memory(slot))) is None:
-            return iter(())
-        slots = self._slots.setdefault(key, [])
-        order = self._order(slot)
-        at = len(slots) if slots and self._order(slots[-1]) < order else bisect_left(slots, order, key=self._order)
-        slots.insert(at, slot)
-        return self._links_near(slots, at)
-
-    def remove(self, slot: int) -> Links:
-        if (key := _conversation(self._memory(slot))) is None:
-            return iter(())
-        slots = self._slots[key]
-        at = slots.index(slot, bisect_left(slots, self._order(slot), key=self._order))
-        del slots[at]
-        if not slots:
-            del self._slots[key]
-        return self._links_near(slots, at)
-
-    def _links_near(self, slots: list[int], at: int) -> Links:
-        start = max(at - 4, 0)
-        window = slots[start : at + 5]
-        joined = [False, False, *map(self._follows, window, window[1:]), False, False]
-        for place in range(max(at - start - 2, 0), min(at - start + 3, len(window))):
-            far_before, before, after, far_after = joined[place : place + 4]
-            yield (
-                window[place],
-                (
-                    window[place - 2 * (before and far_before)],
-                    window[place - before],
-                    window[place + after],
-                    window[place + 2 * (after and far_after)],
-                ),
-            )
-
-    def _follows(self, earlier: int, later: int) -> bool:
-        """Without a run, one voice's messages in a row are more likely a list of facts than talk."""
-        one, other = self._memory(earlier), self._memory(later)
-        return one.scope.run_id is not None or one.role != other.role or one.speaker != other.speaker
-
-
-def _conversation(memory: Memory) -> tuple[Scope, datetime | None] | None:
     """A run is one conversation. Without one, so are the messages of one call, which share their time."""
-    if memory.role is None or is_preference(memory.metadata):
-        return None
-    return memory.scope, memory.created_at if memory.scope.run_id is None else None
+
+    def __init__(self, columns: Columns) -> None:
+        self._columns = columns
+        self._neighbours: NDArray[np.int32] = np.zeros((0, 4), np.int32)
+        self._is_turn: Mask = np.zeros(0, np.bool_)
+        self._linked = 0
+        self._removed: list[Slots] = []
+
+    @property
+    def nbytes(self) -> int:
+        return self._neighbours.nbytes + self._is_turn.nbytes
+
+    def note_removal(self, slots: Slots) -> None:
+        if self._linked:
+            self._removed.append(slots)
+
+    def neighbours(self, used: Mask) -> NDArray[np.int32]:
+        """For each slot, the two turns before it and the two after. For one that is missing, the slot itself."""
+        self._catch_up(used)
+        return self._neighbours[: len(used)]
+
+    def is_turn(self, used: Mask) -> Mask:
+        """Whether it has a neighbour."""
+        self._catch_up(used)
+        return self._is_turn[: len(used)]
+
+    def _catch_up(self, used: Mask) -> None:
+        """Links anew the conversations that have gained or lost a turn."""
+        if self._linked == len(used) and not self._removed:
+            return
+        columns = self._columns
+        changed = np.concatenate([*self._removed, np.arange(self._linked, len(used))])
+        self._neighbours, self._is_turn = with_room(self._neighbours, len(used)), with_room(self._is_turn, len(used))
+        self._neighbours[changed], self._is_turn[changed] = changed[:, None], False
+        if len(spoken := changed[columns["role"][changed] != 0]):
+            turns = used & (columns["role"] != 0) & ~columns["is_preference"]
+            if self._linked:
+                runs, times = columns["run_id"], columns["created_at"]
+                turns &= is_among(runs, runs[spoken]) & ((runs != 0) | is_among(times, times[spoken]))
+            self._link(np.flatnonzero(turns))
+        self._linked, self._removed = len(used), []
+
+    def _link(self, turns: Slots) -> None:
+        columns = self._columns
+        scope = [columns[field][turns] for field in ID_FIELDS]
+        order = np.lexsort((columns["position"][turns], columns["created_at"][turns], *scope))
+        turns = turns[order]
+
+        def same(name: str) -> Mask:
+            values = columns[name][turns]
+            unchanged: Mask = values[1:] == values[:-1]
+            return unchanged
+
+        # Without a run, one voice's messages in a row are more likely a list of facts than talk.
+        talk = (columns["run_id"][turns[1:]] != 0) | same("created_at") & ~(same("role") & same("speaker"))
+        joined = np.zeros(len(turns) + 3, np.intp)
+        joined[2:-2] = np.logical_and.reduce([talk, *map(same, ID_FIELDS)])
+        far_before, before, after, far_after = (joined[at : at + len(turns)] for at in range(4))
+        places = np.arange(len(turns))
+        for side, step in enumerate((-2 * before * far_before, -before, after, 2 * after * far_after)):
+            self._neighbours[turns, side] = turns[places + step]
+        self._is_turn[turns] = before | after

@@ -1,281 +1,284 @@
-"""One user's memories in RAM: their vectors, BM25 postings, and columns for filters and ranking."""
+"""One user's memories in RAM: their vectors, their terms, and columns for filters and ranking."""
 
-from array import array
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import UTC, datetime, tzinfo
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mcp_memory.index.conversations import Conversations, Links
-from mcp_memory.index.vectors import Vectors, with_room
-from mcp_memory.records import ID_FIELDS, Memory
+from mcp_memory.index import text_matching
+from mcp_memory.index.columns import Columns, as_mask, hashes, is_among, with_room
+from mcp_memory.index.conversations import Conversations
+from mcp_memory.index.segments import Segments
+from mcp_memory.index.vectors import Vectors
+from mcp_memory.records import Memory
 from mcp_memory.rules import times
-from mcp_memory.rules.filters import NO_TIME, Mask
-from mcp_memory.rules.preferences.learning import is_preference
+from mcp_memory.rules.filters import HasText, Mask, MetadataIn
 from mcp_memory.rules.repeats import wording
-from mcp_memory.rules.search import changes, dates, words
-from mcp_memory.rules.search.ranking import FEEDBACK_LIFT, Floats, Slots
-from mcp_memory.store.lance.rows import Row
+from mcp_memory.rules.search import dates
+from mcp_memory.rules.search.ranking import Floats, Slots
+from mcp_memory.store.lance.columnar import memories_in, memory_at
+from mcp_memory.store.lance.rows import Row, to_arrow
+from mcp_memory.store.lance.table import Arrow
 
-_NEVER = np.iinfo(np.int64).min
-_CODED = (*ID_FIELDS, "speaker", "role", "workspace", "origin")
-_COLUMNS: dict[str, type] = {
-    **dict.fromkeys(("is_transcript", "is_retired", "announces_change"), np.bool_),
-    **dict.fromkeys(("used", "is_preference", "has_relations", "is_turn", "is_question", "names_a_day"), np.bool_),
-    **dict.fromkeys(_CODED, np.int32),
-    **dict.fromkeys(("position", "created_at", "updated_at", "expiration_date"), np.int64),
-    **dict.fromkeys(("listed_until", "findable_until", "text_hash"), np.int64),
-    **dict.fromkeys(("length", "passages", "lift", "day", "first_day_named", "last_day_named"), np.float32),
-}
-# Measured sizes of the Python objects behind a row, a conversation, and a term that no other row has.
-_ROW_BYTES = 900
-_CONVERSATION_BYTES = 250
-_TERM_BYTES = 330
+# A removed row keeps its slot until such rows hold this share of the passages.
+_MOST_UNUSED = 0.25
+_FEW_RECORDS = 16
 
 
 class Partition:
-    """Each memory has a slot, the same in every column. A write changes its own slot and nothing else."""
+    """Each memory has a slot, the same in every column, which holds until the next write.
+
+    Reading derives what is missing, so even readers must take turns.
+    """
 
     def __init__(self, rows: Iterable[Row] = ()) -> None:
-        self._columns: dict[str, NDArray[Any]] = {name: np.zeros(0, kind) for name, kind in _COLUMNS.items()}
-        self._vectors = Vectors()
-        self._neighbours: Slots = np.zeros((0, 4), np.intp)
-        self._memories: dict[int, Memory] = {}
-        self._conversations = Conversations(self._memories.__getitem__, partial(_order, self._columns))
-        self._speakers: Counter[str] = Counter()
-        self._slots: dict[str, int] = {}
-        self._free: list[int] = []
-        self._size = 0
-        self._codes: dict[str | None, int] = {None: 0}
-        self._postings: dict[str, tuple[array[int], array[float]]] = {}
-        self._total_length = 0.0
-        self._row_bytes = 0
-        for row in rows:
-            self.put(row)
+        self._start_with(Segments())
+        self.put(*rows)
+
+    def _start_with(self, segments: Segments) -> None:
+        self._segments = segments
+        self._used: Mask = np.ones(segments.size, np.bool_)
+        self._unused = 0
+        self._columns = Columns(segments)
+        self._conversations = Conversations(self._columns)
+        self._named_days_zone: tzinfo = UTC
+        self._named_days: Floats = np.zeros((0, 3), np.float32)
+        self._forget_summaries()
+
+    def _forget_summaries(self) -> None:
+        self._speakers: list[str] | None = None
+        self._mean_length: float | None = None
 
     def __len__(self) -> int:
-        return len(self._slots)
-
-    @property
-    def ids(self) -> Collection[str]:
-        return self._slots.keys()
+        return self._segments.size - self._unused
 
     @property
     def nbytes(self) -> int:
-        lookups = _TERM_BYTES * len(self._postings) + _CONVERSATION_BYTES * len(self._conversations)
-        return self._row_bytes + lookups + self._vectors.row_bytes * len(self._free)
+        derived = self._used.nbytes + self._named_days.nbytes + self._columns.nbytes + self._conversations.nbytes
+        return derived + sum(segment.nbytes for _, segment in self._segments)
 
-    def put(self, row: Row) -> None:
-        """Adds the row, or replaces the one with its id."""
-        memory = row.memory
-        self.remove([memory.id])
-        slot = self._free.pop() if self._free else self._new_slot()
-        self._slots[memory.id] = slot
-        self._memories[slot] = memory
-        self._vectors.put(slot, row.vectors)
-        counts, length = words.term_counts(memory.memory)
-        counts.update(set(words.tag_terms(memory.categories)))
-        for term, count in counts.items():
-            if (postings := self._postings.get(term)) is None:
-                postings = self._postings[term] = (array("i"), array("f"))
-            postings[0].append(slot)
-            postings[1].append(count)
-        for name, value in self._cells(row, length).items():
-            self._columns[name][slot] = value
-        self._neighbours[slot] = slot
-        self._link(self._conversations.add(slot))
-        if memory.speaker:
-            self._speakers[memory.speaker] += 1
-        self._total_length += length
-        self._row_bytes += _size_of(row)
+    def extend(self, table: Arrow) -> None:
+        """Adds stored rows that the partition does not hold."""
+        start = self._segments.size
+        self._segments.extend(table)
+        self._used = with_room(self._used, self._segments.size)
+        self._used[start : self._segments.size] = True
+        self._forget_summaries()
 
-    def remove(self, ids: Iterable[str]) -> None:
-        slots = [self._slots.pop(each) for each in ids if each in self._slots]
-        if not slots:
-            return
-        terms: set[str] = set()
-        for slot in slots:
-            self._row_bytes -= _size_of(self.row(slot))
-            self._total_length -= float(self._columns["length"][slot])
-            self._columns["used"][slot] = self._columns["is_turn"][slot] = False
-            self._neighbours[slot] = slot
-            self._link(self._conversations.remove(slot))
-            self._vectors.remove(slot)
-            if speaker := self._memories[slot].speaker:
-                self._speakers[speaker] -= 1
-                if not self._speakers[speaker]:
-                    del self._speakers[speaker]
-            terms.update(words.tag_terms(self._memories[slot].categories))
-            terms.update(words.term_counts(self._memories.pop(slot).memory)[0])
-        self._free += slots
-        for term in terms:
-            holders, counts = self.postings(term)
-            kept = self._columns["used"][holders]
-            if kept.any():
-                self._postings[term] = (
-                    array("i", holders[kept].astype(np.intc).tobytes()),
-                    array("f", counts[kept].tobytes()),
-                )
-            else:
-                del self._postings[term]
+    def put(self, *rows: Row) -> None:
+        """Adds the rows, each in place of the one with its id."""
+        if rows:
+            self.remove([row.memory.id for row in rows])
+            self.extend(to_arrow(rows, seq=0, model=""))
+
+    def remove(self, ids: Collection[str]) -> None:
+        if ids and len(self):
+            self._drop(self.with_ids(ids))
+
+    def keep_only(self, ids: Collection[str]) -> None:
+        self.remove([each for each in self.ids(self.everything()) if each not in ids])
 
     def memory(self, slot: int) -> Memory:
-        return self._memories[slot]
+        return self.memory_later(slot)()
+
+    def memory_later(self, slot: int) -> Callable[[], Memory]:
+        """Makes the record as it is now, if it turns out to be needed, whatever has been written by then."""
+        segment, at = self._segments.locate(slot)
+        return partial(memory_at, segment.columns, at)
 
     def text(self, slot: int) -> str:
-        return self._memories[slot].memory
-
-    def named_days(self, slots: Slots, zone: tzinfo = UTC) -> tuple[Floats, Floats]:
-        """The first and last day, as ordinals, of the period that each memory speaks of. 0 if it names none."""
-        days = np.zeros((2, len(slots)), np.float32)
-        for at, memory in enumerate(map(self.memory, slots.tolist())):
-            if named := dates.periods(memory.memory, memory.created_at.astimezone(zone).date()):
-                days[:, at] = named[0].first.toordinal(), named[0].last.toordinal()
-        return days[0], days[1]
-
-    def terms_starting(self, prefix: str) -> set[str]:
-        return {term for term in self._postings if term.startswith(prefix)}
+        segment, at = self._segments.locate(slot)
+        return str(segment.columns["memory"][at].as_py())
 
     def memories(self, among: Mask) -> list[Memory]:
-        return [self._memories[slot] for slot in np.flatnonzero(among).tolist()]
+        """In the order in which they were first stored."""
+        slots = np.flatnonzero(among)
+        if len(slots) <= _FEW_RECORDS:
+            found = [self.memory(slot) for slot in slots.tolist()]
+        else:
+            chosen = (segment.records.filter(among[at]) for at, segment in self._segments if among[at].any())
+            found = [memory for records in chosen for memory in memories_in(records)]
+        return [found[at] for at in self.times("position")[slots].argsort().tolist()]
 
     def row(self, slot: int) -> Row:
-        return Row(self._memories[slot], self.vectors(slot), int(self._columns["position"][slot]))
+        return Row(self.memory(slot), self.vectors(slot), int(self.times("position")[slot]))
 
     def rows(self, among: Mask) -> list[Row]:
-        return [self.row(slot) for slot in np.flatnonzero(among).tolist()]
+        slots = np.flatnonzero(among)
+        return [self.row(slot) for slot in slots[self.times("position")[slots].argsort()].tolist()]
+
+    def _stored(self, name: str, among: Mask) -> Iterator[tuple[Slots, Arrow]]:
+        """A stored column's values for these memories, in pieces, each after its slots."""
+        for at, segment in self._segments:
+            if len(chosen := among[at].nonzero()[0]):
+                values = segment.records[name]
+                yield chosen + at.start, values if len(chosen) == len(values) else values.take(chosen)
+
+    def ids(self, among: Mask) -> list[str]:
+        return [each for _, ids in self._stored("id", among) for each in ids.to_pylist()]
+
+    def category_counts(self, among: Mask) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for _, categories in self._stored("categories", among):
+            names, numbers = categories.flatten().value_counts().flatten()
+            counts.update(dict(zip(names.to_pylist(), numbers.to_pylist(), strict=True)))
+        return counts
 
     def everything(self) -> Mask:
-        return self.flags("used")
+        return self._used[: self._segments.size]
 
     def listed(self, now: datetime) -> Mask:
-        """Neither expired nor retired."""
-        return self.flags("used") & (self.times("listed_until") >= times.micros(now.astimezone(UTC).date()))
+        """Neither expired nor retired. The zone of `now` says when a memory's last day ends."""
+        unexpired = self.times("expiration_date") >= times.micros(now.date())
+        return self.everything() & unexpired & ~self.flags("is_retired")
 
     def findable(self, now: datetime) -> Mask:
-        return self.flags("used") & (self.times("findable_until") >= times.micros(now.astimezone(UTC).date()))
+        return self.listed(now) & ~self.id_in("feedback", ["VERY_NEGATIVE"])
 
-    def with_text(self, text: str) -> Mask:
-        """The memories that may have this text; a hash can collide."""
-        same: Mask = self._column("text_hash") == hash(wording(text))
-        return same & self.flags("used")
+    def with_ids(self, ids: Iterable[str]) -> Mask:
+        return self.everything() & is_among(self._columns["id_hash"], hashes(ids))
 
-    def id_in(self, field: str, values: frozenset[str | None]) -> Mask:
-        codes = [self._codes[value] for value in values if value in self._codes]
-        column = self._column(field)
-        matched: Mask = column == codes[0] if len(codes) == 1 else np.isin(column, codes)
-        return matched
+    def with_text(self, *texts: str) -> Mask:
+        """The memories that may have one of these texts; a hash can collide."""
+        return self.everything() & is_among(self._columns["text_hash"], hashes(map(wording, texts)))
+
+    def id_in(self, field: str, values: Collection[str | None]) -> Mask:
+        codes = self._columns.codes(field)
+        return is_among(self.codes(field), np.array([codes[each] for each in values if each in codes], np.int32))
 
     def codes(self, field: str) -> NDArray[np.int32]:
-        """A number for each slot's value of an id, `speaker`, `role`, `workspace` or `origin`. 0 stands for none."""
-        return self._column(field)
+        """A number for each slot's id, `speaker`, `role`, `feedback`, `workspace` or `origin`. 0 stands for none."""
+        return self._columns[field]
 
     def names(self, field: str, among: Mask) -> dict[str, int]:
         """The values of such a field among these memories, each with its code."""
-        held = set(np.flatnonzero(np.bincount(self._column(field)[among])).tolist())
-        return {name: code for name, code in self._codes.items() if name is not None and code in held}
+        codes = self._columns.codes(field)
+        if len(codes) == 1:
+            return {}
+        held = np.zeros(len(codes), np.bool_)
+        held[self.codes(field)[among]] = True
+        return {name: code for name, code in codes.items() if name is not None and held[code]}
+
+    def metadata_in(self, test: MetadataIn) -> Mask:
+        column, codes = self._columns.metadata(test.key)
+        wanted = [codes[each] for each in test.values if each in codes] + [0] * ("null" in test.values)
+        return is_among(column, np.array(wanted, np.int32))
+
+    def with_metadata_key(self, key: str) -> Mask:
+        held: Mask = self._columns.metadata(key)[0] != 0
+        return self.everything() & held
+
+    def has_text(self, test: HasText, among: Mask) -> Mask:
+        if test.field == "metadata":
+            return text_matching.in_metadata(test, *self._columns.metadata(test.key), among)
+        return text_matching.in_column(test, self._stored(test.field, among), among)
+
+    def named_days(self, slots: Slots, zone: tzinfo = UTC) -> tuple[Floats, Floats]:
+        """The first and last day, as ordinals, of the period that each memory speaks of. 0 if it names none."""
+        if zone != self._named_days_zone:
+            self._named_days_zone, self._named_days = zone, np.zeros((0, 3), np.float32)
+        known = self._named_days = with_room(self._named_days, self._segments.size)
+        created = self.times("created_at")
+        for slot in slots[known[slots, 2] == 0].tolist():
+            named = dates.periods(self.text(slot), times.day_at(created.item(slot), zone))
+            known[slot] = (named[0].first.toordinal(), named[0].last.toordinal(), 1) if named else (0, 0, 1)
+        return known[slots, 0], known[slots, 1]
 
     def successors(self, slots: Slots) -> Slots:
         """For each of the slots, that of the memory which replaced it. Where there is none, the slot itself."""
-        found = [self._slots.get(self._memories[slot].superseded_by or "", slot) for slot in slots.tolist()]
-        return np.array(found, np.intp)
+        ids, wanted = self._columns["id_hash"], self._columns["successor_hash"][slots]
+        holders = np.flatnonzero(self.everything() & is_among(ids, wanted))
+        places = pc.index_in(wanted, pa.array(ids[holders]))
+        found = slots.copy()
+        found[as_mask(places.is_valid())] = holders[places.drop_null().to_numpy()]
+        return found
 
     def flags(self, name: str) -> Mask:
-        return self._column(name)
+        return self._conversations.is_turn(self.everything()) if name == "is_turn" else self._columns[name]
 
     def times(self, field: str) -> NDArray[np.int64]:
-        return self._column(field)
+        return self._columns[field]
 
     def floats(self, name: str) -> Floats:
-        return self._column(name)
+        return self._columns[name]
 
     def cosines(self, vector: Floats) -> Floats:
         """For each memory, that of its closest passage."""
-        return self._vectors.cosines(vector, self._size)
+        query = Vectors.rounded(vector[None], np.ones(1, np.intp))
+        cosines = np.empty(self._segments.size, np.float32)
+        for at, segment in self._segments:
+            cosines[at] = segment.vectors.cosines(query)
+        return cosines
 
     def vectors(self, slot: int) -> Floats:
-        return self._vectors.of(slot)
+        segment, at = self._segments.locate(slot)
+        return segment.vectors.of(at)
 
     def first_vectors(self, slots: Slots) -> Floats:
-        return self._vectors.first(slots)
+        order = slots.argsort()
+        ordered = slots[order]
+        pieces: list[Floats] = []
+        for at, segment in self._segments:
+            start, stop = ordered.searchsorted((at.start, at.stop))
+            if start < stop or not pieces:
+                pieces.append(segment.vectors.first(ordered[start:stop] - at.start))
+        return np.concatenate(pieces)[order.argsort()]
 
     def said_by(self, speaker: str) -> Mask:
-        return self.id_in("speaker", frozenset([speaker]))
+        return self.id_in("speaker", [speaker])
 
     @property
     def speakers(self) -> Iterable[str]:
-        return self._speakers.keys()
+        if self._speakers is None:
+            self._speakers = list(self.names("speaker", self.everything()))
+        return self._speakers
 
     @property
-    def neighbours(self) -> Slots:
-        return self._neighbours[: self._size]
+    def neighbours(self) -> NDArray[Any]:
+        return self._conversations.neighbours(self.everything())
 
     def postings(self, term: str) -> tuple[Slots, Floats]:
-        slots, counts = self._postings.get(term, ((), ()))
-        return np.array(slots, np.intp), np.array(counts, np.float32)
+        holders: list[NDArray[Any]] = [np.zeros(0, np.intp)]
+        counts: list[NDArray[Any]] = [np.zeros(0, np.float32)]
+        for at, segment in self._segments:
+            postings = segment.postings
+            if place := postings.place_of(term):
+                holders.append(postings.holders[place] + at.start)
+                counts.append(postings.counts[place])
+        slots, held = np.concatenate(holders), np.concatenate(counts)
+        if self._unused:
+            used = self._used[slots]
+            return slots[used], held[used]
+        return slots, held
+
+    def terms_starting(self, prefix: str) -> set[str]:
+        """It may give a term that only removed memories held."""
+        return {term for _, segment in self._segments for term in segment.postings.terms_starting(prefix)}
 
     @property
     def mean_length(self) -> float:
-        return max(self._total_length / max(len(self), 1), 1e-6)
+        if self._mean_length is None:
+            total = float((self.floats("length") * self.everything()).sum())
+            self._mean_length = max(total / max(len(self), 1), 1e-6)
+        return self._mean_length
 
-    def _column(self, name: str) -> NDArray[Any]:
-        return self._columns[name][: self._size]
-
-    def _cells(self, row: Row, length: float) -> dict[str, object]:
-        memory = row.memory
-        expiry = NO_TIME if memory.expiration_date is None else times.micros(memory.expiration_date)
-        listed_until = expiry if memory.superseded_by is None else _NEVER
-        codes = (self._codes.setdefault(getattr(memory, field), len(self._codes)) for field in _CODED)
-        day = memory.created_at.date()
-        named = dates.periods(memory.memory, day)
-        first_named, last_named, _ = named[0] if named else dates.Period(day, day)
-        return {
-            "used": True,
-            "is_preference": is_preference(memory.metadata),
-            "is_transcript": memory.is_transcript,
-            "is_retired": memory.superseded_by is not None,
-            "announces_change": changes.announces(memory.memory),
-            "passages": len(row.vectors),
-            "has_relations": bool(memory.relations),
-            "is_question": words.is_question(memory.memory),
-            "names_a_day": bool(named),
-            **dict(zip(_CODED, codes, strict=True)),
-            "position": row.position,
-            "created_at": times.micros(memory.created_at),
-            "updated_at": times.micros(memory.updated_at),
-            "expiration_date": expiry,
-            "listed_until": listed_until,
-            "findable_until": _NEVER if memory.feedback == "VERY_NEGATIVE" else listed_until,
-            "text_hash": hash(wording(memory.memory)),
-            "length": length,
-            "lift": FEEDBACK_LIFT.get(memory.feedback, 0.0),
-            "day": day.toordinal(),
-            "first_day_named": first_named.toordinal(),
-            "last_day_named": last_named.toordinal(),
-        }
-
-    def _link(self, links: Links) -> None:
-        for slot, neighbours in links:
-            self._neighbours[slot] = neighbours
-            self._columns["is_turn"][slot] = neighbours[1] != neighbours[2]
-
-    def _new_slot(self) -> int:
-        self._size += 1
-        if self._size > len(self._neighbours):
-            self._neighbours = with_room(self._neighbours, self._size)
-            self._columns.update({name: with_room(column, self._size) for name, column in self._columns.items()})
-        return self._size - 1
-
-
-def _order(columns: dict[str, NDArray[Any]], slot: int) -> tuple[int, int]:
-    return columns["created_at"].item(slot), columns["position"].item(slot)
-
-
-def _size_of(row: Row) -> int:
-    memory = row.memory
-    extras = (memory.metadata, memory.history, memory.relations, memory.candidates)
-    return _ROW_BYTES + row.vectors.nbytes + 2 * len(memory.memory) + sum(2 * len(str(each)) for each in extras if each)
+    def _drop(self, doomed: Mask) -> None:
+        if not len(slots := np.flatnonzero(doomed)):
+            return
+        self._used[slots] = False
+        self._unused += len(slots)
+        self._conversations.note_removal(slots)
+        self._forget_summaries()
+        used, passages = self.everything(), self.floats("passages")
+        if passages[~used].sum() > _MOST_UNUSED * passages.sum():
+            kept = Segments()
+            for at, segment in self._segments:
+                if used[at].any():
+                    kept.append(segment if used[at].all() else segment.only(used[at]))
+            self._start_with(kept)

@@ -1,70 +1,78 @@
-"""The vectors of a partition: one for each passage of each memory."""
+"""The vectors of a segment, at one byte a number: one vector for each passage of each memory."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
+import simsimd
 from numpy.typing import NDArray
 
+from mcp_memory.rules.filters import Mask
 from mcp_memory.rules.search.ranking import Floats, Slots
 
 
+@dataclass(frozen=True, slots=True, eq=False)
 class Vectors:
-    """A memory's first passage is in the row of its slot. Most have no other; the rest share a second matrix."""
+    """Rounding moves a cosine by about 0.0005. A rounded vector rounds to itself, so nothing drifts."""
 
-    def __init__(self) -> None:
-        self._first: Floats = np.zeros((0, 0), np.float32)
-        self._further: Floats = np.zeros((0, 0), np.float32)
-        self._owners: Slots = np.zeros(0, np.intp)
-        self._rows: dict[int, list[int]] = {}
-        self._count = 0
+    numbers: NDArray[np.int8]
+    scales: Floats
+    """What brings each vector back to a length of 1."""
+    starts: Slots
+    """Where each memory's passages begin, and where the last one's end."""
+
+    @classmethod
+    def rounded(cls, vectors: Floats, passages: Slots) -> "Vectors":
+        return cls(*_rounded(vectors), _starts(passages))
+
+    def followed_by(self, later: "Vectors") -> "Vectors":
+        return Vectors(
+            np.concatenate([self.numbers, later.numbers]),
+            np.concatenate([self.scales, later.scales]),
+            np.concatenate([self.starts[:-1], later.starts + self.starts[-1]]),
+        )
+
+    def only(self, kept: Mask) -> "Vectors":
+        rows = kept.repeat(self.passages)
+        return Vectors(self.numbers[rows], self.scales[rows], _starts(self.passages[kept]))
 
     @property
-    def row_bytes(self) -> int:
-        return self._first.itemsize * int(self._first.shape[1])
+    def nbytes(self) -> int:
+        return self.numbers.nbytes + self.scales.nbytes + self.starts.nbytes
 
-    def put(self, slot: int, vectors: Floats) -> None:
-        """The slot must be empty."""
-        if not self._first.size:
-            self._first = self._further = np.zeros((0, vectors.shape[1]), np.float32)
-        self._first = with_room(self._first, slot + 1)
-        self._first[slot] = vectors[0]
-        if len(vectors) > 1:
-            start, self._count = self._count, self._count + len(vectors) - 1
-            self._further, self._owners = with_room(self._further, self._count), with_room(self._owners, self._count)
-            self._further[start : self._count], self._owners[start : self._count] = vectors[1:], slot
-            self._rows[slot] = list(range(start, self._count))
+    @property
+    def passages(self) -> Slots:
+        return self.starts[1:] - self.starts[:-1]
 
-    def remove(self, slot: int) -> None:
-        """Fills each gap in the second matrix with its last row."""
-        for row in sorted(self._rows.pop(slot, ()), reverse=True):
-            self._count -= 1
-            if row != self._count:
-                self._further[row], self._owners[row] = self._further[self._count], self._owners[self._count]
-                moved = self._rows[int(self._owners[row])]
-                moved[moved.index(self._count)] = row
+    def of(self, memory: int) -> Floats:
+        rows = slice(self.starts[memory], self.starts[memory + 1])
+        restored: Floats = self.numbers[rows] * self.scales[rows, None]
+        return restored
 
-    def of(self, slot: int) -> Floats:
-        first = self._first[slot : slot + 1]
-        return np.vstack([first, self._further[self._rows[slot]]]) if slot in self._rows else first.copy()
+    def first(self, memories: Slots) -> Floats:
+        rows = self.starts[memories]
+        restored: Floats = self.numbers[rows] * self.scales[rows, None]
+        return restored
 
-    def first(self, slots: Slots) -> Floats:
-        return self._first.take(slots, axis=0)
-
-    def cosines(self, vector: Floats, size: int) -> Floats:
-        """For each of the first `size` slots, that of its closest passage."""
-        if not size:
-            return np.zeros(0, np.float32)
-        # Not `@`, which is slower here: its threads compete with the embedding model's.
-        cosines: Floats = np.vecdot(self._first[:size], vector)
-        if self._count:
-            np.maximum.at(cosines, self._owners[: self._count], np.vecdot(self._further[: self._count], vector))
+    def cosines(self, query: "Vectors") -> Floats:
+        """For each memory, that of its closest passage with the query's one vector."""
+        products = np.empty((1, len(self.numbers)), np.float32)
+        simsimd.cdist(query.numbers, self.numbers, "dot", out=products)
+        cosines: Floats = products[0]
+        cosines *= self.scales
+        if len(cosines) >= len(self.starts):
+            cosines = np.maximum.reduceat(cosines, self.starts[:-1])
+        cosines *= query.scales[0]
         return cosines
 
 
-def with_room(values: NDArray[Any], rows: int) -> NDArray[Any]:
-    """The array, or a larger copy if it has fewer rows. Spare rows take no memory until they are written."""
-    if len(values) >= rows:
-        return values
-    larger = np.zeros((max(16, rows * 3 // 2), *values.shape[1:]), values.dtype)
-    larger[: len(values)] = values
-    return larger
+def _rounded(vectors: Floats) -> tuple[NDArray[np.int8], Floats]:
+    stretched = np.abs(vectors)
+    np.multiply(vectors, 127 / np.maximum(stretched.max(axis=1, keepdims=True), 1e-9), out=stretched)
+    np.rint(stretched, out=stretched)
+    return stretched.astype(np.int8), 1 / np.sqrt(np.maximum(np.vecdot(stretched, stretched), 1))
+
+
+def _starts(passages: Slots) -> Slots:
+    starts = np.zeros(len(passages) + 1, np.intp)
+    np.add.accumulate(passages, out=starts[1:])
+    return starts

@@ -1,13 +1,23 @@
 """Reads a caller's JSON filter. Whatever is not understood is an error, never "no filter"."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
 
 from mcp_memory.errors import InvalidInputError
-from mcp_memory.records import ID_FIELDS, Memory
+from mcp_memory.records import ID_FIELDS
 from mcp_memory.rules import inputs, times
-from mcp_memory.rules.filters import AllOf, AnyOf, Between, Filter, IdIn, Not, Where
-from mcp_memory.rules.revisions import same_json
+from mcp_memory.rules.filters import (
+    AnyOf,
+    Between,
+    Filter,
+    HasText,
+    IdIn,
+    MetadataIn,
+    Not,
+    all_of,
+    any_of,
+    canonical_json,
+)
 
 WILDCARD = "*"
 _TIME_FIELDS = {
@@ -19,8 +29,7 @@ _TIME_FIELDS = {
 _ID_OPERATORS = ("eq", "ne", "in")
 _TIME_OPERATORS = ("eq", "ne", "in", "gt", "gte", "lt", "lte")
 _TEXT_OPERATORS = ("eq", "ne", "in", "contains", "icontains")
-_PLAIN = (str, int, float)
-FIELDS = (*ID_FIELDS, *_TIME_FIELDS, "categories", "keywords", "metadata", "memory_ids")
+FIELDS = (*ID_FIELDS, *_TIME_FIELDS, "categories", "keywords", "text", "metadata", "memory_ids")
 
 Test = Callable[[str, Any, str], Filter]
 """Builds the filter for an operator, its operand and their place."""
@@ -42,7 +51,7 @@ class FilterParser:
             raise InvalidInputError(f"filters nest deeper than the limit of {inputs.MAX_DEPTH}. Flatten them.")
         if not isinstance(node, Mapping) or not node:
             raise InvalidInputError(f"{place} must be an object with AND, OR, NOT or a field: {', '.join(FIELDS)}.")
-        return AllOf(tuple(self._entry(str(key), value, f"{place}.{key!s:.60}", depth) for key, value in node.items()))
+        return all_of(self._entry(str(key), value, f"{place}.{key!s:.60}", depth) for key, value in node.items())
 
     def _entry(self, key: str, value: object, place: str, depth: int) -> Filter:
         if key == "NOT" and isinstance(value, Mapping):
@@ -53,7 +62,7 @@ class FilterParser:
                     f'{place} must be a list of one or more filters, as in [{{"user_id": "ines"}}].'
                 )
             parts = tuple(self.parse(each, f"{place}[{at}]", depth + 1) for at, each in enumerate(value))
-            return AllOf(parts) if key == "AND" else AnyOf(parts) if key == "OR" else Not(AnyOf(parts))
+            return all_of(parts) if key == "AND" else any_of(parts) if key == "OR" else Not(any_of(parts))
         return self._field(key, value, place)
 
     def _field(self, key: str, value: object, place: str) -> Filter:
@@ -63,16 +72,15 @@ class FilterParser:
             return self._operators(value, place, _TIME_OPERATORS, _time_test(_TIME_FIELDS[key]))
         if key == "categories":
             return self._operators(value, place, _TEXT_OPERATORS, _category_test)
-        if key == "keywords":
-            test = _text_test(lambda memory: (memory.memory,))
-            return self._operators(value, place, _TEXT_OPERATORS, test, bare="icontains")
+        if key in ("keywords", "text"):
+            return self._operators(value, place, _TEXT_OPERATORS, _text_test("memory"), bare="icontains")
         if key == "memory_ids":
-            return self._operators(value, place, ("in",), _text_test(lambda memory: (memory.id,)), bare="in")
+            return self._operators(value, place, ("in",), _text_test("id"), bare="in")
         if key != "metadata":
             return self._bare_key(key, value, place)
         if not isinstance(value, Mapping) or not value:
             raise InvalidInputError(f'{place} must be an object of keys, as in {{"room": "attic"}}.')
-        return AllOf(tuple(self._metadata(name, each, f"{place}.{name!s:.60}") for name, each in value.items()))
+        return all_of(self._metadata(str(name), each, f"{place}.{name!s:.60}") for name, each in value.items())
 
     def _bare_key(self, key: str, value: object, place: str) -> Filter:
         if key.lstrip("$").upper() in ("AND", "OR", "NOT"):
@@ -111,7 +119,7 @@ class FilterParser:
             self._spend(max(1, len(operand)) if isinstance(operand, list | tuple) else 1)
             here = f"{place}.{operator}"
             parts.append(Not(test("eq", operand, here)) if operator == "ne" else test(operator, operand, here))
-        return AllOf(tuple(parts))
+        return all_of(parts)
 
     def _spend(self, values: int) -> None:
         self._values += values
@@ -145,46 +153,29 @@ def _time_test(field: str) -> Test:
     return test
 
 
-def _text_test(texts_of: Callable[[Memory], Iterable[str]]) -> Test:
-    def test(operator: str, operand: Any, place: str) -> Filter:
-        wanted = [inputs.text(each, place) for each in (operand if operator == "in" else [operand])]
-        if operator == "contains":
-            return Where(lambda memory: any(wanted[0] in each for each in texts_of(memory)))
-        if operator == "icontains":
-            folded = wanted[0].casefold()
-            return Where(lambda memory: any(folded in each.casefold() for each in texts_of(memory)))
-        options = frozenset(wanted)
-        return Where(lambda memory: not options.isdisjoint(texts_of(memory)))
+def _text_test(field: Literal["id", "memory", "categories", "metadata"], key: str = "") -> Test:
+    def test(operator: Any, operand: Any, place: str) -> Filter:
+        wanted = frozenset(inputs.text(each, place) for each in (operand if operator == "in" else [operand]))
+        return HasText(field, "eq" if operator == "in" else operator, wanted, key)
 
     return test
 
 
 def _category_test(operator: str, operand: Any, place: str) -> Filter:
     """As on Mem0's platform, `contains` ignores the case of a category."""
-    test = _text_test(lambda memory: memory.categories)
-    return test("icontains" if operator == "contains" else operator, operand, place)
+    return _text_test("categories")("icontains" if operator == "contains" else operator, operand, place)
 
 
 def _metadata_test(key: str) -> Test:
-    def elements(memory: Memory) -> list[Any]:
-        value = memory.metadata.get(key)
-        return value if isinstance(value, list) else [value]
-
-    in_text = _text_test(lambda memory: (each for each in elements(memory) if isinstance(each, str)))
-
     def test(operator: str, operand: Any, place: str) -> Filter:
-        if operator in ("contains", "icontains") and isinstance(operand, str):
-            return in_text(operator, operand, place)
-        if operator in ("contains", "icontains"):
-            return Where(lambda memory: any(same_json(each, operand) for each in elements(memory)))
-        is_listed = _among(operand if operator == "in" else [operand])
-        return Where(lambda memory: is_listed(memory.metadata.get(key)))
+        looks_inside = operator in ("contains", "icontains")
+        if looks_inside and isinstance(operand, str):
+            return _text_test("metadata", key)(operator, operand, place)
+        wanted = frozenset(_as_json(each, place) for each in (operand if operator == "in" else [operand]))
+        return HasText("metadata", "eq", wanted, key) if looks_inside else MetadataIn(key, wanted)
 
     return test
 
 
-def _among(options: Sequence[Any]) -> Callable[[Any], bool]:
-    """Texts and numbers are looked up, since there may be thousands. To Python, true would be 1."""
-    plain = frozenset(each for each in options if type(each) in _PLAIN)
-    others = [each for each in options if type(each) not in _PLAIN]
-    return lambda value: value in plain if type(value) in _PLAIN else any(same_json(value, each) for each in others)
+def _as_json(value: object, place: str) -> str:
+    return canonical_json(value if isinstance(value, str) else inputs.json_object({"": value}, place)[""])

@@ -1,8 +1,9 @@
 """Filters as a tree, and the one evaluator that list, search, delete and export share."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,13 +45,24 @@ class Between:
 
 
 @dataclass(frozen=True, slots=True)
-class Where:
-    """A test that has to look at each memory, and so costs more than those on ids and times."""
+class MetadataIn:
+    key: str
+    values: frozenset[str]
+    """As canonical JSON. A missing key counts as null."""
 
-    accepts: Callable[[Memory], bool]
+
+@dataclass(frozen=True, slots=True)
+class HasText:
+    """A text, or one in a list, equals or contains any of the values."""
+
+    field: Literal["id", "memory", "categories", "metadata"]
+    operator: Literal["eq", "contains", "icontains"]
+    values: frozenset[str]
+    key: str = ""
+    """Where in the metadata. There, `eq` compares canonical JSON."""
 
 
-Filter: TypeAlias = AllOf | AnyOf | Not | IdIn | Between | Where
+Filter: TypeAlias = AllOf | AnyOf | Not | IdIn | Between | MetadataIn | HasText
 
 
 class Columns(Protocol):
@@ -58,7 +70,44 @@ class Columns(Protocol):
 
     def id_in(self, field: str, values: frozenset[str | None]) -> Mask: ...
     def times(self, field: str) -> NDArray[np.int64]: ...
+    def metadata_in(self, test: MetadataIn) -> Mask: ...
+    def has_text(self, test: HasText, among: Mask) -> Mask: ...
     def memory(self, slot: int) -> Memory: ...
+
+
+def canonical_json(value: object) -> str:
+    """One spelling for all values that JSON holds equal: 1 is 1.0 but not true, and keys have no order."""
+    if isinstance(value, str):
+        return json.dumps(value)
+    return json.dumps(json.loads(json.dumps(value), parse_float=_whole_if_possible), sort_keys=True)
+
+
+def _whole_if_possible(written: str) -> float:
+    number = float(written)
+    return int(number) if number.is_integer() else number
+
+
+def all_of(parts: Iterable[Filter]) -> Filter:
+    """Exclusions are gathered, so that `any_of` can join them."""
+    parts = tuple(parts)
+    excluded = [part.part for part in parts if isinstance(part, Not)]
+    if len(excluded) > 1:
+        parts = (*(part for part in parts if not isinstance(part, Not)), Not(any_of(excluded)))
+    return parts[0] if len(parts) == 1 else AllOf(parts)
+
+
+def any_of(parts: Iterable[Filter]) -> Filter:
+    """Tests that differ only in their values become one, so that a thousand keywords take one pass over the texts."""
+    alike: dict[MetadataIn | HasText, set[str]] = {}
+    others: list[Filter] = []
+    for part in parts:
+        for each in part.parts if isinstance(part, AnyOf) else [part]:
+            if isinstance(each, MetadataIn | HasText):
+                alike.setdefault(replace(each, values=frozenset()), set()).update(each.values)
+            else:
+                others.append(each)
+    joined = (*others, *(replace(test, values=frozenset(values)) for test, values in alike.items()))
+    return joined[0] if len(joined) == 1 else AnyOf(joined)
 
 
 def evaluate(node: Filter, columns: Columns, among: Mask) -> Mask:
@@ -80,10 +129,10 @@ def evaluate(node: Filter, columns: Columns, among: Mask) -> Mask:
         case Between(field, start, end):
             times = columns.times(field)
             return among & (times >= start) & (times < end)
-        case Where(accepts):
-            matched = np.zeros_like(among)
-            matched[[slot for slot in np.flatnonzero(among).tolist() if accepts(columns.memory(slot))]] = True
-            return matched
+        case MetadataIn():
+            return among & columns.metadata_in(node)
+        case HasText():
+            return columns.has_text(node, among) if among.any() else among
 
 
 def named_ids(node: Filter) -> Iterator[str]:
@@ -96,6 +145,23 @@ def named_ids(node: Filter) -> Iterator[str]:
             yield from named_ids(part)
         case IdIn(field):
             yield field
+
+
+def asks_for_turns(node: Filter) -> bool:
+    """Whether every match is picked by its run, its origin, its id, or for being a transcript."""
+    match node:
+        case AllOf(parts):
+            return any(map(asks_for_turns, parts))
+        case AnyOf(parts):
+            return all(map(asks_for_turns, parts))
+        case IdIn("run_id", values):
+            return None not in values
+        case Not(IdIn("run_id", values)):
+            return None in values
+        case MetadataIn(key=key) | HasText("metadata", key=key):
+            return key in ("origin", "transcript")
+        case _:
+            return isinstance(node, HasText) and node.field == "id"
 
 
 def pinned(node: Filter, field: str) -> frozenset[str | None] | None:

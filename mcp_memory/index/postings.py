@@ -1,0 +1,121 @@
+"""Which memories of a segment hold each term, and how often."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from mcp_memory.rules.search import words
+from mcp_memory.rules.search.ranking import Floats, Slots
+from mcp_memory.store.lance.table import Arrow
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Postings:
+    hashes: NDArray[np.int64]
+    """Of the terms, in ascending order. At 64 bits, two terms do not share one."""
+    terms: Arrow
+    starts: NDArray[np.int32]
+    """Where each term's holders begin, and where the last one's end."""
+    holders: NDArray[np.int32]
+    counts: NDArray[np.uint8]
+    lengths: Floats
+    """Of each memory, in terms a passage."""
+
+    @classmethod
+    def of(cls, texts: Arrow, categories: Arrow, passages: Slots) -> "Postings":
+        """A long text counts as its best passage for each term, or BM25's length penalty would bury a fact in it.
+
+        Here a text's passages are equal shares of its terms, which can be found without reading it again.
+        """
+        spelt = _terms_by_chunk(pc.ascii_split_whitespace(texts), words.terms)
+        tags = _terms_by_chunk(categories, lambda category: words.tag_terms([category]))
+        encoded = pa.concat_arrays([spelt.terms, tags.terms]).dictionary_encode()
+        hashes = np.fromiter(map(hash, encoded.dictionary.to_pylist()), np.int64)
+        order = hashes.argsort()
+        places = order.argsort()[encoded.indices.to_numpy()]
+        found, sizes = spelt.in_order(places)
+        tagged, tag_sizes = tags.in_order(places[len(spelt.terms) :])
+
+        owners = np.arange(len(sizes), dtype=np.int32).repeat(passages)
+        first_passages = passages.cumsum() - passages
+        number, size, shares = np.arange(len(owners)) - first_passages[owners], sizes[owners], passages[owners]
+        found = found << 32
+        found |= np.arange(len(owners)).repeat(size * (number + 1) // shares - size * number // shares)
+        pairs = np.concatenate([found, np.unique(tagged << 32 | first_passages.repeat(tag_sizes))])
+        pairs.sort()
+
+        runs = _run_starts(pairs)
+        counts = np.minimum(runs[1:] - runs[:-1], 255).astype(np.uint8)
+        pairs = pairs[runs[:-1]]
+        found, holders = pairs >> 32, owners[pairs & 0xFFFFFFFF]
+        if len(owners) > len(sizes) and len(pairs):
+            firsts = _run_starts(found << 32 | holders)[:-1]
+            found, holders, counts = found[firsts], holders[firsts], np.maximum.reduceat(counts, firsts)
+        lengths = (sizes / passages).astype(np.float32)
+        return cls(hashes[order], encoded.dictionary.take(order), _run_starts(found), holders, counts, lengths)
+
+    def followed_by(self, later: "Postings") -> "Postings":
+        hashes = np.concatenate([self.hashes, later.hashes])
+        sizes = np.concatenate([each.starts[1:] - each.starts[:-1] for each in (self, later)])
+        sources = np.arange(len(hashes)).repeat(sizes)
+        order = hashes[sources].argsort(kind="stable")
+        sources = sources[order]
+        starts = _run_starts(hashes[sources])
+        distinct = sources[starts[:-1]]
+        return Postings(
+            hashes[distinct],
+            pa.concat_arrays([self.terms, later.terms]).take(distinct),
+            starts,
+            np.concatenate([self.holders, later.holders + len(self.lengths)])[order],
+            np.concatenate([self.counts, later.counts])[order],
+            np.concatenate([self.lengths, later.lengths]),
+        )
+
+    @property
+    def nbytes(self) -> int:
+        arrays = (self.hashes, self.starts, self.holders, self.counts, self.lengths)
+        return sum(each.nbytes for each in arrays) + int(self.terms.get_total_buffer_size())
+
+    def place_of(self, term: str) -> slice | None:
+        """The term's part of `holders` and `counts`."""
+        key = hash(term)
+        at = self.hashes.searchsorted(key)
+        return slice(self.starts[at], self.starts[at + 1]) if at < len(self.hashes) and self.hashes[at] == key else None
+
+    def terms_starting(self, prefix: str) -> list[str]:
+        return list(self.terms.filter(pc.starts_with(self.terms, prefix)).to_pylist())
+
+
+class _ChunkTerms(NamedTuple):
+    """No term spans two chunks, so Python reads each distinct chunk once, and Arrow does the rest."""
+
+    terms: Arrow
+    """Those of each distinct chunk, one after the other."""
+    term_offsets: Arrow
+    chunks: Arrow
+    """Those of each memory, one after the other, as places among the distinct ones."""
+    chunk_offsets: Arrow
+
+    def in_order(self, numbers: Slots) -> tuple[Slots, Slots]:
+        """Given a number for each of `terms`: that of each term of each memory, and how many each memory has."""
+        found = pa.LargeListArray.from_arrays(self.term_offsets, numbers).take(self.chunks)
+        ends = found.offsets.to_numpy()[self.chunk_offsets.to_numpy()]
+        return found.values.to_numpy(), ends[1:] - ends[:-1]
+
+
+def _terms_by_chunk(chunks: Arrow, read: Callable[[str], list[str]]) -> _ChunkTerms:
+    encoded = chunks.values.dictionary_encode()
+    terms = pa.array(list(map(read, encoded.dictionary.to_pylist())), pa.large_list(pa.string()))
+    return _ChunkTerms(terms.values, terms.offsets, encoded.indices, chunks.offsets)
+
+
+def _run_starts(ordered: NDArray[Any]) -> NDArray[np.int32]:
+    """Where each run of equal values begins, and where the last one ends."""
+    changes = np.ones(len(ordered) + 1, np.bool_)
+    np.not_equal(ordered[1:], ordered[:-1], out=changes[1:-1])
+    return changes.nonzero()[0].astype(np.int32)

@@ -1,0 +1,101 @@
+"""A partition's rows in runs that never change, so that adding one copies little."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+
+import pyarrow as pa
+
+from mcp_memory.index.postings import Postings
+from mcp_memory.index.vectors import Vectors
+from mcp_memory.rules.filters import Mask
+from mcp_memory.store.lance import columnar
+from mcp_memory.store.lance.table import Arrow
+
+# These bound the time and the passing memory that any one step takes.
+_BATCH_ROWS = 4096
+_MERGED_BYTES = 16 * 2**20
+# Measured: the Arrow and numpy objects of a segment, apart from their data.
+_OBJECT_BYTES = 24_000
+
+
+class Segment:
+    """Some rows: their stored columns, their vectors and, once a search needs them, their terms."""
+
+    def __init__(self, records: Arrow, vectors: Vectors, postings: Postings | None = None) -> None:
+        self.records = records
+        self.vectors = vectors
+        self._postings = postings
+        self._bytes: int = _OBJECT_BYTES + records.get_total_buffer_size() + vectors.nbytes
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    @property
+    def nbytes(self) -> int:
+        return self._bytes + (self._postings.nbytes if self._postings else 0)
+
+    @property
+    def postings(self) -> Postings:
+        if self._postings is None:
+            self._postings = Postings.of(self.records["memory"], self.records["categories"], self.vectors.passages)
+        return self._postings
+
+    @cached_property
+    def columns(self) -> dict[str, Arrow]:
+        return dict(zip(self.records.schema.names, self.records.columns, strict=True))
+
+    def followed_by(self, later: "Segment") -> "Segment":
+        return Segment(
+            pa.concat_batches([self.records, later.records]),
+            self.vectors.followed_by(later.vectors),
+            self._postings and self._postings.followed_by(later.postings),
+        )
+
+    def only(self, kept: Mask) -> "Segment":
+        return Segment(self.records.filter(kept), self.vectors.only(kept))
+
+
+class Segments:
+    """Rows are numbered through all segments, and that number is a row's slot. Merging does not change it."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._segments: list[Segment] = []
+        self._starts: list[int] = []
+
+    def __iter__(self) -> Iterator[tuple[slice, Segment]]:
+        """Each segment after its slots."""
+        return self.since(0)
+
+    def since(self, slot: int) -> Iterator[tuple[slice, Segment]]:
+        """The same, from the segment that holds the slot."""
+        first = max(bisect_right(self._starts, slot) - 1, 0)
+        for start, segment in zip(self._starts[first:], self._segments[first:], strict=True):
+            yield slice(start, start + len(segment)), segment
+
+    def locate(self, slot: int) -> tuple[Segment, int]:
+        at = bisect_right(self._starts, slot) - 1
+        return self._segments[at], slot - self._starts[at]
+
+    def extend(self, table: Arrow) -> None:
+        """Copies the rows, so that the table can be freed."""
+        for batch in table.to_batches(_BATCH_ROWS):
+            if len(batch):
+                records = pa.concat_batches([columnar.without_vectors(batch)])
+                self.append(Segment(records, Vectors.rounded(*columnar.vectors_in(batch))))
+
+    def append(self, segment: Segment) -> None:
+        """Merges it with those before it that are not much larger, so few are small and a row is copied few times."""
+        start = self.size
+        self.size += len(segment)
+        while self._segments and _worth_merging(self._segments[-1], segment):
+            segment = self._segments[-1].followed_by(segment)
+            start = self._starts.pop()
+            self._segments.pop()
+        self._segments.append(segment)
+        self._starts.append(start)
+
+
+def _worth_merging(earlier: Segment, later: Segment) -> bool:
+    return len(earlier) < 2 * len(later) and earlier.nbytes + later.nbytes <= _MERGED_BYTES

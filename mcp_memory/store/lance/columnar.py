@@ -1,0 +1,62 @@
+"""Rows of the `memories` table read as columns, without a Python object for each."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from mcp_memory.records import ID_FIELDS, Memory, Scope
+from mcp_memory.rules.search.ranking import Floats, Slots
+from mcp_memory.store.lance import rows
+from mcp_memory.store.lance.table import Arrow
+
+
+def by_user(table: Arrow) -> Iterator[tuple[str | None, Arrow]]:
+    """Each user's rows. They share the memory of one table."""
+    users = table["user_id"].combine_chunks().dictionary_encode(null_encoding="encode")
+    codes = users.indices.to_numpy()
+    if len(users.dictionary) > 1:
+        table = table.take(codes.argsort(kind="stable"))
+    sizes = np.bincount(codes)
+    for user_id, start, size in zip(users.dictionary.to_pylist(), sizes.cumsum() - sizes, sizes, strict=True):
+        yield user_id, table.slice(start, size)
+
+
+def vectors_in(batch: Arrow) -> tuple[Floats, Slots]:
+    """The vectors of every passage, row after row, and how many each row has."""
+    firsts = batch["vector"].flatten().to_numpy().reshape(len(batch), -1)
+    passages = np.ones(len(batch), np.intp)
+    if (more := batch["more_vectors"]).null_count == len(batch):
+        return firsts, passages
+    pieces = more.to_pylist()
+    passages += np.fromiter((len(each or b"") for each in pieces), np.intp) // firsts[0].nbytes
+    is_first = np.zeros(passages.sum(), np.bool_)
+    is_first[passages.cumsum() - passages] = True
+    vectors = np.empty((len(is_first), firsts.shape[1]), np.float32)
+    vectors[is_first] = firsts
+    vectors[~is_first] = np.frombuffer(b"".join(filter(None, pieces)), "<f4").reshape(-1, firsts.shape[1])
+    return vectors, passages
+
+
+def without_vectors(batch: Arrow) -> Arrow:
+    """The columns that a record is made from, and its position."""
+    return batch.drop_columns(["vector", "more_vectors", "owner", "seq"])
+
+
+def memories_in(batch: Arrow) -> list[Memory]:
+    return list(map(_record, batch.to_pylist()))
+
+
+def memory_at(columns: Mapping[str, Arrow], at: int) -> Memory:
+    """For one row, cell by cell takes a third of the time of a slice."""
+    return _record({name: column[at].as_py() for name, column in columns.items()})
+
+
+def spelling_of_key(key: str) -> bytes:
+    """What the stored metadata of every row with this key holds."""
+    return json.dumps(key, ensure_ascii=False).encode(errors="surrogatepass")
+
+
+def _record(fields: dict[str, Any]) -> Memory:
+    return rows.memory_from(fields, Scope(*(fields[name] for name in ID_FIELDS)))
