@@ -13,6 +13,7 @@ import pytest
 from mcp_memory.index.partition import Partition
 from mcp_memory.records import Candidate, Memory, Relation, Revision, Scope
 from mcp_memory.rules.preferences.learning import is_preference
+from mcp_memory.rules.repeats import wording
 from mcp_memory.rules.search import changes, dates, words
 from mcp_memory.store.lance.rows import Row, to_arrow
 
@@ -164,7 +165,8 @@ def check_links(partition, slots, rows, _):
 
 def check_lookups(partition, slots, rows, rng):
     texts = {row.memory.memory for row in rng.sample(rows, min(len(rows), rng.choice([1, 20])))}
-    assert list(np.flatnonzero(partition.with_text(*texts))) == [s for s in slots if partition.text(s) in texts]
+    alike = [slot for slot in slots if wording(partition.text(slot)) in set(map(wording, texts))]
+    assert list(np.flatnonzero(partition.with_text(*texts))) == alike
     zone = rng.choice([UTC, ZONE])
     named = [dates.periods(row.memory.memory, row.memory.created_at.astimezone(zone).date()) for row in rows]
     assert partition.named_days(slots, zone)[0].tolist() == [each[0].first.toordinal() if each else 0 for each in named]
