@@ -76,7 +76,7 @@ async def test_workspaces_and_origins_are_counted_across_runs_and_users(filled, 
     _, shop, _ = await filled.list_workspaces(everyone=True)
     assert (shop.memories, shop.updated_at.date()) == (7, date(2026, 6, 16))
     assert [(each.name, each.memories) for each in await filled.list_origins()] == [("codex:1", 5), ("notes.md", 1)]
-    assert await filled.with_access(Access(user_id="tomo")).list_origins(everyone=True) == ()
+    assert await filled.restricted(Access(user_id="tomo")).list_origins(everyone=True) == ()
 
 
 async def test_a_turn_comes_with_those_around_it_as_far_as_its_conversation_goes(filled):
@@ -91,7 +91,7 @@ async def test_a_turn_comes_with_those_around_it_as_far_as_its_conversation_goes
     with pytest.raises(InvalidInputError, match="turns must be a whole number from 1 to 50"):
         await filled.get_around(fact.id, 51)
     with pytest.raises(NotFoundError):
-        await filled.with_access(Access(user_id="tomo")).get_around(turns[2].id)
+        await filled.restricted(Access(user_id="tomo")).get_around(turns[2].id)
 
 
 async def test_days_are_those_of_the_users_zone(folder, clock):
