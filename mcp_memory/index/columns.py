@@ -18,7 +18,7 @@ from mcp_memory.rules import times
 from mcp_memory.rules.filters import NO_TIME, Mask, canonical_json
 from mcp_memory.rules.preferences.learning import is_preference
 from mcp_memory.rules.repeats import wording
-from mcp_memory.rules.search import changes, dates
+from mcp_memory.rules.search import changes
 from mcp_memory.rules.search.ranking import FEEDBACK_LIFT
 from mcp_memory.store.lance import columnar
 from mcp_memory.store.lance.table import Arrow
@@ -218,5 +218,4 @@ _DERIVED: Mapping[str, tuple[type, Callable[[_Fresh, Codes], Array]]] = {
     "passages": (np.float32, lambda fresh, _: fresh.segment.vectors.passages[fresh.start :]),
     "lift": (np.float32, partial(_each_value, "feedback", lambda feedback: FEEDBACK_LIFT.get(feedback, 0.0))),
     "announces_change": (np.bool_, partial(_text_matches, changes.CUE)),
-    "names_a_day": (np.bool_, partial(_text_matches, dates.ANY_FORM)),
 }

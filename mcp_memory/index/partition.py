@@ -200,12 +200,18 @@ class Partition:
         return found
 
     def flags(self, name: str) -> Mask:
+        if name == "names_a_day":
+            return self.floats("first_day_named") > 0
         return self._conversations.is_turn(self.everything()) if name == "is_turn" else self._columns[name]
 
     def times(self, field: str) -> NDArray[np.int64]:
         return self._columns[field]
 
     def floats(self, name: str) -> Floats:
+        if name == "day":
+            return (self.times("created_at") // 86_400_000_000 + 719_163).astype(np.float32)
+        if name in ("first_day_named", "last_day_named"):
+            return self.named_days(np.arange(self._segments.size))[name == "last_day_named"]
         return self._columns[name]
 
     def cosines(self, vector: Floats) -> Floats:
