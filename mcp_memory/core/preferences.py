@@ -1,7 +1,7 @@
 """Remembering how a user likes to be answered, and telling a model about it."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Unpack
@@ -13,6 +13,7 @@ from mcp_memory.core.runtime import Runtime
 from mcp_memory.core.storing import Effect
 from mcp_memory.core.use_cases import UseCases, reads, writes
 from mcp_memory.errors import ExtractionError, PrivacyError, StorageError
+from mcp_memory.models.embedder import Embedder
 from mcp_memory.records import (
     Injection,
     Memory,
@@ -34,6 +35,8 @@ from mcp_memory.store.lance.table import digest
 
 # The user is waiting for an answer, so this call does not get a job's minutes of retries.
 _DETECTION_SECONDS = 5
+
+Closeness = Callable[[Floats], Floats]
 
 
 class LearningPreferences(UseCases):
@@ -57,11 +60,11 @@ class LearningPreferences(UseCases):
         runtime = self._runtime
         scope = self._caller.scope({**ids, "run_id": None})
         statement = checked(runtime, Statement(text, preference_type, context_tag, key, value, explicit, exclusive))
-        runtime.embedder.load()
+        ready = embedded(runtime, [statement])
         _listed(runtime, scopes.exactly(scope))  # Loads the user's memories before the lock is taken.
         effect = Effect()
         with runtime.store.transaction() as transaction:
-            (result,) = learn(runtime, scope, [statement], effect)
+            (result,) = learn(runtime, scope, [statement], effect, ready)
             transaction.put(effect.rows.values())
         return result
 
@@ -71,7 +74,8 @@ class LearningPreferences(UseCases):
         *,
         context_tag: str | None = None,
         previous_context_tag: str | None = None,
-        limit: int = 8,
+        limit: int | None = None,
+        characters: int | None = None,
         max_age_days: float | None = None,
         scope_match: ScopeMatch | None = None,
         log: bool = True,
@@ -80,12 +84,14 @@ class LearningPreferences(UseCases):
         """The global preferences and those of the current context, with a block of text for a system prompt.
 
         The context is `context_tag`, else the one that `query` shows, else `previous_context_tag`.
+        Without a `limit`, all that the user stated come while the block stays within `characters` (6,000).
         `log=False` keeps a preview out of the log of injections.
         """
         query = inputs.optional_text(query, "query")
         given = _tag(context_tag, "context_tag")
         previous = _tag(previous_context_tag, "previous_context_tag")
-        inputs.count(limit, "limit", inputs.MAX_PAGE_SIZE)
+        most = None if limit is None else inputs.count(limit, "limit", inputs.MAX_PAGE_SIZE)
+        room = None if characters is None else inputs.count(characters, "characters")
         oldest = None if max_age_days is None else inputs.number(max_age_days, "max_age_days", 0)
         scope = self._caller.scope({**ids, "run_id": None})
         selection = self._caller.select(scope.named(), None, scope_match, any_run=True)
@@ -98,12 +104,13 @@ class LearningPreferences(UseCases):
 
         def gather() -> Preferences:
             runtime = self._runtime
-            vector = runtime.embedder.embed(query) if query else None
-            context = given or self._context_by_likeness(query, vector, previous) or GLOBAL
+            closeness = _closeness_to(runtime.embedder, query) if query else None
+            context = given or self._context_by_likeness(query, closeness, previous) or GLOBAL
             ageing = runtime.ageing()
             rows = [row for row in in_force(runtime, selection) if oldest is None or ageing.age(row.memory) <= oldest]
-            relevance = {} if vector is None else {row.memory.id: float((row.vectors @ vector).max()) for row in rows}
-            chosen = briefing.choose((row.memory for row in rows), context, relevance, ageing, limit)
+            relevance = {row.memory.id: float(closeness(row.vectors).max()) for row in rows} if closeness else {}
+            applying = (row.memory for row in rows)
+            chosen, left_out, prompt = briefing.brief(applying, context, relevance, ageing, most, room)
             if context not in {*known_contexts(runtime), *(learning.context_of(row.memory) for row in rows)}:
                 known = ", ".join(known_contexts(runtime))
                 warnings.append(f"There is no such context, so only global preferences apply. Use one of: {known}.")
@@ -111,10 +118,10 @@ class LearningPreferences(UseCases):
             if chosen and may_log and runtime.store.files.user(scope.user_id).retention == "default":
                 warnings.extend(self._log(scope, context, chosen))
             changed = previous is not None and context != previous
-            prompt = briefing.prompt_block(chosen, context)
-            return Preferences(context, changed, tuple(chosen), prompt, interactions(runtime, scope), tuple(warnings))
+            count = interactions(runtime, scope)
+            return Preferences(context, changed, chosen, prompt, count, tuple(warnings), left_out)
 
-        return await self._runtime.read(gather)
+        return await self._runtime.read(gather, self._lane("get_preferences", dict(ids)), repeatable=True)
 
     @reads
     def list_preferences(self, *, scope_match: ScopeMatch | None = None, **ids: Unpack[ScopeIds]) -> tuple[Memory, ...]:
@@ -131,11 +138,12 @@ class LearningPreferences(UseCases):
             logged = [each for each in logged if each.app == digest(self.access.app_id)]
         return tuple(reversed(logged))
 
-    def _context_by_likeness(self, query: str, vector: Floats | None, previous: str | None) -> str | None:
-        if vector is None:
+    def _context_by_likeness(self, query: str, closeness: Closeness | None, previous: str | None) -> str | None:
+        if closeness is None:
             return previous
         labels, texts = zip(*contexts.examples(self._runtime.project().custom_contexts), strict=True)
-        return contexts.detect(labels, self._runtime.embedder.embed_labels(texts) @ vector, previous, query)
+        examples = self._runtime.embedder.embed_labels(texts, contexts.EXAMPLE_MESSAGES)
+        return contexts.detect(labels, closeness(examples), previous, query)
 
     async def _context_by_model(self, query: str, previous: str | None) -> str:
         runtime = self._runtime
@@ -187,7 +195,23 @@ def checked(runtime: Runtime, given: Statement) -> Statement:
     return statement
 
 
-def learn(runtime: Runtime, scope: Scope, statements: Sequence[Statement], effect: Effect) -> list[PreferenceResult]:
+def embedded(runtime: Runtime, statements: Sequence[Statement]) -> dict[str, Row]:
+    """A row for each text, so that `learn` need not run the model while the lock is held."""
+    now, custom = runtime.now(), runtime.project().custom_categories
+    blanks = [Memory("", each.text, Scope(), now, now) for each in statements]
+    rows = runtime.rows(blanks)
+    if custom and rows:
+        runtime.categories_for(rows[0], custom)  # Their descriptions are embedded once.
+    return {row.memory.memory: row for row in rows}
+
+
+def learn(
+    runtime: Runtime,
+    scope: Scope,
+    statements: Sequence[Statement],
+    effect: Effect,
+    ready: Mapping[str, Row] | None = None,
+) -> list[PreferenceResult]:
     """Puts what the statements change into `effect`. Call it within the transaction that stores them."""
     ageing = runtime.ageing()
     custom = runtime.project().custom_categories
@@ -198,7 +222,10 @@ def learn(runtime: Runtime, scope: Scope, statements: Sequence[Statement], effec
         standing = [row.memory for row in rows.values() if row.memory.superseded_by is None]
         result, changed = learning.learn(statement, blank, standing, ageing)
         for memory in changed:
-            rows[memory.id] = runtime.categorised(runtime.row(memory, rows.get(memory.id)), custom)
+            former = rows.get(memory.id)
+            if ready and memory.memory in ready:
+                former = replace(ready[memory.memory], position=former.position if former else None)
+            rows[memory.id] = runtime.categorised(runtime.row(memory, former), custom)
             effect.write(rows[memory.id])
         effect.results.append(Outcome(result.preference.id, result.event))
         effect.results += [Outcome(each.id, "DELETE") for each in changed[1:]]
@@ -208,7 +235,7 @@ def learn(runtime: Runtime, scope: Scope, statements: Sequence[Statement], effec
 
 def in_force(runtime: Runtime, selection: Selection) -> list[Row]:
     ageing = runtime.ageing()
-    findable = (row for row in _listed(runtime, selection) if row.memory.is_findable(ageing.now))
+    findable = (row for row in _listed(runtime, selection) if row.memory.is_findable(ageing.now, runtime.settings.zone))
     return [row for row in findable if not ageing.has_lapsed(row.memory)]
 
 
@@ -217,12 +244,19 @@ def interactions(runtime: Runtime, scope: Scope) -> int:
     return sum(counts.values()) if scope.app_id is None else counts.get(digest(scope.app_id), 0)
 
 
+def _closeness_to(embedder: Embedder, message: str) -> Closeness:
+    """A message that the model cannot read is close to nothing."""
+    vector, legibility = embedder.embed(message), embedder.legibility(message)
+    return lambda vectors: embedder.text_scale.closeness(vectors @ vector) * legibility
+
+
 def _listed(runtime: Runtime, selection: Selection) -> list[Row]:
+    now = runtime.now().astimezone(runtime.settings.zone)
     with runtime.index.matching(selection) as matches:
         return [
             row
             for partition, selected, _ in matches
-            for row in partition.rows(selected & partition.flags("is_preference") & partition.listed(runtime.now()))
+            for row in partition.rows(selected & partition.flags("is_preference") & partition.listed(now))
         ]
 
 

@@ -2,17 +2,21 @@
 
 import copy
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from pathlib import Path
+from functools import partial
+from itertools import accumulate, chain
 from typing import Self, TypeVar
 
+import numpy as np
+
+from mcp_memory.core.following import ModelFollower
 from mcp_memory.core.threads import Signal, Threads
 from mcp_memory.index.cache import Index
-from mcp_memory.models.embedder import Embedder, Reranker
+from mcp_memory.models.embedder import Embedder
 from mcp_memory.models.language_model import LanguageModel
+from mcp_memory.models.reranker import Reranker
 from mcp_memory.records import Memory, ProjectSettings
 from mcp_memory.rules import categories
 from mcp_memory.rules.preferences.learning import Ageing, is_preference
@@ -30,8 +34,6 @@ COMPACT_AT_A_LULL = 16
 COMPACT_AT_ONCE = 32
 _LONG_TEXT_PASSAGES = 8
 _PREFERENCES = "user_preferences"
-# A model takes tens of megabytes, so the stores of one process share it.
-_embedders: dict[tuple[str, Path], Embedder] = {}
 
 
 class Runtime:
@@ -41,17 +43,21 @@ class Runtime:
         self.guard = Guard(
             settings.refuse_credentials, settings.refuse_personal_details, settings.refused_preference_keys
         )
-        self.embedder = _embedders.setdefault((settings.embedding_model, settings.model_cache), Embedder(settings))
         self.reranker = Reranker(settings)
         self.language_model = LanguageModel(settings)
-        self.store = Store(settings, lambda: self.embedder.name, clock)
+        self.store: Store = Store(settings, lambda: self.embedder.name, clock)
+        self._follower = ModelFollower(settings, self.store.memories.recorded_model)
         self.index = Index(self.store.memories, max(0, settings.memory_budget_mb * 2**20 - CACHE_BYTES))
         self.compaction_due = Signal()
         self.jobs_changed = Signal()
         self.background_runs = threading.Event()
         self._readers = Threads(in_a_lane=4)
         self._writers = Threads(in_a_lane=64)  # Many, since those that wait together share a commit.
-        self._long_embedding = threading.Lock()
+
+    @property
+    def embedder(self) -> Embedder:
+        """The store's own, unless the settings name another."""
+        return self._follower.embedder
 
     def for_connection(self, settings: Settings) -> Self:
         """Shares everything but the settings."""
@@ -59,13 +65,16 @@ class Runtime:
         view.settings = settings
         return view
 
-    async def read(self, work: Callable[[], T], lane: Hashable = None) -> T:
-        """Runs work in a thread. Calls in one lane take turns, and leave threads for the others."""
-        return await self._readers.run(lambda: self._in_a_known_format(work), lane)
+    async def read(self, work: Callable[[], T], lane: Hashable = None, *, repeatable: bool = False) -> T:
+        """Runs work in a thread. Calls in one lane take turns, and leave threads for the others.
 
-    async def write(self, work: Callable[[], T], lane: Hashable = None) -> T:
+        `repeatable` work keeps no state, and runs again if the store moves to another model under it.
+        """
+        return await self._readers.run(partial(self._step, work, repeatable), lane)
+
+    async def write(self, work: Callable[[], T], lane: Hashable = None, *, repeatable: bool = False) -> T:
         """Runs work that takes the lock. Once begun it is never abandoned, even if the caller is cancelled."""
-        result = await self._writers.run(lambda: self._in_a_known_format(work), lane)
+        result = await self._writers.run(partial(self._step, work, repeatable), lane)
         if self.store.turns_since_compaction >= COMPACT_AT_A_LULL:
             self.compaction_due.pulse()
         return result
@@ -84,11 +93,19 @@ class Runtime:
         """The memory with its vectors, which are those of its `former` state if the text is the same."""
         if former is not None and former.memory.memory == memory.memory:
             return replace(former, memory=memory)
-        passages = words.texts_to_embed(memory.memory, memory.speaker)
-        # One long text at a time, which leaves a core for everybody's short calls.
-        with self._long_embedding if len(passages) > _LONG_TEXT_PASSAGES else nullcontext():
-            vectors = self.embedder.embed_all(passages)
-        return Row(memory, vectors, None if former is None else former.position)
+        (row,) = self.rows([memory])
+        return row if former is None else replace(row, position=former.position)
+
+    def rows(self, memories: Sequence[Memory], embedder: Embedder | None = None) -> list[Row]:
+        """New rows. Much text takes turns on the spare cores, which leaves one for everybody's short calls."""
+        if not memories:
+            return []
+        embedder = embedder or self.embedder
+        passages = [words.texts_to_embed(each.memory, each.speaker) for each in memories]
+        texts = list(chain.from_iterable(passages))
+        vectors = embedder.embed_many(texts) if len(texts) > _LONG_TEXT_PASSAGES else embedder.embed_all(texts)
+        shares = np.split(vectors, list(accumulate(map(len, passages[:-1]))))
+        return [Row(memory, own) for memory, own in zip(memories, shares, strict=True)]
 
     def categorised(self, row: Row, custom: Mapping[str, str]) -> Row:
         """The row with the categories that its text is clearly near, unless it has some."""
@@ -100,8 +117,11 @@ class Runtime:
         labels, texts = zip(*categories.examples(custom), strict=True)
         if is_preference(row.memory.metadata) and _PREFERENCES in labels:
             return (_PREFERENCES,)  # By likeness, "Show results as tables" would be about food.
-        return categories.assign(labels, (self.embedder.embed_labels(texts) @ row.vectors.T).max(axis=1))
+        embedder = self.embedder
+        cosines = (embedder.embed_labels(texts, categories.EXAMPLE_STATEMENTS) @ row.vectors.T).max(axis=1)
+        closeness = embedder.text_scale.closeness(cosines) * embedder.legibility(row.memory.memory)
+        return categories.assign(labels, closeness)
 
-    def _in_a_known_format(self, work: Callable[[], T]) -> T:
+    def _step(self, work: Callable[[], T], repeatable: bool) -> T:
         self.store.check_format()
-        return work()
+        return self._follower.run(work, repeatable=repeatable)

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,6 @@ from mcp_memory.models.calibration import Calibration
 from mcp_memory.models.encoders import CatalogueEncoder, Encoder, FolderEncoder
 from mcp_memory.models.failures import translated
 from mcp_memory.models.profiles import Profile
-from mcp_memory.models.reranker import Reranker as Reranker
 from mcp_memory.rules import languages
 from mcp_memory.rules.closeness import Scale
 from mcp_memory.settings import DEFAULT_EMBEDDING_MODEL, Settings
@@ -29,6 +28,7 @@ Vectors = NDArray[np.float32]
 
 LOCAL_MODEL = "the local model "
 
+_TEXTS_A_TURN = 8
 _log = logging.getLogger("mcp_memory")
 
 
@@ -106,9 +106,11 @@ class Embedder:
         return np.stack([self.embed(text) for text in texts])
 
     def embed_many(self, texts: Sequence[str]) -> Vectors:
-        """`embed_all` on all cores but one, with the same result."""
-        with ThreadPoolExecutor(max(1, encoders.spare_cores() // self._encoder().threads), "embedding") as pool:
-            return np.stack(list(pool.map(self.embed, texts)))
+        """`embed_all` on all cores but one, with the same result. Callers take turns of a few texts for each core."""
+        workers = max(1, encoders.spare_cores() // self._encoder().threads)
+        turn = workers * _TEXTS_A_TURN
+        turns = (_pool(workers).map(self.embed, texts[start : start + turn]) for start in range(0, len(texts), turn))
+        return np.stack([vector for each in turns for vector in each])
 
     def embed_labels(self, texts: Sequence[str], shipped: tuple[str, ...] = ()) -> Vectors:
         """For texts that come again and again, such as the descriptions of categories.
@@ -175,6 +177,11 @@ class Embedder:
         return translated("embedding", self.choice, "MCP_MEMORY_EMBEDDING_MODEL")
 
 
-def whereabouts(local_model: str, cache: Path) -> Path:
+@cache
+def _pool(workers: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(workers, "embedding")
+
+
+def whereabouts(local_model: str, model_cache: Path) -> Path:
     """The file that says where on this machine a folder's model was last loaded from."""
-    return cache / "folders" / hashlib.sha256(local_model.encode()).hexdigest()[:32]
+    return model_cache / "folders" / hashlib.sha256(local_model.encode()).hexdigest()[:32]

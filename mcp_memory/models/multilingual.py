@@ -7,8 +7,10 @@ import sys
 from collections.abc import Sequence
 
 from mcp_memory.models.calibration import HALF_READ
+from mcp_memory.models.choice import embedder_for
 from mcp_memory.models.embedder import Embedder
 from mcp_memory.rules import languages
+from mcp_memory.settings import Settings
 
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -17,6 +19,15 @@ _TELLING_SHARE = 0.2
 # With this many texts to go by, what the user writes counts and the locale does not.
 _ENOUGH_TEXTS = 20
 _ADVICE = "`mcp-memory install --multilingual` switches to one that reads about 50 languages (a download of 240 MB)."
+
+
+def loaded_embedder(settings: Settings) -> Embedder:
+    """The multilingual model, loaded. Settings that name a folder with such a model, for use offline, prevail."""
+    named = embedder_for(settings, None)
+    if named.folder is None or named.reads_only_english:
+        named = embedder_for(settings.model_copy(update={"embedding_model": MULTILINGUAL_MODEL}), None)
+    named.load()
+    return named
 
 
 def suggestion(embedder: Embedder, texts: Sequence[str] = (), locale: str | None = None) -> str | None:

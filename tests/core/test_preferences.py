@@ -391,9 +391,45 @@ async def test_neither_group_crowds_out_the_other(tools, many, few):
     for context, count in ((many, 9), (few, 2)):
         for number in range(count):
             await state(tools, f"Rule {number} of {context}", context_tag=context, explicit=context == many)
-    for limit, of_few, of_many in (({"limit": 2}, 1, 1), ({"limit": 4}, 2, 2), ({}, 2, 6)):
+    for limit, of_few, of_many in (({"limit": 2}, 1, 1), ({"limit": 4}, 2, 2), ({"limit": 8}, 2, 6), ({}, 2, 9)):
         chosen = [each.split()[-1] for each in await in_force(tools, context_tag="review", **limit)]
         assert (chosen.count(few), chosen.count(many)) == (of_few, of_many)
+
+
+async def test_every_stated_preference_comes_and_a_limit_counts_what_it_left_out(tools):
+    stated = ["Keep answers short", *(f"Rule {number}" for number in range(9)), "Give thorough explanations"]
+    for number, text in enumerate(stated):
+        await state(tools, text, "communication_style", key=f"key{number}")
+    reply = await tools.get_preferences(query="a short answer please")
+    assert (set(said(reply["preferences"])), reply.get("left_out")) == (set(stated), None)
+    reply = await tools.get_preferences(limit=8)
+    assert (len(reply["preferences"]), reply["left_out"]) == (8, 3)
+    assert "(3 more left out.)" in reply["prompt"]
+
+
+async def test_a_full_block_never_holds_a_manner_without_the_newer_ones(memory, clock):
+    stated = ["Keep answers short", *(f"Rule {number}: {'and so on ' * 55}" for number in range(10)), "Be thorough"]
+    for text in stated:
+        await memory.remember_preference(text, preference_type="communication_style")
+        clock.advance(minutes=1)
+    for characters in (None, 1500, 300, 100):
+        reply = await memory.get_preferences("Keep answers short", characters=characters)
+        assert len(reply.prompt) <= (characters or 6000)
+        assert 0 < reply.left_out == len(stated) - len(reply.preferences)
+        assert {each.memory for each in reply.preferences} == set(stated[reply.left_out :])
+    assert len((await memory.get_preferences()).prompt) > 5000
+
+
+async def test_coding_is_a_context_and_an_unreadable_message_is_no_switch(tools):
+    await state(tools, "Add type hints", context_tag="coding")
+    assert await in_force(tools, query="Write a function that parses this file") == ["Add type hints"]
+    assert await in_force(tools, query="Спасибо, а что насчёт остальных?", previous_context_tag="coding") != []
+
+
+async def test_the_block_holds_nothing_that_steers_a_terminal_or_hides_from_a_reader(tools):
+    await state(tools, "Be\x1b[2J brief\x9b1m \u202ekind\u2066 and\U000e0041 clear 👩\u200d💻")
+    prompt = (await tools.get_preferences())["prompt"]
+    assert "] Be\ufffd[2J brief\ufffd1m \ufffdkind\ufffd and\ufffd clear 👩\u200d💻\n" in prompt
 
 
 async def test_a_contexts_preference_beats_a_newer_global_one_with_the_same_key(tools, clock):

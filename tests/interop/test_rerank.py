@@ -1,12 +1,10 @@
-"""`rerank=True` with the real cross-encoder: the one in MCP_MEMORY_RERANK_MODEL, or else the default from the hub."""
+"""`rerank=True` with the real cross-encoder: the one in MCP_MEMORY_RERANK_MODEL, or else the default's weights."""
 
 import os
 
 import pytest
 
-from mcp_memory import Settings
-from mcp_memory.errors import EmbeddingError
-from mcp_memory.models.embedder import Reranker
+from tests.interop.conversion import converted
 
 QUERY = "How many people live in Berlin?"
 ANSWER = "Berlin has a population of 3,520,031 people."
@@ -15,15 +13,10 @@ DECOY = "People love to live in Berlin."
 
 @pytest.fixture(scope="module", autouse=True)
 def _model_is_at_hand():
-    if os.environ.get("MCP_MEMORY_RERANK_MODEL"):
-        return
-    try:
-        Reranker(Settings()).logits(QUERY, [ANSWER])
-    except EmbeddingError as error:
-        pytest.skip(
-            "Set MCP_MEMORY_RERANK_MODEL to a folder with ms-marco-MiniLM-L6-v2 as onnx/model.onnx, beside its "
-            f"config and tokenizer files. {error}"
-        )
+    folder = os.environ.get("MCP_MEMORY_RERANK_MODEL") or str(converted("cross-encoder/ms-marco-MiniLM-L6-v2"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MCP_MEMORY_RERANK_MODEL", folder)
+        yield
 
 
 @pytest.fixture
