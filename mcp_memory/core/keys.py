@@ -1,21 +1,25 @@
-"""API keys. Only their hashes are stored, and each request reads them afresh."""
+"""API keys and their grants. Only their hashes are stored, and each request reads them afresh."""
 
-import hashlib
-import hmac
 import secrets
+from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 
-from mcp_memory.core.use_cases import UseCases, reads, writes
+from mcp_memory.core.grants import PREFIX, UNKNOWN_KEY, AuthorizationServer, Bearer, hashed, is_token, new_secret
+from mcp_memory.core.monitoring import Monitoring
+from mcp_memory.core.use_cases import reads, writes
 from mcp_memory.errors import AuthenticationError, NotFoundError
 from mcp_memory.records import Access, ApiKey
 from mcp_memory.rules import inputs
+from mcp_memory.rules.oauth import Grant
 from mcp_memory.rules.scopes import Caller
 from mcp_memory.store.small_files import Keys
 
 _MANAGE = "manage keys"
+_ENVIRONMENT_KEY = ApiKey("environment", "MCP_MEMORY_API_KEY", Access(), None, datetime.fromtimestamp(0, UTC))
 
 
-class KeyRing(UseCases):
+class KeyRing(Monitoring):
     @writes
     def create_key(
         self,
@@ -35,9 +39,9 @@ class KeyRing(UseCases):
         limit = None if rate_limit is None else inputs.count(rate_limit, "rate_limit")
         access = Access(bound.user_id, bound.app_id, read_only)
         key = ApiKey(secrets.token_hex(4), inputs.name(name, "name"), access, limit, self._runtime.now())
-        secret = f"mcpm_{secrets.token_urlsafe(32)}"
+        secret = new_secret(PREFIX)
         with self._runtime.store.transaction() as transaction:
-            transaction.files.save_keys(Keys({**self._stored().by_hash, _hashed(secret): key}))
+            transaction.files.save_keys(Keys({**self._stored().by_hash, hashed(secret): key}))
         return key, secret
 
     @reads
@@ -47,38 +51,68 @@ class KeyRing(UseCases):
 
     @writes
     def revoke_key(self, key_id: str) -> None:
-        """Takes effect on the next request, in every process. Revoking the last key does not open the server."""
+        """Ends it and its grants from the next request on, in every process. The server stays shut after the last."""
         self._check_unbound(_MANAGE)
         with self._runtime.store.transaction() as transaction:
             stored = self._stored().by_hash
-            kept = {hashed: key for hashed, key in stored.items() if key.id != key_id}
+            kept = {each: key for each, key in stored.items() if key.id != key_id}
             if len(kept) == len(stored):
-                raise NotFoundError("No key has that id. `mcp-memory keys list` shows the ids.")
+                raise NotFoundError("No key or grant has that id. `mcp-memory keys list` shows the ids.")
             transaction.files.save_keys(Keys(kept))
 
     @reads
     def requires_key(self) -> bool:
-        return self._runtime.settings.api_key is not None or self._runtime.store.files.keys() is not None
+        return self._accepted() is not None
+
+    async def authenticate(self, secret: str | None) -> ApiKey | None:
+        """The key with this secret, or None if the store asks for no key. For a token, its key with its access."""
+        bearer = await self.identify(secret)
+        return replace(bearer.key, access=bearer.access) if bearer else None
 
     @reads
-    def authenticate(self, secret: str | None) -> ApiKey | None:
-        """The key with this secret, or None if the store asks for no key."""
-        configured, stored = self._runtime.settings.api_key, self._runtime.store.files.keys()
-        if configured is None and stored is None:
+    def identify(self, secret: str | None) -> Bearer | None:
+        """The holder of this key or access token, or None if the store asks for no key."""
+        if (keys := self._accepted()) is None:
             return None
         if not secret:
             raise AuthenticationError("This server needs a key. Send it in the header `Authorization: Bearer KEY`.")
-        hashed = _hashed(secret)
-        if configured is not None and hmac.compare_digest(hashed, _hashed(configured.get_secret_value())):
-            return ApiKey("environment", "MCP_MEMORY_API_KEY", Access(), None, datetime.fromtimestamp(0, UTC))
-        if stored is None or hashed not in stored.by_hash:
-            raise AuthenticationError("This key is unknown or revoked. Make one with `mcp-memory keys create`.")
-        return stored.by_hash[hashed]
+        if key := keys.get(hashed(secret)):
+            return Bearer(key, key.access)
+        if bearer := self.oauth.bearer_of(secret):
+            return bearer
+        if is_token(secret):
+            raise AuthenticationError("This token has expired or was revoked. Refresh it, or sign in again.")
+        raise AuthenticationError(UNKNOWN_KEY)
+
+    @reads
+    def list_grants(self) -> tuple[Grant, ...]:
+        """What has been let in through OAuth and can still come, oldest first."""
+        self._check_unbound(_MANAGE)
+        key_ids = {_ENVIRONMENT_KEY.id, *(each.id for each in self._stored().by_hash.values())}
+        now, grants = self._runtime.now(), (each.grant for each in self.oauth.file().grants.values())
+        live = (each for each in grants if each.refreshed_at and each.expires_at > now and each.key_id in key_ids)
+        return tuple(sorted(live, key=lambda each: each.created_at))
+
+    @writes
+    def revoke_grant(self, grant_id: str) -> None:
+        """Ends its tokens from the next request on, in every process. Its key stays."""
+        self._check_unbound(_MANAGE)
+        server = self.oauth
+        with self._runtime.store.transaction() as transaction:
+            if grant_id not in server.file().grants:
+                raise NotFoundError("No grant has that id. `mcp-memory keys list` shows the ids.")
+            server.save(transaction, server.file().without_grant(grant_id))
+
+    @property
+    def oauth(self) -> AuthorizationServer:
+        """The steps of signing a client in, for the HTTP server."""
+        return AuthorizationServer(self._runtime, lambda: self._accepted() or {})
+
+    def _accepted(self) -> Mapping[str, ApiKey] | None:
+        configured, stored = self._runtime.settings.api_key, self._runtime.store.files.keys()
+        if configured is None:
+            return stored.by_hash if stored else None
+        return {**(stored or Keys()).by_hash, hashed(configured.get_secret_value()): _ENVIRONMENT_KEY}
 
     def _stored(self) -> Keys:
         return self._runtime.store.files.keys() or Keys()
-
-
-def _hashed(secret: str) -> str:
-    # A secret is 256 random bits, so a slow hash would add nothing.
-    return hashlib.sha256(secret.encode(errors="surrogatepass")).hexdigest()

@@ -1,66 +1,79 @@
-"""The HTTP server: its routes behind the guard, and the socket that it listens on."""
+"""The HTTP server: its routes behind the gate, and the socket that it listens on."""
 
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import Any
 
 import uvicorn
 from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Route
 
-from mcp_memory import __version__
 from mcp_memory.core.memory import AsyncMemory
 from mcp_memory.errors import ConfigurationError
-from mcp_memory.server.auth.gate import KeyCheck, OriginCheck, SizeCheck, is_loopback
+from mcp_memory.server.auth.allowances import Guesses
+from mcp_memory.server.auth.gate import KeyCheck, OriginCheck, SizeCheck, is_exposed
+from mcp_memory.server.auth.routes import oauth_routes
 from mcp_memory.server.dashboard import dashboard_routes
 from mcp_memory.server.mcp.protocol import mcp_server
 from mcp_memory.server.mcp.stdio import end_on_ctrl_c
+from mcp_memory.server.operating.health import Readiness, health
+from mcp_memory.server.operating.metrics import Metrics
+from mcp_memory.server.operating.request_log import RequestLog, name_mcp_call
 from mcp_memory.server.rest import rest_app
 
 
 def http_app(memory: AsyncMemory) -> Starlette:
     """The caller opens and closes `memory`."""
     settings = memory.settings
+    server = mcp_server(memory)
+    server.middleware.insert(0, name_mcp_call)
     # Stateless, so that any replica can take any request. Only extraction reports progress, which needs a stream.
-    sessions = StreamableHTTPSessionManager(mcp_server(memory), json_response=not settings.extraction, stateless=True)
+    sessions = StreamableHTTPSessionManager(server, json_response=not settings.extraction, stateless=True)
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         async with sessions.run():
             yield
 
+    guesses, metrics = Guesses(), Metrics(memory)
+    keyless = [Route("/health", health), Route("/ready", Readiness(memory).answer), *oauth_routes(memory, guesses)]
     routes: list[BaseRoute] = [
-        Route("/health", _health),
+        *keyless,
         Route("/mcp", StreamableHTTPASGIApp(sessions), methods=["POST"]),
         Route("/mcp", Response(status_code=405, headers={"Allow": "POST"})),  # There is no stream to listen to.
+        Route("/metrics", metrics.answer),
         *dashboard_routes(),
         Mount("", rest_app()),
     ]
     origins = [each.rstrip("/").lower() for each in settings.allowed_origins]
-    guards = [
+    cors: dict[str, Any] = {"allow_methods": ["*"], "allow_headers": ["*"], "expose_headers": ["WWW-Authenticate"]}
+    gate = [
+        Middleware(RequestLog, metrics),
         Middleware(OriginCheck, settings),
-        Middleware(CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"]),
-        Middleware(KeyCheck, memory),
+        Middleware(CORSMiddleware, allow_origins=origins, **cors),
+        Middleware(KeyCheck, memory, guesses, {each.path for each in keyless}),
         Middleware(SizeCheck),
     ]
-    return Starlette(routes=routes, middleware=guards, lifespan=lifespan)
+    return Starlette(routes=routes, middleware=gate, lifespan=lifespan)
 
 
 async def serve_http(memory: AsyncMemory, on_listening: Callable[[str], None]) -> None:
     """Serves until it is interrupted. `on_listening` gets the server's URL."""
     host = memory.settings.host
-    if not is_loopback(host) and not await memory.requires_key():
+    if is_exposed(memory.settings) and not await memory.requires_key():
+        url = memory.settings.public_url
         raise ConfigurationError(
-            f"Listening on {host} would open your memories to the network without a key. "
-            "Set MCP_MEMORY_API_KEY or run `mcp-memory keys create`, or leave out --host."
+            f"{f'Serving {url}' if url else f'Listening on {host}'} would open your memories to the network without a "
+            "key. Set MCP_MEMORY_API_KEY or run `mcp-memory keys create NAME`, or leave out "
+            f"{'MCP_MEMORY_PUBLIC_URL' if url else '--host'}."
         )
     with _listen(host, memory.settings.port) as listener:
-        # No access log: a URL can hold ids and filters.
+        # Not uvicorn's access log: a URL can hold ids and filters.
         server = uvicorn.Server(
             uvicorn.Config(http_app(memory), log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=5)
         )
@@ -89,7 +102,3 @@ def _listen(host: str, port: int) -> socket.socket:
     # Connections inherit this. Without it, a reply's body waits 40 ms for its headers to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-async def _health(_: Request) -> JSONResponse:
-    return JSONResponse({"status": "ok", "name": "mcp-memory", "version": __version__})

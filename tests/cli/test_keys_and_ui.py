@@ -6,13 +6,16 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import anyio
 import httpx2
 import pytest
 
+from mcp_memory import AsyncMemory, Settings
 from mcp_memory.errors import AuthenticationError
 from mcp_memory.records import Access
 from tests.cli.shell import json_of, on_store, run
 from tests.serving import PROGRAM
+from tests.signing_in import PUBLIC_URL, in_memory
 
 
 def test_a_key_is_printed_alone_and_once_and_works_until_it_is_revoked():
@@ -29,6 +32,24 @@ def test_a_key_is_printed_alone_and_once_and_works_until_it_is_revoked():
     with pytest.raises(AuthenticationError):
         on_store(lambda memory: memory.authenticate(secret))
     assert "keys list" in run("keys", "revoke", key.id, status=1).stderr
+
+
+def test_grants_are_listed_and_revoked_alone_or_with_their_key():
+    secret = run("keys", "create", "phone").stdout.strip()
+
+    async def sign_in_twice():
+        app = in_memory(AsyncMemory(Settings(public_url=PUBLIC_URL)))
+        await app.sign_in(secret, {"read_only": "on"})
+        await app.sign_in(secret)
+
+    anyio.run(sign_in_twice)
+    first, second = json_of("keys", "list")["grants"]
+    assert (first["read_only"], second["read_only"]) == (True, False)
+    assert "read-only\tNotes, at app.example" in run("keys", "list").stdout
+    assert "of Notes" in run("keys", "revoke", first["id"]).stdout
+    assert json_of("keys", "list")["grants"] == [second]
+    assert "ended with it: Notes" in run("keys", "revoke", second["key_id"]).stderr
+    assert json_of("keys", "list") == {"results": [], "grants": []}
 
 
 def test_ui_starts_a_server_and_opens_it_and_a_second_one_uses_that_server():

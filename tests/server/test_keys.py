@@ -21,6 +21,7 @@ from mcp_memory.server.http import http_app
 from mcp_memory.server.rest import rest_app
 from tests.conftest import Clock
 from tests.serving import http_process, listening, over_http
+from tests.signing_in import PUBLIC_URL, connector_at
 
 OWN = {"user_id": "ines", "app_id": "farm"}
 OUTSIDE = {"user_id": {**OWN, "user_id": "omar"}, "app_id": {**OWN, "app_id": "shop"}}
@@ -75,6 +76,8 @@ def table(field, theirs):
         "POST /dashboard/export": [{}, *by_ids, {"format": "markdown"}],
         "GET /": [{}],
         "GET /health": [{}],
+        "GET /ready": [{}],
+        "GET /metrics": [{}],
         "GET /v1/ping/": [{}],
         f"GET {PROJECT}": [{"org_id": "o", "project_id": "p"}],
         "GET /v1/memories/{memory_id}/": [memory],
@@ -178,9 +181,9 @@ async def fill(memory, who, **scope):
 
 
 @asynccontextmanager
-async def store(folder):
+async def store(folder, **settings):
     clock = Clock()
-    async with AsyncMemory(Settings(dir=folder), clock=clock) as memory, listening(memory) as url:
+    async with AsyncMemory(Settings(dir=folder, **settings), clock=clock) as memory, listening(memory) as url:
         await fill(memory, "We", **OWN)
         yield SimpleNamespace(memory=memory, url=url, clock=clock)
 
@@ -188,7 +191,7 @@ async def store(folder):
 async def add_outsiders(world, field):
     memory_id, export_id = await fill(world.memory, "Their", **OUTSIDE[field])
     await world.memory.add("Their bees have neither a user nor an app", agent_id="vet")
-    async with http_with(world.url, None) as http:
+    async with http_with(world.url, (await world.memory.create_key("owner"))[1]) as http:
         entities = {each["name"]: each["id"] for each in (await http.get("/v1/entities/")).json()["results"]}
     return SimpleNamespace(memory_id=memory_id, export_id=export_id, entity_id=entities[OUTSIDE[field][field]])
 
@@ -233,17 +236,25 @@ async def test_the_table_has_every_tool_prompt_resource_and_route(memory, tools)
     assert offered - {"POST /dashboard/calls/{name}"} == {*reads, *writes}
 
 
+async def token_for(world, key):
+    async with connector_at(world.url) as connector:
+        return (await connector.sign_in(key))["access_token"]
+
+
 @pytest.mark.parametrize("field", ["user_id", "app_id"])
-async def test_a_bound_key_can_neither_tell_that_others_exist_nor_change_what_is_theirs(tmp_path, field):
+@pytest.mark.parametrize("public_url", [None, PUBLIC_URL], ids=["key", "token"])
+async def test_a_bound_key_can_neither_tell_that_others_exist_nor_change_what_is_theirs(tmp_path, field, public_url):
     """The same attempts go to two stores, and only one of them holds other people's memories."""
     fence = Access(**{field: OWN[field]}).fence
-    async with store(tmp_path / "shared") as shared, store(tmp_path / "alone") as alone:
+    opened = partial(store, public_url=public_url)
+    async with opened(tmp_path / "shared") as shared, opened(tmp_path / "alone") as alone:
         reads, writes = table(field, await add_outsiders(shared, field))
         before = await state_outside(shared.memory, fence, OUTSIDE[field])
         in_shared, in_alone = {}, {}
         async with anyio.create_task_group() as tasks:
             for world, replies in ((shared, in_shared), (alone, in_alone)):
                 _, secret = await world.memory.create_key("bound", **fence.named())
+                secret = await token_for(world, secret) if public_url else secret
                 tasks.start_soon(try_everything, world, secret, reads | writes, replies)
         assert await state_outside(shared.memory, fence, OUTSIDE[field]) == before
 
@@ -269,13 +280,14 @@ async def test_a_read_only_key_reads_everywhere_and_changes_nothing(folder):
 
 async def test_once_a_key_exists_every_request_needs_one_even_after_the_last_is_revoked(memory):
     reads, writes = table("user_id", SimpleNamespace(memory_id="", export_id="", entity_id=""))
-    routes = [way.split() for way in (*reads, *writes) if way[0].isupper() and way != "GET /health"]
+    routes = [way.split() for way in (*reads, *writes) if way[0].isupper() and way not in ("GET /health", "GET /ready")]
     routes += [("POST", "/mcp"), ("POST", "/dashboard/calls/overview"), ("GET", "/openapi.json"), ("GET", "/v1/stats/")]
     async with listening(memory) as url, http_with(url, None) as keyless, http_with(url, "mcpm_guess") as guessing:
         assert (await keyless.get("/v1/ping/")).status_code == 200
         key, _ = await memory.create_key("only")
-        for http in (keyless, guessing):
-            assert {(await http.request(*route)).status_code for route in routes} == {401}
+        assert {(await keyless.request(*route)).status_code for route in routes} == {401}
+        for at, route in enumerate(routes):  # Each from an address of its own, or they would be slowed.
+            assert (await guessing.request(*route, headers={"X-Forwarded-For": f"192.0.2.{at}"})).status_code == 401
         await memory.revoke_key(key.id)
         assert (await keyless.get("/v1/ping/")).status_code == 401
         assert (await keyless.get("/health")).status_code == 200
@@ -301,6 +313,32 @@ async def test_a_key_over_its_rate_limit_is_told_when_to_retry_and_slows_no_othe
             assert refused.status_code == 429
             assert 1 <= int(refused.headers["Retry-After"]) <= 30
         assert (await other_http.get("/v1/ping/")).status_code == 200
+
+
+async def test_wrong_keys_are_slowed_and_then_turned_away_but_a_right_key_and_other_addresses_are_not(folder):
+    memory = AsyncMemory(Settings(dir=folder, api_key="short"))
+    _, secret = await memory.create_key("right")
+    statuses = []
+
+    async def status(key, address="192.0.2.1"):
+        headers = {"Authorization": f"Bearer {key}", "X-Forwarded-For": address}
+        response = await http.get("/v1/ping/", headers=headers)
+        assert ("Retry-After" in response.headers) == (response.status_code == 429)
+        return response.status_code
+
+    async def guess(number):
+        statuses.append(await status(f"guess-{number}"))
+
+    async with listening(memory) as url, http_with(url, None) as http, anyio.create_task_group() as tasks:
+        for number in range(60):
+            tasks.start_soon(guess, number)
+        with anyio.fail_after(30):
+            while 429 not in statuses:
+                await anyio.sleep(0.01)
+        assert (await status(secret), await status("guess", "192.0.2.2")) == (200, 401)
+        assert len(statuses) < 60, "some guesses should still be waiting"
+        assert await status("short", "192.0.2.2") == 200
+    assert 20 <= statuses.count(401) < 60
 
 
 async def test_a_secret_is_shown_once_and_no_file_holds_it(memory, folder):

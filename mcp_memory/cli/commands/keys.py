@@ -10,12 +10,13 @@ from mcp_memory.cli import options, terminal
 if TYPE_CHECKING:
     from mcp_memory.core.memory import AsyncMemory
     from mcp_memory.records import ApiKey
+    from mcp_memory.rules.oauth import Grant
     from mcp_memory.views import View
 
 
 @click.group()
 def keys() -> None:
-    """Create, list and revoke the keys of the HTTP server."""
+    """Manage the HTTP server's keys, and what they have let in by OAuth."""
 
 
 @keys.command()
@@ -46,10 +47,10 @@ async def create(memory: "AsyncMemory", as_json: bool, **fields: Any) -> None:
 @options.json_option
 @options.with_memory
 async def list_(memory: "AsyncMemory", as_json: bool) -> None:
-    """List the keys, without their secrets."""
-    stored = await memory.list_keys()
+    """List the keys and their grants, without secrets."""
+    stored, grants = await memory.list_keys(), await memory.list_grants()
     if as_json:
-        terminal.print_json({"results": [_view(each) for each in stored]})
+        terminal.print_json({"results": [_view(each) for each in stored], "grants": [each.view() for each in grants]})
     else:
         terminal.print_table(
             [
@@ -57,6 +58,9 @@ async def list_(memory: "AsyncMemory", as_json: bool) -> None:
                 for each in stored
             ]
         )
+        if grants:
+            terminal.note("Grants, made on the consent page:")
+            terminal.print_table([_grant_row(each) for each in grants])
     await _note_the_rest(memory)
 
 
@@ -64,9 +68,16 @@ async def list_(memory: "AsyncMemory", as_json: bool) -> None:
 @click.argument("key_id", metavar="ID")
 @options.with_memory
 async def revoke(memory: "AsyncMemory", key_id: str) -> None:
-    """End a key, from its next request on."""
+    """End a key with its grants, or one grant, from the next request on."""
+    grants = await memory.list_grants()
+    if named := [each for each in grants if each.id == key_id]:
+        await memory.revoke_grant(key_id)
+        terminal.say(f"Revoked the grant {key_id} of {named[0].client_name}.")
+        return
     await memory.revoke_key(key_id)
     terminal.say(f"Revoked the key {key_id}.")
+    if ended := [each.client_name for each in grants if each.key_id == key_id]:
+        terminal.note(f"Its grants ended with it: {', '.join(ended)}.")
     await _note_the_rest(memory)
 
 
@@ -86,6 +97,16 @@ def _reach(key: "ApiKey") -> str:
         *([f"{key.rate_limit:,} requests a minute"] if key.rate_limit else []),
     ]
     return ", ".join(parts)
+
+
+def _grant_row(grant: "Grant") -> dict[str, object]:
+    return {
+        "ID": grant.id,
+        "Key": grant.key_id,
+        "Refreshed": (grant.refreshed_at or grant.created_at).date(),
+        "Access": "read-only" if grant.read_only else "as its key",
+        "App": f"{grant.client_name}, at {grant.redirects_to}",
+    }
 
 
 def _view(key: "ApiKey") -> "View":

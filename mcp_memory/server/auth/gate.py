@@ -1,38 +1,28 @@
 """What every HTTP request passes first: its Host and Origin, its key, the key's rate limit, and its size."""
 
 import ipaddress
-import math
-import time
+from collections.abc import Collection
 from urllib.parse import urlsplit
 
 from mcp.server.transport_security import RequestBodyLimitMiddleware
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mcp_memory import errors
+from mcp_memory.core.grants import Bearer
 from mcp_memory.core.memory import AsyncMemory
-from mcp_memory.records import ApiKey
+from mcp_memory.records import DEFAULT_USER, ApiKey
 from mcp_memory.rules.inputs import MAX_REQUEST_BYTES, REQUEST_TOO_LARGE
+from mcp_memory.rules.oauth import RESOURCE_METADATA_PATH
+from mcp_memory.server.auth.allowances import Allowances, Guesses
+from mcp_memory.server.refusals import (
+    TooManyRequestsError,
+    cause_for_strangers,
+)
+from mcp_memory.server.refusals import error_response as error_response
+from mcp_memory.server.refusals import refusal as refusal
 from mcp_memory.settings import Settings
-
-_STATUSES = {
-    errors.InvalidInputError: 400,
-    errors.AuthenticationError: 401,
-    errors.ForbiddenError: 403,
-    errors.NotFoundError: 404,
-    errors.ExtractionError: 502,
-}
-
-
-def refusal(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
-    text = detail.encode(errors="replace").decode()
-    return JSONResponse({"detail": text, "error": text}, status, headers)  # Mem0's clients read one or the other.
-
-
-def error_response(error: errors.McpMemoryError) -> Response:
-    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
-    return refusal(status, str(error), {"WWW-Authenticate": "Bearer"} if status == 401 else None)
 
 
 def is_loopback(host: str) -> bool:
@@ -40,13 +30,20 @@ def is_loopback(host: str) -> bool:
     return host.lower() == "localhost" if address is None else address.is_loopback
 
 
+def is_exposed(settings: Settings) -> bool:
+    """Whether strangers can reach the server. A tunnel arrives on loopback, so a public URL counts too."""
+    return settings.public_url is not None or not is_loopback(settings.host)
+
+
 class OriginCheck:
     """Keeps out web pages, which can reach a loopback port directly or by rebinding a name of their own."""
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
-        self._hosts = {_host_name(f"//{each}") for each in (settings.host, *settings.allowed_hosts)} - {""}
-        self._origins = {each.rstrip("/").lower() for each in settings.allowed_origins}
+        public = settings.public_url or ""
+        named = (public, *(f"//{each}" for each in (settings.host, *settings.allowed_hosts)))
+        self._hosts = set(map(_host_name, named)) - {""}
+        self._origins = {public, *(each.rstrip("/").lower() for each in settings.allowed_origins)}
         self._is_public = not is_loopback(settings.host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -66,47 +63,70 @@ class OriginCheck:
 
 
 class KeyCheck:
-    """Hands the routes `request.state.memory`, which can do only what the request's key allows."""
+    """Hands the routes `request.state.memory`, which can do only what the request's key or token allows."""
 
-    def __init__(self, app: ASGIApp, memory: AsyncMemory) -> None:
+    def __init__(self, app: ASGIApp, memory: AsyncMemory, guesses: Guesses, open_paths: Collection[str]) -> None:
         self._app = app
         self._memory = memory
-        self._allowances: dict[str, tuple[float, float]] = {}
+        self._guesses = guesses
+        self._open_paths = open_paths
+        self._requests = Allowances()
+        self._for_connectors = memory.for_connection(_as_on_the_desktop(memory.settings))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_open = scope["type"] != "http" or scope["path"] == "/health"
+        is_open = scope["type"] != "http" or scope["path"] in self._open_paths
         await (self._app if is_open else await self._admit(scope))(scope, receive, send)
 
     async def _admit(self, scope: Scope) -> ASGIApp:
         scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
         secret = given.strip() if scheme.lower() in ("bearer", "token") else None  # Mem0's clients say Token.
         try:
-            key = await self._memory.authenticate(secret)
+            bearer = await self._identify(scope, secret)
         except errors.AuthenticationError as error:
             # The dashboard's page is what asks for the key. Given no memory, its route answers 401 too.
             wants_the_page = not secret and (scope["method"], scope["path"]) == ("GET", "/")
-            return self._app if wants_the_page else error_response(error)
+            return self._app if wants_the_page else refusal(401, str(error), self._challenge(secret))
         except errors.McpMemoryError as error:
-            return error_response(error)
-        if key is None and not is_loopback(self._memory.settings.host):  # It had keys, or it would not have started.
+            is_public = self._memory.settings.public_url is not None
+            return error_response(error, cause_for_strangers(error) if is_public else None)
+        if bearer is None and is_exposed(self._memory.settings):  # It had keys, or it would not have started.
             return refusal(503, "This server is on a network, and its keys are gone. Run `mcp-memory keys create`.")
-        if key is not None and (seconds := self._seconds_to_wait(key)):
-            message = f"This key is over its rate limit. Try again in {seconds} seconds."
-            return refusal(429, message, {"Retry-After": str(seconds)})
-        memory = self._memory if key is None else self._memory.restricted(key.access)
-        scope["state"] = {**scope.get("state", {}), "memory": memory}
+        memory = self._for_connectors if bearer and bearer.grant else self._memory
+        scope.setdefault("state", {}).update(memory=memory.restricted(bearer.access) if bearer else memory)
         return self._app
 
-    def _seconds_to_wait(self, key: ApiKey) -> int:
-        """A key may spend a minute's requests at once, and earns them back evenly."""
-        limit = key.rate_limit or self._memory.settings.rate_limit
-        if limit is None:
-            return 0
-        now = time.monotonic()
-        left, then = self._allowances.get(key.id, (limit, now))
-        left = min(limit, left + (now - then) * limit / 60)
-        self._allowances[key.id] = (left - 1 if left >= 1 else left, now)
-        return max(0, math.ceil((1 - left) * 60 / limit))
+    async def _identify(self, scope: Scope, secret: str | None) -> Bearer | None:
+        try:
+            bearer = await self._memory.identify(secret)
+        except errors.AuthenticationError:
+            if secret:
+                await self._guesses.pace(scope, secret, is_right=False)
+            raise
+        if bearer and secret:
+            await self._guesses.pace(scope, secret, is_right=True)
+            scope.setdefault("state", {}).update(bearer=bearer)
+            self._spend_a_request(bearer.key)
+        return bearer
+
+    def _spend_a_request(self, key: ApiKey) -> None:
+        """A key and its grants may spend a minute's requests at once, and earn them back evenly."""
+        if limit := key.rate_limit or self._memory.settings.rate_limit:
+            if seconds := self._requests.seconds_to_wait(key.id, limit, 60 / limit):
+                raise TooManyRequestsError("This key is over its rate limit.", seconds)
+            self._requests.spend(key.id, 60 / limit)
+
+    def _challenge(self, secret: str | None) -> dict[str, str]:
+        """Where a connector learns how to sign in."""
+        if (url := self._memory.settings.public_url) is None:
+            return {"WWW-Authenticate": "Bearer"}
+        problem = ', error="invalid_token"' if secret else ""
+        return {"WWW-Authenticate": f'Bearer resource_metadata="{url}{RESOURCE_METADATA_PATH}"{problem}'}
+
+
+def _as_on_the_desktop(settings: Settings) -> Settings:
+    """A connector has nowhere to set ids, so it gets the user and the matching that `install` gives desktop clients."""
+    match = settings.scope_match if "scope_match" in settings.model_fields_set else "broad"
+    return settings.model_copy(update={"user_id": settings.user_id or DEFAULT_USER, "scope_match": match})
 
 
 class SizeCheck:

@@ -8,7 +8,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mcp_memory.errors import McpMemoryError, unexpected
-from mcp_memory.server.auth.gate import error_response, refusal
+from mcp_memory.server.refusals import error_response, refusal
 
 _MOST_PROBLEMS = 5
 _ADVICE = {

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Annotated, Any, Literal, NotRequired, cast, get_args
 
 from fastapi import APIRouter, Query, Request
-from pydantic import BaseModel, Field, WithJsonSchema
+from pydantic import Field, WithJsonSchema
 from typing_extensions import TypedDict
 
 from mcp_memory import views
@@ -19,6 +19,7 @@ from mcp_memory.server.rest.requests import (
     KeyedMemory,
     MemoryId,
     Object,
+    Shape,
     Time,
     require_an_id,
     scoped_filters,
@@ -102,7 +103,7 @@ class Receipt(replies.Warnings):
     results: NotRequired[list[Item]]
 
 
-class Update(BaseModel):
+class Update(Shape):
     text: str | None = None
     metadata: Object | None = Field(None, description="Merged; null drops a key.")
     timestamp: Time = None
@@ -113,7 +114,7 @@ class Update(BaseModel):
         return Edit(memory_id, self.text, self.metadata, timestamp=self.timestamp, expiration_date=expiry)
 
 
-class Named(BaseModel):
+class Named(Shape):
     memory_id: MemoryId
 
 

@@ -6,7 +6,7 @@ import uuid
 from typing import Annotated, Any, cast
 
 from fastapi import Depends, Request
-from pydantic import AfterValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchema
 
 from mcp_memory.core.memory import AsyncMemory
 from mcp_memory.errors import InvalidInputError
@@ -40,8 +40,15 @@ PageNumber = Annotated[int, Field(ge=1)]
 PageSize = Annotated[int, Field(ge=1, le=inputs.MAX_PAGE_SIZE)]
 
 
-class Body(Lenient):
+class Shape(BaseModel):
     """Unknown fields are ignored, as Mem0's clients send some of their own."""
+
+    # The server defers building models, but FastAPI silences a needless warning only while it declares a route.
+    model_config = ConfigDict(defer_build=False)
+
+
+class Body(Lenient, Shape):
+    """Null means left out."""
 
 
 class Ids(Body):

@@ -1,0 +1,184 @@
+"""OAuth's clients, codes and tokens. They are in the store, so every replica knows them, and only as hashes.
+
+A code or token is `mcpm_`, its grant's id and a random part. Its hash is salted with the hash of the key that approved
+the grant, so it is void once that key is revoked or, for MCP_MEMORY_API_KEY, changed.
+"""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from mcp_memory.core.runtime import Runtime
+from mcp_memory.core.use_cases import UseCases, reads, writes
+from mcp_memory.errors import AuthenticationError
+from mcp_memory.records import Access, ApiKey
+from mcp_memory.rules import oauth
+from mcp_memory.rules.oauth import Challenge, Grant, GrantsFile, HashedAccess, OAuthClient, StoredClient, StoredGrant
+from mcp_memory.rules.scopes import Caller
+from mcp_memory.store.transaction import Transaction
+
+PREFIX = "mcpm_"
+UNKNOWN_KEY = "This key is unknown or revoked. Make one with `mcp-memory keys create`."
+Redeemable = Literal["code", "refresh token"]
+
+_ID_BYTES = 6
+_ID = slice(len(PREFIX), len(PREFIX) + 2 * _ID_BYTES)
+_FAMILY_LENGTH = _ID.stop + 22
+_ACCESSES_KEPT = 3  # Requests can be under way with one token while the next is fetched.
+
+
+@dataclass(frozen=True, slots=True)
+class Bearer:
+    """Who has sent a request: the holder of a key, or of a token that the key approved."""
+
+    key: ApiKey
+    access: Access
+    grant: Grant | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    access: str
+    refresh: str
+    read_only: bool
+
+
+class AuthorizationServer(UseCases):
+    """A read-only server signs clients in too, since a grant changes no memory."""
+
+    def __init__(self, runtime: Runtime, keys_by_hash: Callable[[], Mapping[str, ApiKey]]) -> None:
+        self._runtime = runtime
+        self._caller = Caller(Access())
+        self._keys_by_hash = keys_by_hash
+
+    @property
+    def resource(self) -> str:
+        return f"{self._runtime.settings.public_url}/mcp"
+
+    @writes
+    def register(self, client: OAuthClient, address: str) -> None:
+        stored = StoredClient(client, self._runtime.now() + oauth.UNAPPROVED_CLIENT_LIFE, hashed(address)[:4])
+        with self._runtime.store.transaction() as transaction:
+            self.save(transaction, self.file().with_client(stored))
+
+    @reads
+    def client(self, client_id: str) -> OAuthClient | None:
+        stored = self.file().clients.get(client_id)
+        return stored.client if stored and stored.expires_at > self._runtime.now() else None
+
+    @reads
+    def is_key(self, secret: str) -> bool:
+        return hashed(secret) in self._keys_by_hash()
+
+    @writes
+    def approve(self, key_secret: str, client: OAuthClient, challenge: Challenge, *, read_only: bool) -> str:
+        """The code for the client to redeem. Only a key approves, so that no grant outlives another by making it."""
+        key_hash = hashed(key_secret)
+        if (key := self._keys_by_hash().get(key_hash)) is None:
+            raise AuthenticationError(UNKNOWN_KEY)
+        grant = Grant(
+            id=secrets.token_hex(_ID_BYTES),
+            key_id=key.id,
+            client_id=client.id,
+            client_name=client.name,
+            redirects_to=oauth.destination(challenge.redirect_uri),
+            resource=self.resource,
+            read_only=read_only or key.access.read_only,
+            created_at=self._runtime.now(),
+        )
+        code = new_secret(f"{PREFIX}{grant.id}")
+        stored = StoredGrant(grant, challenge, hashed(key_hash + code))
+        # A client from a metadata document is kept too, so that a refresh does not depend on that document's host.
+        approved = StoredClient(client, grant.created_at + oauth.GRANT_LIFE)
+        with self._runtime.store.transaction() as transaction:
+            self.save(transaction, self.file().with_client(approved).with_grant(stored))
+        return code
+
+    @reads
+    def find(self, secret: str, kind: Redeemable) -> StoredGrant | None:
+        """The grant that issued it. A spent one is found too, so that its second use can end the grant."""
+        found = self._issuer_of(secret, kind)
+        return found and found[0]
+
+    @writes
+    def redeem(self, secret: str, kind: Redeemable, *, read_only: bool = False) -> Tokens:
+        with self._runtime.store.transaction() as transaction:
+            if (found := self._issuer_of(secret, kind)) is None:
+                raise AuthenticationError(f"This {kind} has expired or was revoked. Sign in again.")
+            stored, salt = found
+            grant, now = stored.grant, self._runtime.now()
+            if grant.refreshed_at if kind == "code" else hashed(salt + secret) != stored.refresh_hash:
+                self.save(transaction, self.file().without_grant(grant.id))
+                raise AuthenticationError(f"This {kind} was used before, so its grant is revoked. Sign in again.")
+            start = f"{PREFIX}{grant.id}"
+            family = (new_secret(start) if kind == "code" else secret)[:_FAMILY_LENGTH]
+            tokens = Tokens(new_secret(start), new_secret(family), read_only or grant.read_only)
+            access = HashedAccess(hashed(salt + tokens.access), tokens.read_only, now + oauth.ACCESS_LIFE)
+            renewed = replace(
+                stored,
+                grant=replace(grant, refreshed_at=now),
+                accesses=(*stored.accesses, access)[-_ACCESSES_KEPT:],
+                refresh_hash=hashed(salt + tokens.refresh),
+                family_hash=hashed(salt + family),
+            )
+            file = self.file()
+            client = StoredClient(file.clients[grant.client_id].client, renewed.grant.expires_at)
+            self.save(transaction, file.with_client(client).with_grant(renewed))
+        return tokens
+
+    @writes
+    def end(self, grant_id: str) -> None:
+        with self._runtime.store.transaction() as transaction:
+            self.save(transaction, self.file().without_grant(grant_id))
+
+    @reads
+    def grant_of(self, access_token: str) -> Grant | None:
+        bearer = self.bearer_of(access_token)
+        return bearer.grant if bearer else None
+
+    def bearer_of(self, access_token: str) -> Bearer | None:
+        if (found := self._grant_named_by(access_token)) is None:
+            return None
+        stored, salt, key = found
+        for each in stored.accesses:
+            if each.hash == hashed(salt + access_token) and each.expires_at > self._runtime.now():
+                return Bearer(key, replace(key.access, read_only=each.read_only), stored.grant)
+        return None
+
+    def file(self) -> GrantsFile:
+        return self._runtime.store.files.load(oauth.GRANTS_FILE, GrantsFile) or GrantsFile()
+
+    def save(self, transaction: Transaction, file: GrantsFile) -> None:
+        transaction.files.save(oauth.GRANTS_FILE, file.within_bounds(self._runtime.now()))
+
+    def _issuer_of(self, secret: str, kind: Redeemable) -> tuple[StoredGrant, str] | None:
+        if (found := self._grant_named_by(secret)) is None:
+            return None
+        stored, salt, _ = found
+        part, known = (secret, stored.code_hash) if kind == "code" else (secret[:_FAMILY_LENGTH], stored.family_hash)
+        return (stored, salt) if hashed(salt + part) == known else None
+
+    def _grant_named_by(self, secret: str) -> tuple[StoredGrant, str, ApiKey] | None:
+        """With its key's hash and its key, if it is live and for this server's address."""
+        stored = self.file().grants.get(secret[_ID]) if is_token(secret) else None
+        if stored is None or stored.grant.resource != self.resource or stored.grant.expires_at <= self._runtime.now():
+            return None
+        keys = self._keys_by_hash().items()
+        return next(((stored, salt, key) for salt, key in keys if key.id == stored.grant.key_id), None)
+
+
+def hashed(secret: str) -> str:
+    # What is stored is the hash of 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode(errors="surrogatepass")).hexdigest()
+
+
+def is_token(secret: str) -> bool:
+    """By its shape: a key has no grant's id, and so is shorter."""
+    return re.fullmatch(rf"{PREFIX}[0-9a-f]{{{2 * _ID_BYTES}}}[\w-]{{43,}}", secret) is not None
+
+
+def new_secret(start: str) -> str:
+    return start + secrets.token_urlsafe(32)

@@ -1,0 +1,46 @@
+"""What an operator watches."""
+
+import uuid
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import anyio.to_thread
+
+from mcp_memory.core.use_cases import UseCases, reads
+
+_NO_MEMORY = str(uuid.UUID(int=0))
+
+
+@dataclass(frozen=True, slots=True)
+class Gauges:
+    index_bytes: int
+    purge_debt: int
+    """Old versions, which can hold deleted text until the next compaction."""
+    jobs: Mapping[str, int]
+    """The unfinished ones, by status."""
+
+
+class Monitoring(UseCases):
+    async def check_ready(self) -> None:
+        """Raises unless the store can be read and the model embeds. It waits for a model that is loading."""
+        store = self._runtime.store
+
+        def probe() -> None:
+            store.check_format()
+            store.files.keys()
+            store.memories.get([_NO_MEMORY])  # It opens every data file.
+            self._runtime.embedder.embed("ready")
+
+        await anyio.to_thread.run_sync(probe, abandon_on_cancel=True)
+
+    @reads
+    def gauges(self) -> Gauges:
+        self._check_unbound("read the metrics")
+        store = self._runtime.store
+        jobs = {"PENDING": 0, "RUNNING": 0, **Counter(each.status for each in store.events.waiting())}
+        return Gauges(self._runtime.index.nbytes, store.purge_debt(), jobs)
+
+    def watch_lock_waits(self, on_wait: Callable[[float], object]) -> None:
+        """`on_wait` gets the seconds that each write of this process waited for its turn."""
+        self._runtime.store.on_lock_wait = on_wait

@@ -1,0 +1,1 @@
+"""What an operator sees of the HTTP server: health, metrics and the log."""
