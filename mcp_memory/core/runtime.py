@@ -79,6 +79,10 @@ class Runtime:
             self.compaction_due.pulse()
         return result
 
+    def load_model(self) -> None:
+        """Blocks until the store has said which model it needs, and that has loaded."""
+        self._step(lambda: self.embedder.load(), repeatable=False)
+
     def check_retention(self, users: Iterable[str | None]) -> None:
         check_retention(self.store.files, users)
 
