@@ -1,0 +1,1 @@
+"""Answering the hooks of a client: recall at the start and on each prompt, and capture."""
