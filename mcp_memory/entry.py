@@ -7,7 +7,9 @@ import sys
 def main() -> None:
     words = sys.argv[1:]
     if words[:1] == ["hook"]:
-        __import__("mcp_memory.cli.hook", fromlist=["main"]).main(words[1:])
+        from mcp_memory.cli import hook
+
+        hook.main(words[1:])
     elif words[:1] == ["serve"] and (flags := _relay_flags(words[1:])) is not None:
         from mcp_memory.cli.serving import serve_shared
 

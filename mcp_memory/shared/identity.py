@@ -14,11 +14,11 @@ from mcp_memory import __version__
 _PREFIX = "MCP_MEMORY_"
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 
-OF_A_CONNECTION = (
+CONNECTION_SETTINGS = (
     *("user_id", "scope_match", "workspace", "timezone"),
     *("tools", "read_only", "replies", "custom_instructions"),
 )
-OF_THE_HTTP_SERVER = ("host", "port", "api_key", "allowed_hosts", "allowed_origins", "rate_limit", "public_url")
+HTTP_SETTINGS = ("host", "port", "api_key", "allowed_hosts", "allowed_origins", "rate_limit", "public_url")
 # Any other setting tells engines apart, so a new one is never shared by oversight.
 _NO_PART_OF_THE_NAME = (f"{_PREFIX}DIR", f"{_PREFIX}URI", f"{_PREFIX}IDLE_SECONDS")
 _OFF = ("", "0", "off", "f", "false", "n", "no")
@@ -30,12 +30,12 @@ class Identity:
     def __init__(self, env: Mapping[str, str], folder: str | None = None) -> None:
         """`folder` is where the client works, if that is not where this process does."""
         given = {name.upper().removeprefix(_PREFIX).lower(): env[name] for name in env if _is_ours(name) and env[name]}
-        self.connection = {name: given.pop(name) for name in OF_A_CONNECTION if name in given}
+        self.connection = {name: given.pop(name) for name in CONNECTION_SETTINGS if name in given}
         self._resolve_workspace(folder or env.get("CLAUDE_PROJECT_DIR"))
         shared = {
             f"{_PREFIX}{name.upper()}": _anchored(name, value)
             for name, value in given.items()
-            if name not in OF_THE_HTTP_SERVER
+            if name not in HTTP_SETTINGS
         }
         shared |= self._resolve_zone(env.get("TZ", "")) | _credentials(env, given)
         self.store = given.get("uri", "").rstrip("/") or os.path.realpath(

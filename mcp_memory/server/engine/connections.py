@@ -19,7 +19,7 @@ from mcp_memory.server.mcp.protocol import mcp_server
 from mcp_memory.server.mcp.tools import TOOLS
 from mcp_memory.settings import Settings
 from mcp_memory.shared.channel import PULSE, line_of
-from mcp_memory.shared.identity import OF_A_CONNECTION
+from mcp_memory.shared.identity import CONNECTION_SETTINGS
 
 
 class Peer:
@@ -66,7 +66,7 @@ class Connections:
     async def _converse(self, peer: Peer, lines: AsyncIterator[bytes]) -> None:
         if not (hello := json.loads(await anext(lines, b"{}"))):
             return
-        memory = AsyncMemory(_settings(*(hello["settings"].get(name) for name in OF_A_CONNECTION)))
+        memory = self._memory.for_connection(_settings(*(hello["settings"].get(name) for name in CONNECTION_SETTINGS)))
         reading_tools = [name for name, tool in TOOLS.items() if tool.effect == "reads"]
         await peer.send(line_of({"result": {"pid": os.getpid(), "reading_tools": reading_tools}}))
         if hello["mcp"]:
@@ -111,4 +111,6 @@ class Connections:
 @lru_cache(maxsize=64)
 def _settings(*values: str | None) -> Settings:
     """The engine's environment has the rest. Reading it takes milliseconds, which a hook would pay on every prompt."""
-    return Settings(**{name: value for name, value in zip(OF_A_CONNECTION, values, strict=True) if value is not None})
+    return Settings(
+        **{name: value for name, value in zip(CONNECTION_SETTINGS, values, strict=True) if value is not None}
+    )

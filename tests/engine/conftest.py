@@ -1,0 +1,1 @@
+from tests.engine.relays import _no_engine_is_left  # noqa: F401
