@@ -6,14 +6,11 @@ from typing import Unpack
 
 from mcp_memory.core.remarks import Remarks
 from mcp_memory.core.use_cases import UseCases, reads
-from mcp_memory.records import (
-    Json,
-    ScopeIds,
-    ScopeMatch,
-    SearchResult,
-)
+from mcp_memory.records import Json, ScopeIds, ScopeMatch, SearchResult
 from mcp_memory.rules import inputs
-from mcp_memory.rules.search import ranking, speakers, words
+from mcp_memory.rules.scopes import Selection
+from mcp_memory.rules.search import evidence, ranking, words
+from mcp_memory.rules.search.query import Query
 from mcp_memory.rules.search.ranking import Ranked
 
 _BEFORE_ANY_EXPIRY = datetime.min.replace(tzinfo=UTC)
@@ -35,9 +32,15 @@ class Searching(UseCases):
         use_criteria: bool = True,
         enable_graph: bool | None = None,
         include_expired: bool = False,
+        include_retired: bool = False,
+        workspace: str | None = None,
         **ids: Unpack[ScopeIds],
     ) -> SearchResult:
-        """The `top_k` best memories that pass the filters and score at least `threshold` (0 to 1)."""
+        """The `top_k` best memories that pass the filters and score at least `threshold` (0 to 1).
+
+        `workspace` searches from another repository than the setting names, and "global" from none.
+        `include_retired` searches all that is stored: what is expired, retired or marked never to be recalled.
+        """
         runtime = self._runtime
         inputs.text(query, "query")
         inputs.count(top_k, "top_k", inputs.MAX_TOP_K)
@@ -46,31 +49,55 @@ class Searching(UseCases):
         project = runtime.project()
         criteria = project.retrieval_criteria if use_criteria else ()
         depth = max(top_k, ranking.RERANK_DEPTH if rerank else 0, ranking.CRITERIA_DEPTH if criteria else 0)
-        embed, legibility = cache(runtime.embedder.embed_query), runtime.embedder.legibility(query)
-        asked = ranking.Query(query, runtime.now(), embed, keyword_search, legibility)
+        asked = self._query(query, keyword_search, workspace)
         remarks = Remarks(selection, self.access, project, enable_graph)
 
-        # The text that the ranker will most likely ask for, embedded while other calls can still use the index.
-        embed(speakers.named_in(query, runtime.index.known_speakers(selection), lambda _: False).rest)
-        ranked: list[Ranked] = []
-        with runtime.index.matching(selection) as matches:
-            for match in matches:
-                findable = match.partition.findable(_BEFORE_ANY_EXPIRY if include_expired else asked.now)
-                if (visible := remarks.visible(match, findable)).any():
-                    ranked = ranking.best_first(ranked + ranking.rank(match.partition, visible, asked, depth))[:depth]
+        # Embedded while other calls can still use the index.
+        asked.embed(asked.likely_embedded(runtime.index.known_speakers(selection)))
+        day = _BEFORE_ANY_EXPIRY if include_expired else asked.now
+        ranked, unknown = self._ranked(selection, asked, depth, remarks, None if include_retired else day)
         if criteria:
             vectors = runtime.embedder.embed_labels([f"{each.name}: {each.description}" for each in criteria])
-            ranked = ranking.with_criteria(ranked, vectors, [each.weight for each in criteria])
+            ranked = ranking.with_criteria(ranked, vectors, [each.weight for each in criteria], asked.text_scale)
         if rerank and ranked:
             ranked = ranked[: max(top_k, ranking.RERANK_DEPTH)]
-            passages = [self._best_passage(each, asked) for each in ranked]
+            passages = [
+                words.texts_to_embed(each.memory.memory, each.memory.speaker)[each.best_passage] for each in ranked
+            ]
             ranked = ranking.with_reranker(ranked, runtime.reranker.logits(query, passages))
         hits = tuple(hit for each in ranked[:top_k] if (hit := each.hit(explain=explain)).score >= least)
-        relations = remarks.relations_around([hit.memory for hit in hits], self._runtime.embedder.embed_labels)
-        return SearchResult(hits, remarks.hidden, relations, remarks.warnings)
+        relations = remarks.relations_around([hit.memory for hit in hits], runtime.embedder.embed_labels)
+        unmatched = evidence.unmatched(asked, unknown)
+        match = evidence.strength([each.evidence for each in ranked[: len(hits)]], unmatched)
+        return SearchResult(hits, remarks.hidden, relations, remarks.warnings, match, unmatched)
 
-    def _best_passage(self, ranked: Ranked, query: ranking.Query) -> str:
-        passages = words.texts_to_embed(ranked.memory.memory, ranked.memory.speaker)
-        if len(passages) == 1:
-            return passages[0]
-        return passages[int((ranked.vectors @ query.embed(query.text)).argmax())]
+    def _query(self, text: str, use_keywords: bool, workspace: str | None) -> Query:
+        settings, embedder = self._runtime.settings, self._runtime.embedder
+        return Query(
+            text,
+            self._runtime.now().astimezone(settings.zone),
+            cache(embedder.embed_query),
+            use_keywords,
+            embedder.legibility(text),
+            inputs.name(workspace, "workspace") if workspace else settings.workspace,
+            settings.zone,
+            embedder.query_scale,
+            embedder.text_scale,
+        )
+
+    def _ranked(
+        self, selection: Selection, query: Query, depth: int, remarks: Remarks, findable_at: datetime | None
+    ) -> tuple[list[Ranked], frozenset[str] | None]:
+        """The best of all partitions, and the terms that none of them holds: None if nothing is in reach."""
+        best: list[Ranked] = []
+        unknown: frozenset[str] | None = None
+        with self._runtime.index.matching(selection) as matches:
+            for match in matches:
+                partition = match.partition
+                current = partition.everything() if findable_at is None else partition.findable(findable_at)
+                if (visible := remarks.visible(match, current)).any():
+                    retired = match.selected & partition.flags("is_retired")
+                    found = ranking.rank(partition, visible, query, depth, retired)
+                    best = ranking.best_first(best + found.best)[:depth]
+                    unknown = found.unknown if unknown is None else unknown & found.unknown
+        return best, unknown

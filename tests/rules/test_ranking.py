@@ -37,7 +37,7 @@ def ranked(rows, query="query", hidden=(), depth=100, **options):
     visible = partition.everything().copy()
     visible[[slot for slot in np.flatnonzero(visible) if partition.memory(slot).id in hidden]] = False
     found = ranking.rank(partition, visible, ranking.Query(query, NOW, lambda _: AXES[0], **options), depth)
-    return {each.memory.id: each for each in found}
+    return {each.memory.id: each for each in found.best}
 
 
 def signal(name, *args, **options):
@@ -186,7 +186,7 @@ def test_a_look_alike_has_no_share_in_a_match_on_words():
 
 
 def test_the_shares_of_a_score_add_up_to_it():
-    rows = [turn("tea?", 0.6, speaker="Tomo", feedback="POSITIVE"), turn("yes", 0.9), row("opposite", -0.9)]
+    rows = [turn("tea?", 0.6, speaker="Tomo", feedback="POSITIVE"), turn("yes, tea", 0.9), row("opposite", -0.9)]
     hits = {key: each.hit(explain=True) for key, each in ranked(rows, "Tomo's tea today").items()}
     assert set(hits["tea?"].signals) == {
         *("semantic", "keywords", "neighbours", "chat", "question", "speaker", "date", "feedback")

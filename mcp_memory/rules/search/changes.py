@@ -1,13 +1,121 @@
-"""Guesses which older memory a newer one changes."""
+"""How a text announces a change, and how much two texts have in common."""
 
+import math
 import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
 
-from mcp_memory.rules.search import english
+import numpy as np
+
+from mcp_memory.rules.filters import Mask
+from mcp_memory.rules.search import english, words
+from mcp_memory.rules.search.corpus import Corpus
 
 CUE = "|".join([english.any_of(english.listed("change_words")), *english.listed("change_marks")])
 """Finds a word of change in lower-case text."""
 _CUE = re.compile(CUE, re.ASCII)
+_FAINT = frozenset(english.listed("faint_change_words"))
+_ADDS = english.pattern("adding_words")
+_NO_SUBJECT = frozenset(words.terms(" ".join([*english.listed("change_words"), "user"])))
+_IMPLIED = {term: english.pattern(f"implying_{term}") for term in ("live", "work")}
+_LONGEST_SUBJECT = 4
+# In a store smaller than this, a term is not common just because there is little else.
+_FEWEST_FACTS = 50
+
+
+class Statement(NamedTuple):
+    terms: tuple[str, ...]
+    """In order, each once, without words of change."""
+    numbers: frozenset[str]
+    """Those of the terms that have a digit."""
+    subject: tuple[str, ...] = ()
+    """The terms before the first word of change."""
+    changed: tuple[str, ...] = ()
+    """The term after each clear word of change: "nginx" in "Traefik replaced nginx"."""
+    has_cue: bool = False
+    is_faint: bool = False
+    adds: bool = False
 
 
 def announces(text: str) -> bool:
     return _CUE.search(text.lower()) is not None
+
+
+def statement(text: str) -> Statement:
+    return _statement(text[: words.PASSAGE_CHARACTERS])
+
+
+def stands_beside(older: Statement, newer: Statement) -> bool:
+    """Whether both can hold, however alike they are: the newer adds to the older, or is about something else."""
+    return (newer.adds and newer.is_faint) or _has_other_subject(older, newer)
+
+
+def _has_other_subject(older: Statement, newer: Statement) -> bool:
+    """As "The billing service now listens on 9000" has beside "The search service listens on 8000"."""
+    if not (older.terms and newer.terms) or any(each in older.terms for each in newer.changed):
+        return False
+    is_clear = 0 < len(newer.subject) <= _LONGEST_SUBJECT and len(newer.subject) < len(newer.terms)
+    subject = newer.subject if is_clear else newer.terms[:2]
+    rest = newer.terms[len(subject) :]
+    fresh = [each for each in rest if each not in older.terms]
+    # If little else is new, the subject is what changed: "Priya now owns billing" after "Tom owns billing".
+    if newer.numbers.isdisjoint(fresh) and 2 * len(fresh) < max(len(rest), 1):
+        return False
+    if subject[0] not in older.terms and older.terms[0] not in newer.terms and (is_clear or subject[-1] in older.terms):
+        return True
+    return any(
+        own not in older.terms and other not in newer.terms and (own in newer.numbers or at + 1 < len(subject))
+        for at, (own, other) in enumerate(zip(subject if is_clear else (), older.terms, strict=False))
+        if at and subject[at - 1] == older.terms[at - 1]
+    )
+
+
+def restates(older: Statement, newer: Statement) -> bool:
+    """Whether they say the same but for one number each, which is not at the start, where it would be a name."""
+    if len(older.numbers - newer.numbers) == 0 or len(newer.numbers - older.numbers) == 0:
+        return False
+    few, many = sorted((set(each.terms) - each.numbers for each in (older, newer)), key=len)
+    is_named = any(term in each.numbers for each in (older, newer) for term in each.terms[:2])
+    return len(few) > 1 and few <= many and len(many - few) <= 1 and not is_named
+
+
+class Rarities:
+    """From 1 for a term that only two facts hold, to 0 for one that all do."""
+
+    def __init__(self, corpus: Corpus, facts: Mask) -> None:
+        self._corpus, self._facts = corpus, facts
+        self._span = math.log(max(int(np.count_nonzero(facts)), _FEWEST_FACTS) / 2)
+        self._known: dict[str, float] = {}
+
+    def of(self, terms: Iterable[str]) -> dict[str, float]:
+        return {term: self._known[term] if term in self._known else self._measure(term) for term in terms}
+
+    def overlap(self, one: Statement, other: Statement) -> float:
+        """The shared terms, by rarity, as a share of the shorter text."""
+        shared = self.of(set(one.terms).intersection(other.terms))
+        return sum(shared.values()) / max(min(len(one.terms), len(other.terms)), 1)
+
+    def _measure(self, term: str) -> float:
+        holders = int(np.count_nonzero(self._facts[self._corpus.postings(term)[0]]))
+        self._known[term] = (1 - math.log(max(holders, 2) / 2) / self._span) ** 2
+        return self._known[term]
+
+
+@lru_cache(maxsize=1024)
+def _statement(text: str) -> Statement:
+    terms = _terms(text)
+    numbers = frozenset(term for term in terms if not term.isalpha())
+    lower = text.lower()
+    cues = list(_CUE.finditer(lower))
+    if not cues:
+        return Statement(terms, numbers)
+    clear = [cue for cue in cues if cue[0] not in _FAINT]
+    changed = tuple(term for cue in clear for term in _terms(lower[cue.end() :])[:1])
+    subject = _terms(text[: cues[0].start()])
+    terms += tuple(term for term, pattern in _IMPLIED.items() if term not in terms and pattern.search(text))
+    return Statement(terms, numbers, subject, changed, True, not clear, bool(_ADDS.search(text)))
+
+
+def _terms(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(word.term for word in words.read(text) if word.term not in _NO_SUBJECT))

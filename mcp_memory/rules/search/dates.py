@@ -1,9 +1,9 @@
-"""The days that a text speaks of: "on 8 May 2023", "in July", "last week". English and ISO forms, in UTC days."""
+"""The days that a text speaks of: "on 8 May 2023", "in July", "last week". English and ISO forms."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta, tzinfo
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 Days: TypeAlias = NDArray[np.float32]
 
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
+WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
 _NUMBERS = "one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 _COUNTS = {"a": 1, "an": 1, "couple of": 2, "few": 3} | {word: at + 1 for at, word in enumerate(_NUMBERS)}
 _STEPS = {"last": -1, "past": -1, "previous": -1, "this": 0, "next": 1}
@@ -24,6 +24,10 @@ _NEAR_DAYS = {
     "tomorrow": 1,
     "day after tomorrow": 2,
 }
+
+_MICROSECOND = timedelta(microseconds=1)
+_DAY_MICROS = timedelta(days=1) // _MICROSECOND
+_EPOCH_DAY = date(1970, 1, 1).toordinal()
 
 _MONTH = rf"(?P<month>{'|'.join(MONTHS)}|(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\b\.?)"
 _DAY = r"(?P<day>[0-3]?[0-9])(?:st|nd|rd|th)?"
@@ -41,7 +45,7 @@ _MONTH_CUES = frozenset({*MONTHS, *(month[:3] for month in MONTHS), "sept"})
 _YEAR_CUES = frozenset(map(str, range(1900, 2100)))
 _NEAR_CUES = frozenset(phrase.split()[-1] for phrase in _NEAR_DAYS)
 _UNIT_CUES = frozenset(unit + ending for unit in ("day", "weekend", "week", "month", "year") for ending in ("", "s"))
-_CUES = _MONTH_CUES | _YEAR_CUES | _NEAR_CUES | _UNIT_CUES | frozenset(_WEEKDAYS)
+_CUES = _MONTH_CUES | _YEAR_CUES | _NEAR_CUES | _UNIT_CUES | frozenset(WEEKDAYS)
 
 
 class Period(NamedTuple):
@@ -59,6 +63,26 @@ def periods(text: str, today: date) -> list[Period]:
         return []
     text = " ".join(text.split())
     return list(_found(_CALENDAR_FORMS, text, cues, today)) or list(_found(_RELATIVE_FORMS, text, cues, today))
+
+
+def phrases(text: str) -> tuple[list[str], list[str]]:
+    """The words that name a calendar date, and those that count from today."""
+    text = " ".join(text.lower().split())
+    cues = _CUES.intersection(_WORD.findall(text))
+    calendar, relative = (
+        [match[0] for form in forms if not cues.isdisjoint(form.cues) for match in form.pattern.finditer(text)]
+        for forms in (_CALENDAR_FORMS, _RELATIVE_FORMS)
+    )
+    return calendar, relative
+
+
+def local_days(moments: NDArray[np.int64], zone: tzinfo, near: date) -> Days:
+    """The days of moments in microseconds, by the zone's offset around `near`. Midnight UTC is a day given alone."""
+    offset = zone.utcoffset(datetime(near.year, near.month, near.day, 12, tzinfo=zone)) or timedelta()
+    if offset < timedelta():
+        moments = np.where(moments % _DAY_MICROS, moments, moments - offset // _MICROSECOND)
+    days: Days = ((moments + offset // _MICROSECOND) // _DAY_MICROS + _EPOCH_DAY).astype(np.float32)
+    return days
 
 
 def asks_when(query: str) -> bool:
@@ -128,7 +152,7 @@ def _stepped_unit(parts: dict[str, str], today: date) -> Period:
 
 
 def _stepped_weekday(parts: dict[str, str], today: date) -> Period:
-    ahead = _WEEKDAYS.index(parts["weekday"]) - today.weekday()
+    ahead = WEEKDAYS.index(parts["weekday"]) - today.weekday()
     return _whole("day", today + timedelta(days=_steps_to(ahead, 7, parts.get("step", "this"))))
 
 
@@ -189,6 +213,9 @@ _RELATIVE_FORMS = [
     _form(rf"(?:the last|past) (?:{_COUNT} )?{_UNIT}s?(?! of)", _UNIT_CUES, _up_to_today),
     _form(rf"last {_COUNT} {_UNIT}s", _UNIT_CUES, _up_to_today),
     _form(rf"{_STEP} {_UNIT}(?! of)(?:['’]s)?", _UNIT_CUES, _stepped_unit),
-    _form(rf"(?:{_STEP}|on) (?P<weekday>{'|'.join(_WEEKDAYS)})(?:['’]s)?", _WEEKDAYS, _stepped_weekday),
+    _form(rf"(?:{_STEP}|on) (?P<weekday>{'|'.join(WEEKDAYS)})(?:['’]s)?", WEEKDAYS, _stepped_weekday),
     _form(rf"(?!this ma[yr]){_STEP} {_MONTH}", _MONTH_CUES, _stepped_month),
 ]
+_NOT_IN_RE2 = re.compile(r"\(\?<?![^)]*\)|(?<=\()\?P<\w+>")
+ANY_FORM = "|".join(rf"\b{_NOT_IN_RE2.sub('', each.pattern.pattern)}\b" for each in _CALENDAR_FORMS + _RELATIVE_FORMS)
+"""For Arrow's RE2, which tries it on every memory. It also finds a few texts in which `periods` finds nothing."""

@@ -16,3 +16,8 @@ def any_of(phrases: Iterable[str]) -> str:
     """A pattern for the phrases as whole words, which `re` and Arrow's RE2 read alike."""
     endings = (re.escape(each).replace("\\ ", " ") + (r"\b" if each[-1].isalnum() else "") for each in phrases)
     return rf"\b(?:{'|'.join(endings)})"
+
+
+def pattern(name: str) -> re.Pattern[str]:
+    """For a list of patterns, which match whole words in any letter case."""
+    return re.compile(rf"\b(?:{'|'.join(listed(name))})\b", re.IGNORECASE)

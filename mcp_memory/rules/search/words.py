@@ -84,6 +84,11 @@ def whole_word(word: str) -> str:
     return (r"(?<![^\W_])" if starts else "") + re.escape(word) + (r"(?![^\W_])" if ends else "")
 
 
+def is_spaced(word: str) -> bool:
+    """Whether it is of a script that puts spaces between words."""
+    return _SPACED_LETTER.match(word) is not None
+
+
 def is_question(text: str) -> bool:
     return text.rstrip().endswith(("?", "？", "؟"))
 

@@ -1,0 +1,67 @@
+"""One user's memories, as search reads them."""
+
+import math
+from collections.abc import Iterable
+from datetime import tzinfo
+from typing import Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcp_memory.rules.filters import Columns, Mask
+
+Floats: TypeAlias = NDArray[np.float32]
+Slots: TypeAlias = NDArray[np.intp]
+
+
+class Corpus(Columns, Protocol):
+    """Arrays have one element for each slot."""
+
+    def __len__(self) -> int: ...
+    def text(self, slot: int) -> str: ...
+    def cosines(self, vector: Floats) -> Floats: ...
+    def vectors(self, slot: int) -> Floats: ...
+    def first_vectors(self, slots: Slots) -> Floats: ...
+    def postings(self, term: str) -> tuple[Slots, Floats]: ...
+    def terms_starting(self, prefix: str) -> Iterable[str]: ...
+    def floats(self, name: str) -> Floats: ...
+    def flags(self, name: str) -> Mask: ...
+    def codes(self, field: str) -> NDArray[np.int32]: ...
+    def names(self, field: str, among: Mask) -> dict[str, int]: ...
+    def named_days(self, slots: Slots, zone: tzinfo) -> tuple[Floats, Floats]: ...
+    def successors(self, slots: Slots) -> Slots: ...
+    def said_by(self, speaker: str) -> Mask: ...
+    @property
+    def speakers(self) -> Iterable[str]: ...
+    @property
+    def neighbours(self) -> Slots:
+        """For each slot, the two turns before it and the two after. For one that is missing, the slot itself."""
+
+    @property
+    def mean_length(self) -> float: ...
+
+
+def rarity(corpus: Corpus, holders: int) -> float:
+    """BM25's inverse document frequency."""
+    return math.log(1 + (len(corpus) - holders + 0.5) / (holders + 0.5))
+
+
+def is_chat(corpus: Corpus) -> Mask:
+    """What was said in passing. The rest are facts, saved on purpose."""
+    return corpus.flags("is_turn") | corpus.flags("is_transcript")
+
+
+def order_of(corpus: Corpus, slot: int) -> tuple[int, int]:
+    return corpus.times("created_at").item(slot), corpus.times("position").item(slot)
+
+
+def top(scores: Floats, among: Mask, most: int) -> Slots:
+    """The places of the highest scores, in no order."""
+    places = np.flatnonzero(among)
+    return places[np.argpartition(scores[places], -most)[-most:]] if len(places) > most else places
+
+
+def best_slots(scores: Floats, among: Mask, most: int) -> list[int]:
+    places = top(scores, among, most)
+    best: list[int] = places[np.argsort(-scores[places], kind="stable")].tolist()
+    return best

@@ -1,0 +1,114 @@
+"""Which memories hold a query's words, and what that is worth."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mcp_memory.rules.filters import Mask
+from mcp_memory.rules.search import inflections, words
+from mcp_memory.rules.search.corpus import Corpus, Floats, Slots, rarity
+from mcp_memory.rules.search.query import Query
+
+_SATURATION = 1.2
+_LENGTH_SHARE = 0.4
+# What the parts of an identifier earn together, where the whole earns 1.
+_PARTS_SHARE = 0.7
+# Most categories are guessed, and the built-in ones are broad.
+_TAG_SHARE = 0.8
+_MOST_PARTS = 8
+_MOST_WIDENED = 12
+
+
+class Keyword(NamedTuple):
+    word: words.Word
+    weight: float
+    holders: Slots
+    credits: Floats
+    """For each holder, about 1 if it has the word once and is of the usual length."""
+    is_held: bool
+    """Whether a memory in reach has the word, or all its parts."""
+
+
+def look_up(corpus: Corpus, reach: Mask, query: Query, text: str, light_weight: float) -> list[Keyword]:
+    found = []
+    for place, word in enumerate(query.keywords(text)):
+        is_light = query.is_light(word)
+        language = None if is_light or place >= _MOST_WIDENED else query.language
+        sources = [_credits(corpus, term) for term in inflections.forms(corpus, word, language)]
+        if len(tagged := corpus.postings(words.as_tag(word.term))[0]):
+            sources.append((tagged, np.full(len(tagged), _TAG_SHARE, np.float32)))
+        holders, credits = _best_of(sources)
+        weight = rarity(corpus, len(holders)) * (light_weight if is_light else 1)
+        is_held = bool(reach[holders].any())
+        if word.parts:
+            partial, shares, complete = _by_parts(corpus, word.parts[:_MOST_PARTS])
+            holders, credits = _best_of([(holders, credits), (partial, _PARTS_SHARE * shares)])
+            is_held = is_held or bool(reach[complete].any())
+        found.append(Keyword(word, weight, holders, credits, is_held))
+    return found
+
+
+def own_share(keywords: Sequence[Keyword], size: int) -> Floats:
+    """BM25 as a share of what the query could score. Words that no memory has count too, so one stray hit is small."""
+    share = np.zeros(size, np.float32)
+    possible = sum(each.weight for each in keywords)
+    for each in keywords:
+        if len(each.holders):
+            share[each.holders] += each.credits * np.float32(each.weight / possible)
+    return share
+
+
+def credits_at(keywords: Sequence[Keyword], slots: Slots, size: int) -> Floats:
+    """Each keyword's credit in each of the slots, which may have any shape."""
+    found = np.zeros((len(keywords), *slots.shape), np.float32)
+    spread = np.zeros(size, np.float32)
+    for row, each in zip(found, keywords, strict=True):
+        if len(each.holders):
+            spread[each.holders] = each.credits
+            spread.take(slots, out=row, mode="clip")
+            spread[each.holders] = 0
+    return found
+
+
+def nearby_share(keywords: Sequence[Keyword], around: Slots, size: int, credit: float) -> Floats:
+    """What turns gain from the words of their neighbours, since a reply seldom repeats its subject.
+
+    The first row of `around` is the turns, and the others are their neighbours.
+    """
+    held = [each for each in keywords if len(each.holders)]
+    credits = credits_at(held, around, size)
+    gains = np.maximum(credit * credits[:, 1:].max(axis=1) - credits[:, 0], 0)
+    possible = sum(each.weight for each in keywords) or 1
+    share: Floats = np.array([each.weight / possible for each in held], np.float32) @ gains
+    return share
+
+
+def _credits(corpus: Corpus, term: str) -> tuple[Slots, Floats]:
+    slots, counts = corpus.postings(term)
+    if not len(slots):
+        return slots, counts
+    lengths = (_SATURATION * _LENGTH_SHARE / corpus.mean_length) * corpus.floats("length")[slots]
+    return slots, (_SATURATION + 1) * counts / (counts + _SATURATION * (1 - _LENGTH_SHARE) + lengths)
+
+
+def _by_parts(corpus: Corpus, parts: Iterable[str]) -> tuple[Slots, Floats, Slots]:
+    """The memories with some of the parts, their share of them by rarity, and the memories with all."""
+    sources = [_credits(corpus, part) for part in dict.fromkeys(parts)]
+    weights = [rarity(corpus, len(slots)) for slots, _ in sources]
+    holders, places, counts = np.unique(
+        np.concatenate([slots for slots, _ in sources]), return_inverse=True, return_counts=True
+    )
+    earned = np.concatenate([weight * credits for weight, (_, credits) in zip(weights, sources, strict=True)])
+    shares = np.bincount(places, earned, len(holders)) / sum(weights)
+    return holders, shares.astype(np.float32), holders[counts == len(sources)]
+
+
+def _best_of(sources: Sequence[tuple[Slots, Floats]]) -> tuple[Slots, Floats]:
+    filled = [each for each in sources if len(each[0])]
+    if len(filled) < 2:
+        return (filled or sources)[0]
+    slots, credits = np.concatenate([each[0] for each in filled]), np.concatenate([each[1] for each in filled])
+    order = np.argsort(-credits, kind="stable")
+    holders, first = np.unique(slots[order], return_index=True)
+    return holders, credits[order[first]]

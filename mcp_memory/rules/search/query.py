@@ -1,0 +1,92 @@
+"""What a query asks for, as far as that can be told without the memories."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, tzinfo
+from functools import cached_property
+
+from mcp_memory.rules.closeness import Scale
+from mcp_memory.rules.search import dates, english, inflections, speakers, words
+from mcp_memory.rules.search.corpus import Floats
+
+_MOST_PERIODS = 4
+_MOST_WORDS = 256
+# What a question is after shows at its start or its end, and some of these patterns are slow on a long text.
+_ENDS_READ = 300
+_FRAMING = english.pattern("framing")
+_ASKS_THE_ASSISTANT = english.pattern("asking_the_assistant")
+_ASKS_THE_PAST = english.pattern("asking_the_past")
+_LIGHT = frozenset(words.terms(" ".join(english.listed("light_words"))))
+_BROAD = frozenset(words.terms(" ".join(english.listed("broad_words"))))
+_DAY_NAMES = frozenset(words.terms(" ".join([*dates.MONTHS, *dates.WEEKDAYS])))
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    now: datetime
+    embed: Callable[[str], Floats]
+    use_keywords: bool = True
+    legibility: float = 1.0
+    """The share of the text that the embedding model can read. For the rest, keywords take over its weight."""
+    workspace: str | None = None
+    """Where it is asked from."""
+    zone: tzinfo = UTC
+    query_scale: Scale = field(default_factory=Scale)
+    text_scale: Scale = field(default_factory=Scale)
+
+    @cached_property
+    def subject(self) -> str:
+        """The text without "can you remind me" and the like, which would match every other request."""
+        rest, count = _FRAMING.subn(" ", self.text)
+        return " ".join(rest.split()) if count and words.terms(rest) else self.text
+
+    @cached_property
+    def today(self) -> date:
+        return self.now.astimezone(self.zone).date()
+
+    @cached_property
+    def periods(self) -> list[dates.Period]:
+        return dates.periods(self.text, self.today)[:_MOST_PERIODS]
+
+    @cached_property
+    def asks_the_assistant(self) -> bool:
+        return bool(_ASKS_THE_ASSISTANT.search(self._ends))
+
+    @cached_property
+    def asks_the_past(self) -> bool:
+        return bool(_ASKS_THE_PAST.search(self._ends))
+
+    @cached_property
+    def language(self) -> str | None:
+        """None for English, and for a text that shows no language."""
+        return inflections.language_of(self._ends)
+
+    def likely_embedded(self, known_speakers: Iterable[str]) -> str:
+        """The text whose vector the ranker will most likely ask for."""
+        return speakers.named_in(self.subject, known_speakers, lambda _: False).rest
+
+    def keywords(self, text: str) -> list[words.Word]:
+        """The words of a part of the query, each once. "Yesterday" in a memory means another day, so it is none."""
+        found = list({word.term: word for word in words.read(text)}.values())
+        relative = self._date_terms[1] - _DAY_NAMES
+        return [word for word in found if word.term not in relative][:_MOST_WORDS]
+
+    def is_light(self, word: words.Word) -> bool:
+        """Whether it says little of the subject."""
+        return word.term in _LIGHT or inflections.is_stop_word(word.spelling, self.language)
+
+    def is_telling(self, word: words.Word) -> bool:
+        """Whether a memory on the subject could be expected to hold it."""
+        calendar, relative = self._date_terms
+        return not (self.is_light(word) or word.term in _BROAD or word.term in calendar or word.term in relative)
+
+    @cached_property
+    def _date_terms(self) -> list[frozenset[str]]:
+        phrases = dates.phrases(self.text) if self.periods else ([], [])
+        return [frozenset(words.terms(" ".join(each))) for each in phrases]
+
+    @property
+    def _ends(self) -> str:
+        text = self.text
+        return text if len(text) <= 2 * _ENDS_READ else f"{text[:_ENDS_READ]}\n{text[-_ENDS_READ:]}"

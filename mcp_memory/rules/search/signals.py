@@ -1,0 +1,234 @@
+"""Scores memories for a query: one pass over all for meaning and words, then every signal for the best of them."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache, partial, reduce
+
+import numpy as np
+
+from mcp_memory.rules.filters import Mask
+from mcp_memory.rules.search import dates, keywords, speakers, vantage, words
+from mcp_memory.rules.search.corpus import Corpus, Floats, Slots, best_slots, is_chat, top
+from mcp_memory.rules.search.query import Query
+from mcp_memory.rules.search.weights import Weights
+
+_SHORTLIST = 150
+_DATED = 50
+_DATE_FADE_DAYS = 7
+# What is left of a date's lift just outside the period, so that "yesterday" tells yesterday from today.
+_DATE_MISSED = 0.7
+_RELATED_LEADERS = 5
+_RELATED_DEPTH = 100
+_USES_READ = 50
+# Captured chat is many times the size of what was saved on purpose, and often repeats it.
+_TRANSCRIPT_DISCOUNT = 0.2
+# A prompt with no more terms than this that ends in a question mark tells nothing, and matches its repeats best.
+_BARE_QUESTION_TERMS = 6
+_BARE_QUESTION_DISCOUNT = 0.5
+# In answer to "what did you suggest", the user's own turns give way.
+_NOT_THE_ASSISTANT_DISCOUNT = 0.15
+_STRAYS_READ = 8
+
+
+class Scoring:
+    """One query against one corpus. `reach` is the visible memories, and the retired ones that may lead to them."""
+
+    def __init__(self, corpus: Corpus, visible: Mask, reach: Mask, query: Query, weights: Weights) -> None:
+        self.corpus, self.visible, self.reach, self.query, self.weights = corpus, visible, reach, query, weights
+        self.chat = is_chat(corpus)
+        self._workspaces = corpus.names("workspace", reach) if corpus.codes("workspace").any() else {}
+        self._vantage = vantage.of(query.subject, query.workspace, self._workspaces)
+        text = self._vantage.rest
+        named = speakers.named_in(text, corpus.speakers, cache(partial(_is_used_as_a_word, corpus, visible)))
+        self._about = about_speakers(corpus, visible, named) if named.speakers else None
+        if self._about is not None and self._about.any():
+            text = named.rest
+        self.vector = query.embed(text)
+        self.closeness = query.query_scale.closeness(corpus.cosines(self.vector))
+        self.keywords = keywords.look_up(corpus, reach, query, text, weights.light_word)
+        self.name_terms = self._vantage.terms
+        self.unknown = [each for each in self.keywords if not (each.is_held or each.word.term in self.name_terms)]
+        self.keyword_weight = weights.keywords + 1 - query.legibility
+        self._own = {"semantic": self.closeness}
+        if query.use_keywords:
+            share = keywords.own_share(self.keywords, len(visible))
+            self._own = {"semantic": self.closeness * query.legibility, "keywords": self.keyword_weight * share}
+        self.matched = total(self._own)
+        self._by_assistant = self.chat & corpus.id_in("role", frozenset(["assistant"]))
+        self._has_assistant = bool(self._by_assistant.any())
+        self._here, self.elsewhere = self._places()
+
+    def shortlist(self, depth: int) -> Slots:
+        """In ascending order: those that a rough score puts first, and the turns around them."""
+        weights = self.weights
+        rough = self.matched * (1 - np.float32(weights.chat_discount) * self.chat)
+        if self._has_assistant and not self.query.asks_the_assistant:
+            rough *= 1 - np.float32(weights.assistant_discount) * self._by_assistant
+        if self.elsewhere is not None:
+            rough *= 1 - np.float32(weights.other_workspace_discount) * self.elsewhere
+        if self._about is not None:
+            rough += np.float32(weights.speaker) * self._about
+        best = top(rough, self.reach, max(depth, _SHORTLIST))
+        if self.query.periods:
+            best = np.concatenate([best, *(top(rough, self.reach & each, _DATED) for each in self._maybe_then())])
+        around = self.corpus.neighbours[best[self.corpus.flags("is_turn")[best]]].ravel()
+        return np.unique(np.concatenate([best, around[self.visible[around]]]))
+
+    def signals(self, slots: Slots) -> dict[str, Floats]:
+        """The terms of each slot's raw score, by the names that `explain` shows."""
+        signals = {name: each[slots] for name, each in self._own.items()}
+        if self.corpus.flags("is_turn")[slots].any():
+            self._add_neighbours(signals, slots)
+        relevance = np.maximum(total(signals), 0)
+        left = relevance
+        for name, discount in self._discounts(slots):
+            signals[name] = -discount * left
+            left = left + signals[name]
+        signals["question"] = -np.float32(self.weights.question) * self._asks_a_person(slots)
+        if self._about is not None:
+            signals["speaker"] = np.float32(self.weights.speaker) * self._about[slots]
+        if self.query.periods:
+            signals["date"] = self._date_match(slots) * (
+                np.float32(self.weights.date_gain) * relevance + np.float32(self.weights.date)
+            )
+        elif dates.asks_when(self.query.subject):
+            best = top(left, left > 0, _DATED)
+            signals["date"] = np.zeros_like(left)
+            names_a_day = self.corpus.named_days(slots[best], self.query.zone)[0] > 0
+            signals["date"][best] = self.weights.when_gain * relevance[best] * names_a_day
+        signals["related"] = self._related_facts(slots, total(signals), signals["semantic"])
+        if self._here is not None and self.elsewhere is not None:
+            score = np.maximum(total(signals), 0)
+            signals["workspace"] = score * self._workspace_gain(slots, score, self._here, self.elsewhere)
+        return signals
+
+    def _places(self) -> tuple[Mask | None, Mask | None]:
+        """The memories of the workspace that is searched from, and those of other workspaces."""
+        homes, near, terms, _ = self._vantage
+        if not homes or not self._workspaces:
+            return None, None
+        here = self.corpus.id_in("workspace", homes)
+        elsewhere = ~(here | self.corpus.id_in("workspace", frozenset([None, *near])))
+        if terms:
+            mentions = reduce(np.intersect1d, (self.corpus.postings(term)[0] for term in terms))
+            here[mentions], elsewhere[mentions] = True, False
+        return here, elsewhere
+
+    def _workspace_gain(self, slots: Slots, score: Floats, here: Mask, elsewhere: Mask) -> Floats:
+        for place in top(score, elsewhere[slots] & ~self.chat[slots], _STRAYS_READ).tolist():
+            if vantage.is_personal(self.corpus.text(slots[place])):
+                elsewhere[slots[place]] = False
+        weights = self.weights
+        # Where a query names the workspace, its name counts as a word that all its memories hold.
+        lift = weights.this_workspace * (3 if self._vantage.terms else 1)
+        return (lift * here[slots] - weights.other_workspace_discount * elsewhere[slots]).astype(np.float32)
+
+    def _add_neighbours(self, signals: dict[str, Floats], slots: Slots) -> None:
+        """Moves a turn part of the way up to each visible neighbour that matches better.
+
+        An assistant's answer touches on so much that it lends only to the prompt that it answers.
+        """
+        weights = self.weights
+        around = self.corpus.neighbours[slots].T
+        around = np.where(self.visible[around], around, slots)
+        from_assistant = self._by_assistant[around]
+        if "keywords" in signals:
+            lenders = np.vstack([slots, np.where(from_assistant, slots, around)])
+            nearby = keywords.nearby_share(self.keywords, lenders, len(self.visible), weights.nearby_keywords)
+            signals["keywords"] = signals["keywords"] + self.keyword_weight * nearby
+        gaps = np.maximum(self.matched[around] - self.matched[slots], 0)
+        shares = np.array([weights.two_before, weights.one_before, weights.one_after, weights.two_after], np.float32)
+        lift = shares @ (gaps * ~from_assistant)
+        lift += weights.answers_a_question * gaps[1] * self.corpus.flags("is_question")[around[1]]
+        signals["neighbours"] = lift + weights.assistants_reply * gaps[2] * from_assistant[2]
+
+    def _discounts(self, slots: Slots) -> Iterable[tuple[str, Floats]]:
+        """Chat touches every subject in passing, and a long text has many chances to match."""
+        corpus, weights, chat = self.corpus, self.weights, self.chat[slots]
+        wants_answer = self._has_assistant and self.query.asks_the_assistant
+        if chat.any():
+            kept = 1 - np.float32(weights.chat_discount) * chat
+            if (captured := corpus.flags("is_transcript")[slots]).any():
+                bare = corpus.flags("is_question")[slots] & (corpus.floats("length")[slots] <= _BARE_QUESTION_TERMS)
+                kept *= 1 - captured * np.where(bare, _BARE_QUESTION_DISCOUNT, _TRANSCRIPT_DISCOUNT)
+            yield "chat", 1 - kept
+        if wants_answer:
+            yield "role", np.float32(_NOT_THE_ASSISTANT_DISCOUNT) * (chat & ~self._by_assistant[slots])
+        elif self._has_assistant:
+            unasked = self._by_assistant[slots] if self._about is None else (self._by_assistant & ~self._about)[slots]
+            yield "role", np.float32(weights.assistant_discount) * unasked
+        if not wants_answer and (passages := corpus.floats("passages")[slots]).max(initial=1) > 1:
+            yield "length", (1 - 1 / (1 + weights.length_discount * np.log(passages))).astype(np.float32)
+
+    def _asks_a_person(self, slots: Slots) -> Mask:
+        """People tell an assistant about themselves as they ask it, so those questions are not held back."""
+        asks = self.corpus.flags("is_question")[slots]
+        if self._has_assistant:
+            asks &= ~self._by_assistant[self.corpus.neighbours[slots, 1:3]].any(axis=1)
+        return asks
+
+    def _maybe_then(self) -> list[Mask]:
+        """What was made in the query's periods, what was made close to them, and what holds their month's name."""
+        apart = self._days_from_making(slice(None))
+        names_the_month = np.zeros_like(self.reach)
+        for month in {dates.MONTHS[day.month - 1] for period in self.query.periods for day in period[:2]}:
+            for term in words.terms(f"{month} {month[:3]}"):
+                names_the_month[self.corpus.postings(term)[0]] = True
+        return [apart == 0, (apart > 0) & (apart <= _DATE_FADE_DAYS), names_the_month]
+
+    def _days_from_making(self, slots: Slots | slice) -> Floats:
+        moments = self.corpus.times("created_at")[slots]
+        apart = np.full(len(moments), 50 * _DATE_FADE_DAYS, np.float32)
+        for period in self.query.periods:
+            if period.any_year or period.first <= self.query.today:
+                made = dates.local_days(moments, self.query.zone, period.first)
+                apart = np.minimum(apart, dates.days_apart(period, made, made))
+        return apart
+
+    def _date_match(self, slots: Slots) -> Floats:
+        """1 for a memory that was made in one of the periods or speaks of a day in it, fading with the days between."""
+        apart = self._days_from_making(slots)
+        first, last = self.corpus.named_days(slots, self.query.zone)
+        if len(dated := np.flatnonzero(first)):
+            first, last = first[dated], last[dated]
+            for period in self.query.periods:
+                # "Last year" says little about a day in it.
+                vagueness = np.maximum(last - first - (period.last - period.first).days, 0) / 7
+                apart[dated] = np.minimum(apart[dated], dates.days_apart(period, first, last) + vagueness)
+        closeness: Floats = np.exp(apart / -_DATE_FADE_DAYS) * np.where(apart > 0, np.float32(_DATE_MISSED), 1)
+        return closeness
+
+    def _related_facts(self, slots: Slots, scores: Floats, semantic: Floats) -> Floats:
+        """A second hop: moves a fact up towards one of the best facts, never past it, as far as the two are alike.
+
+        It makes up only for a gap in meaning, or look-alikes would share in a match on a code, a name or a date.
+        """
+        lift = np.zeros_like(scores)
+        facts = np.array(best_slots(scores, ~self.chat[slots], _RELATED_DEPTH), np.intp)
+        if len(facts):
+            leaders, vectors = facts[:_RELATED_LEADERS, None], self.corpus.first_vectors(slots[facts])
+            alike = self.query.text_scale.closeness(np.vecdot(vectors[:_RELATED_LEADERS, None], vectors))
+            gaps = np.minimum(scores[leaders] - scores[facts], semantic[leaders] - semantic[facts])
+            lift[facts] = self.weights.related * (np.minimum(alike, 1) * np.maximum(gaps, 0)).max(axis=0, initial=0)
+        return lift
+
+
+def total(signals: Mapping[str, Floats]) -> Floats:
+    return reduce(np.add, signals.values())
+
+
+def about_speakers(corpus: Corpus, visible: Mask, named: speakers.Named) -> Mask:
+    """What the named speakers said, and what mentions them without being said to them."""
+    about = np.zeros_like(visible)
+    for speaker in named.speakers:
+        about |= corpus.said_by(speaker)
+    about &= visible
+    mentions = [corpus.postings(term)[0] for term in named.terms] if about.any() else []
+    for slots in [each[~about[corpus.neighbours[each]].any(axis=1)] for each in mentions]:
+        about[slots] = True
+    return about
+
+
+def _is_used_as_a_word(corpus: Corpus, visible: Mask, name: str) -> bool:
+    """Whether a memory has the name without its capital."""
+    holders = (slots[visible[slots]][:_USES_READ] for slots, _ in map(corpus.postings, words.terms(name)[:1]))
+    return any(name.capitalize() not in corpus.text(slot) for slots in holders for slot in slots.tolist())

@@ -1,0 +1,69 @@
+"""How much each signal counts. `python -m benchmarks.fitting` fits these on all the sets together."""
+
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+@dataclass(frozen=True, slots=True)
+class Weights:
+    """The cosine counts 1. A discount is a share of a memory's relevance."""
+
+    keywords: float = 0.6
+    light_word: float = 0.3
+    nearby_keywords: float = 0.7
+    two_before: float = 0.25
+    one_before: float = 0.3
+    one_after: float = 0.25
+    two_after: float = 0.05
+    answers_a_question: float = 0.1
+    assistants_reply: float = 0.25
+    chat_discount: float = 0.3
+    assistant_discount: float = 0.35
+    length_discount: float = 0.1
+    question: float = 0.06
+    speaker: float = 0.15
+    date: float = 0.15
+    date_gain: float = 0.35
+    when_gain: float = 0.15
+    related: float = 0.8
+    this_workspace: float = 0.1
+    other_workspace_discount: float = 0.35
+
+
+class ChangeClues(NamedTuple):
+    """Whether a newer memory with a word of change changes an older one."""
+
+    always: float
+    closeness: float
+    overlap: float
+    closer_to_another: float
+    """How much closer the newer is to some other memory before it."""
+    faint_cue: float
+
+
+class AnswerClues(NamedTuple):
+    """Whether a memory answers a query."""
+
+    always: float
+    closeness: float
+    words_held: float
+    """The share of the query's telling words that it has, by rarity."""
+    words_unknown: float
+    """The share that no memory has."""
+    lacks_a_code: float
+    """The query has an identifier or a number that it lacks."""
+    is_chat: float
+
+
+def likelihood(clues: Sequence[float], weights: Sequence[float]) -> float:
+    return 0.5 + 0.5 * math.tanh(sum(map(operator.mul, clues, weights)) / 2)
+
+
+CHANGE_WEIGHTS = ChangeClues(always=-4.2, closeness=7.4, overlap=5.7, closer_to_another=-10.3, faint_cue=-1.8)
+ANSWER_WEIGHTS = AnswerClues(
+    always=-2.2, closeness=6.2, words_held=1.0, words_unknown=-2.1, lacks_a_code=-3.5, is_chat=-0.9
+)
+WEIGHTS = Weights()
