@@ -50,7 +50,7 @@ def _runnable(sections: list[str], plan: Plan) -> list[str]:
     left_out = {}
     for name in sections:
         if SECTIONS[name].needs_data and plan.data is None:
-            left_out[name] = "it needs --data, a folder with locomo.jsonl and prefeval.jsonl"
+            left_out[name] = "it needs --data, a folder with the LoCoMo, PrefEval and BEAM files"
         elif not SECTIONS[name].with_peers and OURS not in plan.systems:
             left_out[name] = "it measures ours only"
     for name, reason in left_out.items():

@@ -27,6 +27,7 @@ class Sizes:
     samples: int = 200
     starts: int = 5
     large_store: int = 100_000
+    huge_store: int = 1_000_000
     users: int = 1_000
     memories_per_user: int = 100
     long_run_adds: int = 20_000
@@ -42,6 +43,7 @@ QUICK = Sizes(
     samples=10,
     starts=1,
     large_store=1_200,
+    huge_store=5_000,
     users=15,
     memories_per_user=20,
     long_run_adds=100,

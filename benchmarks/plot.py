@@ -12,7 +12,7 @@ from benchmarks.report import label, number
 from benchmarks.systems import SYSTEMS
 
 PANELS = {
-    "recall": ("locomo", "prefeval", "mixed"),
+    "recall": ("locomo", "prefeval", "beam"),
     "speed": ("search_p50_ms", "add_p50_ms", "resident_mb", "disk_mb"),
     "startup": ("tools_list_s", "first_search_s"),
     "five_clients": ("five_clients_mb",),

@@ -63,7 +63,12 @@ TARGETS: dict[str, list[Target]] = {
     "recall": [
         Target("Recall@10, LoCoMo", ours("locomo"), "≥", 0.83),
         Target("Recall@10, PrefEval", ours("prefeval"), "≥", 0.885),
-        Target("Recall@10, PrefEval beside a LoCoMo chat", ours("mixed"), "≥", 0.775),
+        Target("Recall@10, PrefEval beside a LoCoMo chat", ours("mixed"), "≥", 0.846),
+        Target("Recall@10, BEAM", ours("beam"), "≥", 0.56),
+        Target("Right memory first, everyday questions", ours("everyday_right_first"), "≥", 0.76),
+        Target("Stale fact ahead of its correction", ours("everyday_stale_ahead"), "≤", 0.3),
+        Target("Questions without an answer that are flagged", ours("everyday_unanswerable_flagged"), "≥", 0.7),
+        Target("Questions with an answer that are flagged", ours("everyday_answerable_flagged"), "≤", 0.2),
         Target("The same, stretch goal", ours("mixed"), "≥", 0.82),
     ],
     "speed": [
@@ -107,6 +112,11 @@ TARGETS: dict[str, list[Target]] = {
     ],
     "scale": [
         Target("Search: large store ÷ small", rows("large_store", "small_store", SEARCH), "≤", 4),
+        Target(
+            "Start to first result: large store ÷ small", rows("large_store", "small_store", "first_search_s"), "≤", 2
+        ),
+        Target("Search: huge store ÷ small", rows("huge_store", "small_store", SEARCH), "≤", 12),
+        Target("Resident memory with the huge store, MB", cell("huge_store", "resident_mb"), "≤", 1500),
         Target("Repeated search: among many users ÷ alone", rows("many_users", "user_alone", SEARCH), "≤", 1.5),
         Target(
             "A user's first search among many ÷ repeated search alone",

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from benchmarks.client import Launch, Session, over_stdio
@@ -17,6 +18,7 @@ TOP_K = 10
 class Message:
     content: str
     name: str | None = None
+    role: str = "user"
 
     @property
     def with_speaker(self) -> str:
@@ -44,6 +46,13 @@ class Memory(ABC):
 
     async def add_run(self, user: str, run: Run) -> list[str]:
         return [await self.add(user, message.with_speaker) for message in run.messages]
+
+    async def add_fact(self, user: str, text: str, workspace: str | None, made: datetime) -> str:
+        return await self.add(user, text)
+
+    async def ask(self, user: str, query: str, workspace: str | None) -> tuple[list[str], str | None]:
+        """The ids, and how well they match if the system says so."""
+        return await self.search(user, query), None
 
     async def find(self, user: str, query: str) -> None:
         """Search a filled store, where an empty answer would time the wrong work."""

@@ -40,16 +40,20 @@ def _serve_http(**flags: Any) -> None:
 
     from mcp_memory.core.memory import AsyncMemory
     from mcp_memory.server.http import serve_http
+    from mcp_memory.server.operating.log_format import configure_log
 
     settings = options.settings_of(**flags)
-    anyio.run(lambda: serve_http(AsyncMemory(settings), _announce))
+    configure_log(settings)
+    anyio.run(lambda: serve_http(AsyncMemory(settings), lambda url: _announce(url, settings.public_url)))
 
 
-def _announce(url: str) -> None:
+def _announce(url: str, public_url: str | None) -> None:
+    for_connectors = f"  Connector URL  {public_url}/mcp\n" if public_url else ""
     click.echo(
         f"mcp-memory is listening on {url}\n"
         f"  MCP endpoint   {url}/mcp\n"
         f"  Dashboard      {url}/\n"
         f"  Connect with   npx mcp-add --name memory --type http --url {url}/mcp\n"
+        f"{for_connectors}"
         "Press Ctrl+C to stop."
     )

@@ -91,9 +91,9 @@ class _Handlers:
         try:
             reply = await self._run(context, params.name, params.arguments or {})
         except McpMemoryError as error:
-            return _failure(str(error))
+            return _failure(context, error, str(error))
         except Exception as error:  # noqa: BLE001  The SDK would log its text, which may quote a memory.
-            return _failure(unexpected(error))
+            return _failure(context, error, unexpected(error))
         return types.CallToolResult(content=[types.TextContent(text=_compact(reply))], structured_content=reply)
 
     async def list_prompts(self, *_: object) -> types.ListPromptsResult:
@@ -148,7 +148,9 @@ def _compact(value: Json) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-def _failure(message: str) -> types.CallToolResult:
+def _failure(context: Context, error: Exception, message: str) -> types.CallToolResult:
+    if context.request is not None:
+        context.request.state.tool_error = error  # The request log tells a refusal from a fault by its class.
     printable = message.encode(errors="replace").decode()
     return types.CallToolResult(content=[types.TextContent(text=printable)], is_error=True)
 
