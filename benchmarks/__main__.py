@@ -23,7 +23,7 @@ from benchmarks.systems import OURS, SYSTEMS
 @click.option("--quick", is_flag=True, help="Tiny sizes, to check the harness; the figures mean nothing.")
 def main(data: Path | None, only: str, systems: str, out: Path | None, rebuild: bool, quick: bool) -> None:
     """Measure mcp-memory and its peers against the targets."""
-    plan = Plan(tuple(SYSTEMS[name] for name in _chosen(systems, SYSTEMS)), QUICK if quick else Sizes(), data)
+    plan = Plan(tuple(_chosen(systems, SYSTEMS)), QUICK if quick else Sizes(), data)
     sections = _runnable([] if only == "none" else _chosen(only, SECTIONS), plan)
     is_a_trial = quick or out is not None
     out = out or CACHE / ("quick.json" if quick else "results.json")
@@ -51,7 +51,7 @@ def _runnable(sections: list[str], plan: Plan) -> list[str]:
     for name in sections:
         if SECTIONS[name].needs_data and plan.data is None:
             left_out[name] = "it needs --data, a folder with the LoCoMo, PrefEval and BEAM files"
-        elif not SECTIONS[name].with_peers and OURS not in plan.systems:
+        elif not SECTIONS[name].with_peers and OURS.name not in plan.systems:
             left_out[name] = "it measures ours only"
     for name, reason in left_out.items():
         click.echo(f"{name} is left out: {reason}.", err=True)
@@ -59,7 +59,7 @@ def _runnable(sections: list[str], plan: Plan) -> list[str]:
 
 
 async def _run(sections: list[str], plan: Plan, out: Path) -> None:
-    for system in plan.systems:
+    for system in (SYSTEMS[name] for name in plan.systems):
         if any(SECTIONS[name].with_peers or system is OURS for name in sections):
             system.install()
             with scratch() as folder:

@@ -1,13 +1,7 @@
 """What one run measures, at which sizes, and where it keeps its files."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from benchmarks.systems import System
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = ROOT / ".cache" / "bench"
@@ -57,6 +51,6 @@ QUICK = Sizes(
 
 @dataclass(frozen=True)
 class Plan:
-    systems: tuple[System, ...]
+    systems: tuple[str, ...]  # by name
     sizes: Sizes
     data: Path | None

@@ -16,4 +16,4 @@ __all__ = ["OURS", "PEERS", "RELEASED", "SHARED", "SYSTEMS", "Memory", "Message"
 
 def chosen(plan: Plan, *variants: System) -> list[System]:
     """Ours, the peers and these variants of ours, as far as the run includes them."""
-    return [system for system in (OURS, *variants, *PEERS) if system in plan.systems]
+    return [system for system in (OURS, *variants, *PEERS) if system.name in plan.systems]

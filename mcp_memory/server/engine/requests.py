@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 from mcp_memory.core.memory import AsyncMemory
 from mcp_memory.errors import McpMemoryError, NotFoundError, unexpected
+from mcp_memory.rules.recall.events import HookEvent
 
 Requests: TypeAlias = Mapping[str, Callable[..., Awaitable[object]]]
 """Each takes the connection's memory and the request's arguments, and returns what JSON can hold."""
@@ -14,7 +15,11 @@ async def _ping(_: AsyncMemory) -> None:
     """Asking for it starts an engine."""
 
 
-REQUESTS: Requests = {"ping": _ping}
+async def _hook(memory: AsyncMemory, /, **fields: Any) -> str:
+    return await memory.on_hook(HookEvent.from_json(fields))
+
+
+REQUESTS: Requests = {"ping": _ping, "hook": _hook}
 
 
 async def reply_to(requests: Requests, memory: AsyncMemory, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
