@@ -15,7 +15,6 @@ from mcp_memory.core.imported import Imported
 from mcp_memory.core.reembedding import Reembedding
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Memory, Scope, ScopeIds, Time
-from mcp_memory.repository import workspace_for
 from mcp_memory.rules import inputs, times
 from mcp_memory.rules.workspaces import GLOBAL
 from mcp_memory.store.lance.table import digest
@@ -112,9 +111,8 @@ class Transfer(Imported):
 
     def _workspace_named(self, name: str, user_id: str | None) -> str:
         self._runtime.guard.check(workspace=name)
-        meant = workspace_for(inputs.name(name, "workspace"))
         owner = self._caller.scope({"user_id": user_id}).user_id
-        return (meant and workspaces.named(self._runtime, meant, owner, self.access)) or GLOBAL
+        return workspaces.named(self._runtime, name, owner, self.access) or GLOBAL
 
     async def _streamed(self, lines: Iterator[str]) -> AsyncIterator[str]:
         while some := await self._runtime.read(lambda: list(islice(lines, _LINES_A_TURN))):

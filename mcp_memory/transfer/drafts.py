@@ -57,8 +57,9 @@ class Draft(NamedTuple):
             return repeats.is_repeat(mine, theirs, dated=self.is_dated)
         # Each file has memories of its own, which follow it. But a file can be moved, and a repository cloned.
         file = origins.file_of(stored.metadata)
-        is_same_file = file in (None, self.file) or mine.workspace is not None or origins.is_gone(file)
-        return is_same_file and (mine.scope, mine.workspace) == (theirs.scope, theirs.workspace) and not theirs.role
+        is_clone = mine.workspace is not None and mine.workspace == theirs.workspace
+        is_moved = (file is None or origins.is_gone(file)) and theirs.workspace in (None, mine.workspace)
+        return (file == self.file or is_clone or is_moved) and mine.scope == theirs.scope and not theirs.role
 
     def is_or_was(self, stored: Memory) -> bool:
         texts = (stored.memory, *(each.old_memory for each in stored.history))
@@ -77,7 +78,8 @@ class Drafter:
         memory = fields.to_memory(record.fields, self.dates, now)
         self.guard.check_memory(memory)
         if memory.history or memory.candidates:
-            self.guard.check(history=memory.history, candidates=memory.candidates)
+            former = [*{each.old_memory for each in memory.history}, *(each.old_metadata for each in memory.history)]
+            self.guard.check(history=former, candidates=memory.candidates)
         ids = memory.scope._replace(user_id=None) if self.choices.reassign else memory.scope
         implied_user = self.choices.user_id or (None if record.is_backup else self.default_user)
         caller = Caller(Access(), implied_user)

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mcp_memory.cli import options, terminal
+from mcp_memory.records import ID_FIELDS
 
 if TYPE_CHECKING:
-    from mcp_memory.records import Deletion, MemoryPage
+    from mcp_memory.records import Deletion, Memory, MemoryPage, Page
 
 _EXAMPLES = 5
 _NAME_A_SCOPE = "Name whose: give --user-id, --agent-id, --app-id or --run-id. Desktop clients use --user-id default."
@@ -16,6 +17,7 @@ _NAME_A_SCOPE = "Name whose: give --user-id, --agent-id, --app-id or --run-id. D
 @click.command()
 @click.argument("memory_ids", metavar="[ID]...", nargs=-1)
 @click.option("--all", "all_matches", is_flag=True, help="Delete what `list --include-expired` shows for the options.")
+@click.option("--origin", metavar="PATH", callback=options.not_blank, help="With --all: what came from this import.")
 @options.selection_options
 @options.yes_option
 @options.json_option
@@ -31,6 +33,8 @@ def delete(
         raise click.UsageError("Give either the ids of memories, or --all with the options that select them.")
     if memory_ids:
         return _report_deletion(options.run(lambda memory: memory.delete_and_report(memory_ids), folder), as_json)
+    if origin := asked.pop("origin"):
+        return _report(_undo_import(origin, folder, asked, yes=yes), as_json)
     if not terminal.owners(asked):
         raise click.UsageError(_NAME_A_SCOPE)
     asked["filters"] = options.filters_of(asked["filters"], asked.pop("categories"))
@@ -60,15 +64,33 @@ def forget(yes: bool, as_json: bool, folder: str | None, **ids: Any) -> None:
     _report(options.run(lambda memory: memory.delete_entities(**ids), folder), as_json)
 
 
+def _undo_import(origin: str, folder: str | None, asked: dict[str, Any], *, yes: bool) -> int:
+    ids = {name: asked.pop(name) for name in ID_FIELDS}
+    if any(asked.values()):
+        raise click.UsageError("Only ids can narrow --origin. Leave the other options out.")
+    if not yes:
+        doomed = options.run(lambda memory: memory.preview_origin(origin, **ids), folder)
+        if not doomed.count:
+            return 0
+        _show(doomed)
+        _confirm(f"Delete {terminal.memories(doomed.count)} from {origin}?")
+    return options.run(lambda memory: memory.delete_origin(origin, **ids), folder)
+
+
 def _preview(folder: str | None, **asked: Any) -> "MemoryPage":
     doomed = options.run(
         lambda memory: memory.get_all(include_expired=True, include_transcripts=True, page_size=_EXAMPLES, **asked),
         folder,
     )
-    terminal.note(*doomed.warnings, *(f"  {terminal.excerpt(each.memory, 76)}" for each in doomed.results))
+    terminal.note(*doomed.warnings)
+    _show(doomed)
+    return doomed
+
+
+def _show(doomed: "Page[Memory]") -> None:
+    terminal.note(*(f"  {terminal.excerpt(each.memory, 76)}" for each in doomed.results))
     if doomed.count > _EXAMPLES:
         terminal.note(f"  and {doomed.count - _EXAMPLES:,} more")
-    return doomed
 
 
 def _confirm(question: str) -> None:

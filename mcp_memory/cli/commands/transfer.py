@@ -8,6 +8,7 @@ from typing import IO, TYPE_CHECKING, Any
 import click
 
 from mcp_memory.cli import importing, options, terminal
+from mcp_memory.cli.commands.workspaces import workspace_option
 from mcp_memory.cli.progress import run_with_progress
 from mcp_memory.files import replacing
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 @click.option("--discover", is_flag=True, help="In place of FILE: list what coding clients keep here, and ask.")
 @options.id_option("user", "The user of the records that name none.")
 @click.option("--reassign", is_flag=True, help="Give --user-id every record, even those that name another user.")
-@click.option("--workspace", metavar="NAME", callback=options.not_blank, help="File all under this one, or global.")
+@workspace_option("File everything under this workspace")
 @click.option("--since", metavar="DATE", callback=options.not_blank, help="Leave out what is older, as in 2026-03-01.")
 @click.option("--sync", is_flag=True, help="Also retire what the files no longer hold, unless it was edited.")
 @click.option("--extract", is_flag=True, help="Then draw facts from the conversations, with the language model.")

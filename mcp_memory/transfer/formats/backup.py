@@ -14,6 +14,7 @@ from mcp_memory.transfer.formats.entries import Entry, Problem, Record
 
 FORMAT_VERSION = 1
 HEADER = "mcp-memory"
+OPENING = f'{{"type": "{HEADER}", '
 TYPES = (HEADER, "settings", "user", "memory", "end")
 # JSON allows these in a string, but a terminal obeys them, and some editors break lines at them.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")

@@ -43,10 +43,10 @@ def around_records(file: TextIO) -> Json:
     return around or next((each for each in last if isinstance(each, dict)), {})
 
 
-def in_lines(file: TextIO) -> Iterator[Found]:
-    for number, line in enumerate(limits.lines(file), 1):
+def in_lines(file: TextIO, *, bounded: bool = True) -> Iterator[Found]:
+    for number, line in enumerate(limits.lines(file) if bounded else file, 1):
         if line.strip():
-            _check_values(line)
+            _check_values(line if bounded else "")
             try:
                 yield from _unwrapped(f"line {number}", json.loads(line.lstrip("\ufeff")))
             except (ValueError, RecursionError) as error:

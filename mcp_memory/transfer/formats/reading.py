@@ -96,7 +96,10 @@ class Reader:
         if not head.strip() and len(head) < _HEAD_CHARACTERS:
             raise EmptySourceError("It is empty. Check the export that made it.")
         kind = _kind(head, path, in_folder=bool(prefix))
-        if kind == "JSON":
+        if head.startswith(backup.OPENING):  # A memory's history has no limit, and every backup must restore.
+            self.formats["mcp-memory"] = None
+            yield from backup.read(json_files.in_lines(file, bounded=False))
+        elif kind == "JSON":
             yield from _placed(prefix, self._json(file, path))
         elif isinstance(kind, spreadsheet.Layout):
             self.formats["CSV"] = None

@@ -20,7 +20,7 @@ _PASTED_MARK = re.compile(r"^\s*(?:[-*+]|#+|\d+[.)])\s|^\s*[•◦▪●・]\s?"
 _TASK = re.compile(r"(?:\d+[.)]\s+)?\[[ xX/-]\](\s|$)")
 _CODE_OR_COMMENT = re.compile(r"^[ \t]*(```|~~~)|`[^`\n]*`|(<!--|%%)", re.MULTILINE)
 _HTML_HEADING = re.compile(r"<h([1-6])\b[^<>]*>([^\n]*)</h\1>", re.IGNORECASE)
-_CALLOUT = re.compile(r"^\[!([\w-]+)\][+-]?[ \t]*")
+_CALLOUT = re.compile(r"^\[!([\w-]+)\][+-]?\s*")
 _QUOTE_MARK = re.compile(r"^ {0,3}> ?", re.MULTILINE)
 
 

@@ -31,6 +31,7 @@ _DAY = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_. ]?)(\d\d)\2(\d\d)(?!\d)")
 _DATES = {"created_at": ("created", "date", "created_at", "date created"), "updated_at": ("modified", "updated")}
 _MEMORY_TYPES = ("user", "feedback", "project", "reference")
 _NAME_CHARACTERS = 200
+_PLAIN_HEADINGS = (*WORDS["plain_headings"], *WORDS["instruction_files"])
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,7 +160,7 @@ def _fields(statement: Statement, note: _Note) -> Json:
         kind = (relation[1] or "").strip()
         links = [(kind or "relates_to", links[0][1])]
         text = f"{spaced(kind)} [[{relation[2]}]]{relation[3] or ''}".strip()
-    context = [each for each in statement.context if each.casefold() not in WORDS["plain_headings"]]
+    context = [each for each in statement.context if each.casefold() not in _PLAIN_HEADINGS]
     memory = labelled([*note.names, *context], text)
     return {
         **note.shared,

@@ -39,6 +39,8 @@ class Statement:
     """Empty for a heading with nothing under it."""
     at: int
     is_bullet: bool = False
+    in_list: bool = False
+    """A bullet, or several that share a reason."""
 
 
 def statements(blocks: Sequence[Block]) -> Iterator[Statement]:
@@ -83,8 +85,9 @@ class _Section:
             elif self._found and self._goes_on(block):
                 self._join(block)
             elif block.kind == "bullet":
-                self._at -= 1
-                self._list(self._context)
+                self._at -= 1  # After a reason, the list that it broke into goes on.
+                goes_on = self._found and self._blocks[self._at - 1].kind != "rule" and self._found[-1].in_list
+                self._list(self._found[-1].context if goes_on else self._context)
             elif block.kind == "paragraph" and self._ahead() != "rule" and is_label(block.text):
                 self._labelled(block)
             elif block.kind in ("paragraph", "quote") and self._ahead() == "bullet":
@@ -110,6 +113,9 @@ class _Section:
             return False
         if block.kind == "code" or is_reason(block.text):
             return True
+        leads_a_list = block.kind != "bullet" and self._ahead() == "bullet"
+        if leads_a_list or (block.kind == "bullet" and is_bullet_label(block.text)):
+            return False
         return is_sequel(block.text) and len(last.text) + len(block.text) < STATEMENT_CHARACTERS // 2
 
     def _join(self, block: Block) -> None:
@@ -126,7 +132,7 @@ class _Section:
         if others:
             first = replace(first, text="\n".join(f"- {each.text}" for each in (first, *others)), is_bullet=False)
         text = self._with_sequel(block)
-        while block.kind == "paragraph" and self._ahead() == "bullet" and introduces(block.text):
+        while block.kind == "paragraph" and self._ahead() == "bullet" and (introduces(block.text) or not first.in_list):
             text += f"\n- {self._next().text}"
         self._found[start:] = [_with(first, text)]
 
@@ -183,7 +189,7 @@ class _Section:
             heads_others = self._ahead() == "bullet" and not is_bullet_label(self._blocks[self._at].text)
             if heads_others and is_bullet_label(block.text):
                 inner, block = (as_context(block.text),), self._next()
-            self._found.append(Statement((*context, *inner), block.text, block.at, is_bullet=True))
+            self._found.append(Statement((*context, *inner), block.text, block.at, is_bullet=True, in_list=True))
             is_first = False
 
 
@@ -195,7 +201,7 @@ def _sections(blocks: Sequence[Block]) -> Iterator[tuple[Block | None, list[Bloc
         if block.kind == "heading" and len(block.text) <= LEAD_CHARACTERS:
             yield heading, body, block.level
             heading, body = block, []
-        else:
+        elif block.kind != "rule" or not (body and body[-1].kind == "paragraph" and is_label(body[-1].text)):
             body.append(replace(block, kind="paragraph") if block.kind == "heading" else block)
     yield heading, body, 0
 
