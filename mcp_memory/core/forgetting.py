@@ -50,9 +50,7 @@ class Forgetting(UseCases):
     ) -> int:
         """Deletes what `get_all` lists for the same arguments, expired and retired matches too. Name a scope."""
         selection = self._caller.select(ids, filters, scope_match, deleting=True)
-        with self._selecting(
-            selection, lambda match: [each.id for each in match.partition.memories(match.selected)]
-        ) as (transaction, doomed):
+        with self._selecting(selection, lambda match: match.partition.ids(match.selected)) as (transaction, doomed):
             return len(doomed) + len(transaction.delete(doomed, self.access.fence))
 
     @writes
