@@ -28,7 +28,7 @@ async def warm_up(runtime: Runtime) -> None:
     await anyio.sleep(_HEAD_START_SECONDS)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(run, runtime.store.warm_up)
-        tasks.start_soon(run, runtime.embedder.load)
+        tasks.start_soon(run, runtime.load_model)
 
 
 async def keep_tidy(runtime: Runtime) -> None:
