@@ -1,0 +1,90 @@
+"""Captured turns on their way into the table.
+
+A hook cannot wait for the write lock, so each turn first gets a file of its own, which outlasts the process. Any
+process may store it. A transaction's `files` remove what is done with.
+"""
+
+import re
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date, datetime
+from functools import cache
+
+from pydantic import TypeAdapter, ValidationError
+
+from mcp_memory.records import Json, Scope
+from mcp_memory.rules.transcripts import Conversation
+from mcp_memory.store.home.folder import Home
+from mcp_memory.store.lance.table import digest
+
+_TURNS, _PAUSES = "inbox", "unrecorded"
+_NEVER_FULL = 2**30
+_WRITING_SECONDS = 60
+_CHANGE = re.compile(rb"(\d{1,10}\.\d{6}) (on|off)\n")
+
+
+@dataclass(frozen=True, slots=True)
+class CapturedTurn:
+    """It is already without secrets and private passages."""
+
+    scope: Scope
+    conversation: Conversation
+    role: str
+    texts: tuple[str, ...]
+    at: datetime
+    last_day: date
+    metadata: Json
+
+
+class Inbox:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+
+    def put(self, turn: CapturedTurn) -> None:
+        self._home.append(f"{_TURNS}/{time.time_ns()}-{uuid.uuid4().hex}.json", _codec().dump_json(turn), _NEVER_FULL)
+
+    def names(self) -> list[str]:
+        return self._home.names(_TURNS)
+
+    def waiting(self) -> Iterator[tuple[str, CapturedTurn | None]]:
+        """Each file's name and turn, oldest first. None for one that a power cut has broken."""
+        for name in self.names():
+            if (content := self._home.read(name)) is None:
+                continue
+            try:
+                yield name, _codec().validate_json(content)
+            except ValidationError:
+                begun = name.removeprefix(f"{_TURNS}/").partition("-")[0]
+                if not begun.isdecimal() or abs(time.time() - int(begun) / 1e9) > _WRITING_SECONDS:
+                    yield name, None
+
+    def note_prompt(self, scope: Scope, at: datetime, *, is_recorded: bool) -> None:
+        """An answer is recorded only if its prompt is. Just the times at which that changes are kept."""
+        if self.is_recording(scope, at) != is_recorded:
+            line = f"{at.timestamp():.6f} {'on' if is_recorded else 'off'}\n"
+            self._home.append(_pause_file(scope), line.encode(), _NEVER_FULL)
+
+    def is_recording(self, scope: Scope, at: datetime) -> bool:
+        earlier = [each for each in self._changes(_pause_file(scope)) if each[0] <= at.timestamp()]
+        return max(earlier, key=lambda each: each[0], default=(0, True))[1]
+
+    def notes_before(self, moment: datetime) -> list[str]:
+        """The files of `note_prompt` that have not changed since."""
+        names = self._home.names(_PAUSES)
+        return [name for name in names if all(at < moment.timestamp() for at, _ in self._changes(name))]
+
+    def _changes(self, name: str) -> list[tuple[float, bool]]:
+        """The newest first. A line that a power cut has broken is passed over."""
+        found = _CHANGE.findall(self._home.read(name) or b"")
+        return [(float(at), state == b"on") for at, state in reversed(found)]
+
+
+def _pause_file(scope: Scope) -> str:
+    return f"{_PAUSES}/{digest([scope.user_id, scope.run_id])}.log"
+
+
+@cache
+def _codec() -> TypeAdapter[CapturedTurn]:
+    return TypeAdapter(CapturedTurn)
