@@ -200,6 +200,8 @@ class Hit:
     """A newer memory that seems to announce a change to this one."""
     passage: str | None = None
     """Of a long memory, the part that matched best."""
+    evidence: float | None = None
+    """In a search, how likely it is to answer the query, from 0 to 1. Unlike `score`, it compares across queries."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -296,6 +298,21 @@ class Tally:
     transcripts: int
     """How many of them are turns of captured or imported conversations."""
     updated_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Damage:
+    files: tuple[str, ...]
+    outcome: str
+    """What a repair does about them, and what is lost."""
+    is_loss: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class RepairReport:
+    damage: tuple[Damage, ...]
+    set_aside_in: str | None = None
+    """None if nothing was changed."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,11 +21,11 @@ from mcp_memory.core.jobs.exports import Exporting
 from mcp_memory.core.jobs.observing import Observing
 from mcp_memory.core.jobs.worker import Worker
 from mcp_memory.core.keys import KeyRing
+from mcp_memory.core.maintaining import Maintaining
 from mcp_memory.core.preferences import LearningPreferences
 from mcp_memory.core.runtime import Runtime
 from mcp_memory.core.searching import Searching
 from mcp_memory.core.transfer import Transfer
-from mcp_memory.core.use_cases import reads
 from mcp_memory.core.workspaces import RenamingWorkspaces
 from mcp_memory.errors import ForbiddenError
 from mcp_memory.records import Access, Json, ScopeIds
@@ -50,6 +50,7 @@ class AsyncMemory(
     KeyRing,
     Transfer,
     RenamingWorkspaces,
+    Maintaining,
 ):
     """A store of memories.
 
@@ -97,11 +98,6 @@ class AsyncMemory(
         view._caller = Caller(access, settings.user_id, settings.scope_match)
         view._is_view = True
         return view
-
-    @reads
-    def check(self) -> None:
-        """Raises unless the store opens, and fits this release and the embedding model."""
-        self._runtime.store.memories.mark()
 
     async def aclose(self) -> None:
         """Compacts what this object has written, so that deleted text does not wait for the next program."""

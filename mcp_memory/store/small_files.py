@@ -69,6 +69,9 @@ class Keys:
     by_hash: Mapping[str, ApiKey] = field(default_factory=dict)
 
 
+_KINDS: dict[str, type] = {PROJECT: Project, KEYS: Keys, INTENT: Intent}
+
+
 class SmallFiles:
     def __init__(self, home: Home) -> None:
         self._home = home
@@ -77,9 +80,22 @@ class SmallFiles:
         """The file as a dataclass of that kind, or None if there is no such file."""
         content = self._home.read(name)
         try:
-            return None if content is None else cast(T, _parsed(content, cast(type, kind)))
+            document = None if content is None else cast(T, _parsed(content, cast(type, kind)))
         except (ValidationError, json.JSONDecodeError, UnicodeDecodeError) as error:
             raise DamageError(self._home.uri, [name]) from error
+        # Lost, or with flipped bytes that are still JSON. One of another length was edited on purpose.
+        spare = self._home.spare(name)
+        differs = spare is not None and spare != content and (content is None or len(content) == len(spare))
+        if differs and (self._home.read(name), self._home.spare(name)) == (content, spare):  # No writer came between.
+            raise DamageError(self._home.uri, [name])
+        return document
+
+    def names(self) -> list[str]:
+        others = (each for each in self._home.names("") if each.endswith(".json") and self._home.spare(each))
+        return list(dict.fromkeys([*_KINDS, *others, *self._home.names("users")]))
+
+    def check(self, name: str) -> None:
+        self.load(name, UserState if name.startswith("users/") else _KINDS.get(name, dict))
 
     def project(self) -> Project:
         return self.load(PROJECT, Project) or Project()

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import TypeVar, cast
 
 from mcp_memory.errors import StorageError
+from mcp_memory.records import RepairReport, Scope
 from mcp_memory.settings import Settings
 from mcp_memory.store import migrations
 from mcp_memory.store.home.folder import Folder, Home, SharedHome
@@ -15,6 +16,7 @@ from mcp_memory.store.lance.events import EventReader, EventWriter
 from mcp_memory.store.lance.memories import MemoryReader
 from mcp_memory.store.lance.memory_writer import MemoryWriter
 from mcp_memory.store.lance.table import Database
+from mcp_memory.store.repair import repair
 from mcp_memory.store.small_files import INTENT, Intent, SmallFiles, SmallFileWriter
 from mcp_memory.store.transaction import Batch, Transaction
 from mcp_memory.store.turns import Turns, Waiter
@@ -64,6 +66,23 @@ class Store:
         """How many old versions, which can hold deleted text, wait for a compaction."""
         unfinished = self._files.load(INTENT, Intent) is not None
         return unfinished + self._memories.table.old_versions() + self._events.table.old_versions()
+
+    def read_everything(self) -> int:
+        """Returns the number of memories, or raises at the first damage."""
+        for name in self._files.names():
+            self._files.check(name)
+        self._events.within(Scope())
+        return sum(len(piece.rows) for piece in self._memories.scan(Scope()))
+
+    def repair(self, *, dry_run: bool) -> RepairReport:
+        with self._turn(Waiter(None)) as deadline:
+            with self._locked(deadline):
+                report = repair(self._home, self._files, self._now(), dry_run=dry_run)
+            if report.set_aside_in:
+                with self._opened(time.monotonic() + self._lock_seconds) as transaction:
+                    transaction.touch()
+                    transaction.compact_if_possible()  # Older versions name the files that have gone.
+        return report
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
@@ -116,11 +135,16 @@ class Store:
             yield deadline
 
     @contextmanager
-    def _opened(self, deadline: float) -> Iterator[Transaction]:
+    def _locked(self, deadline: float) -> Iterator[None]:
         with ExitStack() as held:
             with self._refusing_late():
                 held.enter_context(self._home.lock(max(0.0, deadline - time.monotonic())))
             self.on_lock_wait(time.monotonic() - deadline + self._lock_seconds)
+            yield
+
+    @contextmanager
+    def _opened(self, deadline: float) -> Iterator[Transaction]:
+        with self._locked(deadline):
             transaction = Transaction(self._home, self._memories, self._events, self._files, self._now())
             try:
                 migrations.migrate(transaction)

@@ -97,6 +97,7 @@ class Transaction(Batch):
     def delete(self, ids: Collection[str], fence: Scope) -> list[str]:
         """Deletes rows that exist, and the memories that they had retired, in one commit. Returns the latter."""
         self.commit()
+        self._home.remove_set_aside()  # Nobody can tell whose text a damaged file holds.
         if not ids:
             return []
         replaced = self._memories.replaced_by(ids, fence)

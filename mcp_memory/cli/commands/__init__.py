@@ -5,6 +5,7 @@ COMMANDS = {
     "install": "install.install",
     "uninstall": "install.uninstall",
     "doctor": "doctor.doctor",
+    "repair": "repairing.repair",
     "serve": "serve.serve",
     "status": "engines.status",
     "stop": "engines.stop",

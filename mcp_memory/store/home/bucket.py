@@ -48,8 +48,14 @@ class Bucket:
         if self.read(name) is not None:
             self._replace(name, lambda _: None)
 
+    def spare(self, name: str) -> None:
+        """A bucket checks and copies its objects itself."""
+
+    def remove_set_aside(self) -> None:
+        """Only small files are set aside here, and they hold no memory."""
+
     def names(self, folder: str) -> list[str]:
-        return self._objects.names(folder)
+        return self._objects.names(folder) if folder else []
 
     def lock(self, seconds: float) -> AbstractContextManager[None]:
         return self._lease.held(self._fence, seconds)

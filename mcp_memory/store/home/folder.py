@@ -1,8 +1,9 @@
 """Where a store lives: its small files, its write lock and the place of its tables."""
 
 import os
+import shutil
 from collections.abc import Hashable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
@@ -10,6 +11,10 @@ from filelock import FileLock, Timeout
 
 from mcp_memory.errors import StorageError
 from mcp_memory.files import flush_folder, replacing, when_free
+from mcp_memory.store.home.spares import Spares
+
+SET_ASIDE = "damaged"
+"""The folder to which a repair moves files."""
 
 
 class Home(Protocol):
@@ -23,9 +28,13 @@ class Home(Protocol):
     def append(self, name: str, line: bytes, most_bytes: int) -> None:
         """Adds to a log, without the lock or a flush, and drops its older half when it is full."""
 
+    def spare(self, name: str) -> bytes | None:
+        """What was last written to the file, if a sound copy of that is kept."""
+
     def remove(self, name: str) -> None: ...
+    def remove_set_aside(self) -> None: ...
     def names(self, folder: str) -> list[str]:
-        """The files in a folder, each as `folder/file`."""
+        """The files in a folder, each as `folder/file`, with those that only a spare is left of."""
 
     def lock(self, seconds: float) -> AbstractContextManager[None]:
         """Makes this process the store's one writer, or raises TimeoutError. One thread at a time may ask."""
@@ -57,6 +66,7 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.uri = str(path)
         self._path = path
+        self._spares = Spares(path)
         self._among_processes = FileLock(path / "write.lock")
 
     def read(self, name: str) -> bytes | None:
@@ -69,9 +79,16 @@ class Folder:
     def write(self, name: str, content: bytes) -> None:
         target = self._path / name
         with self._translated():
-            target.parent.mkdir(exist_ok=True)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            self._spares.drop(name, durably=True)  # An outdated one could bring a revoked key back.
             with replacing(target) as file:
                 file.write(content)
+        if not name.startswith(SET_ASIDE):
+            self._spares.keep(name, content)
+
+    def spare(self, name: str) -> bytes | None:
+        with self._translated():
+            return self._spares.read(name)
 
     def append(self, name: str, line: bytes, most_bytes: int) -> None:
         target = self._path / name
@@ -86,13 +103,19 @@ class Folder:
     def remove(self, name: str) -> None:
         target = self._path / name
         with self._translated():
+            self._spares.drop(name, durably=True)
             if target.exists():
                 when_free(target.unlink)
                 flush_folder(target.parent)
 
+    def remove_set_aside(self) -> None:
+        with self._translated(), suppress(FileNotFoundError):
+            shutil.rmtree(self._path / SET_ASIDE)
+
     def names(self, folder: str) -> list[str]:
         with self._translated():
-            return sorted(f"{folder}/{each.name}" for each in (self._path / folder).glob("[!.]*"))
+            present = (each.relative_to(self._path).as_posix() for each in (self._path / folder).glob("[!.]*"))
+            return sorted({*present, *(each for each in self._spares.names() if each.rpartition("/")[0] == folder)})
 
     @contextmanager
     def lock(self, seconds: float) -> Iterator[None]:
@@ -117,9 +140,9 @@ class Folder:
     def sweep(self) -> None:
         # Lance's own clean-up passes over its temporary files, which can hold whole rows.
         with self._translated():
-            for pattern in ("**/.tmp*", "*.lance/**/*#*"):
+            for pattern in (".tmp*", "users/.tmp*", "*.lance/**/.tmp*", "*.lance/**/*#*"):
                 for leftover in self._path.glob(pattern):
-                    leftover.unlink()
+                    shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
 
     @contextmanager
     def _translated(self) -> Iterator[None]:

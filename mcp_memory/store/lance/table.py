@@ -12,8 +12,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias, TypeVar
 
-from mcp_memory.errors import StorageError
+from mcp_memory.errors import DamageError, StorageError
 from mcp_memory.store.home.folder import Home, SharedHome
+from mcp_memory.store.lance.table_files import TableFiles
 
 Arrow: TypeAlias = Any
 """A pyarrow table, reader or schema. pyarrow has no types, and is imported only once a table is used."""
@@ -77,6 +78,14 @@ class Snapshot:
     def count(self, where: str | None = None) -> int:
         return 0 if self._handle is None else int(self._handle.count_rows(where))
 
+    @property
+    def schema(self) -> Arrow:
+        return self._handle.schema
+
+    def take(self, offsets: Iterable[int]) -> Arrow:
+        """Rows by their place in the table. It reads only the files that hold them."""
+        return self._handle.take_offsets(list(offsets)).to_arrow()
+
     def label(self, name: str) -> str | None:
         """A value from the schema's metadata."""
         value = None if self._handle is None else (self._handle.schema.metadata or {}).get(name.encode())
@@ -131,6 +140,10 @@ def _first_manifest(schema: Arrow) -> tuple[str, bytes]:
         return manifest.name, manifest.read_bytes()
 
 
+def _optimize(handle: Any) -> None:
+    handle.optimize(cleanup_older_than=timedelta(0), delete_unverified=True, compaction_options=_COMPACTION)
+
+
 class Table:
     """Anyone may read. Every other method is for a transaction, and makes at most one commit."""
 
@@ -141,6 +154,7 @@ class Table:
         self._thread = threading.local()
         self._shared = database.home if isinstance(database.home, SharedHome) else None
         self._guarded: Any = None
+        self._files = None if self._shared else TableFiles(Path(database.home.uri, f"{name}.lance"))
 
     def stamp(self) -> Hashable | None:
         return self._database.home.stamp(self._name)
@@ -166,6 +180,8 @@ class Table:
             self._thread.handle = self._database.connection().create_table(
                 self._name, schema=schema, exist_ok=True, storage_options=dict(self._database.home.storage_options)
             )
+        if self._files:
+            self._files.record()
 
     def append(self, rows: Arrow) -> None:
         self._commit(lambda handle: handle.add(rows))
@@ -197,11 +213,11 @@ class Table:
         """Merges small fragments, rewrites those with deleted rows, and removes every older version's files."""
         if not self.old_versions():
             return
-        self._commit(
-            lambda handle: handle.optimize(
-                cleanup_older_than=timedelta(0), delete_unverified=True, compaction_options=_COMPACTION
-            )
-        )
+        self._commit(_optimize)
+        if self._files and self.old_versions():
+            with self._translated("write to"):
+                self._files.outdate_all_but_newest()
+            self._commit(_optimize)
         if self.old_versions():
             raise StorageError(
                 f"Old versions of the {self._name} table remain in {self._database.home.uri}. "
@@ -213,6 +229,8 @@ class Table:
             with self._translated("write to"):
                 if (handle := self._latest_for_writing()) is not None:
                     change(handle)
+            if self._files and handle is not None:
+                self._files.record()
         finally:
             if self._shared:
                 # A late commit seems to succeed if the successor has cleaned away the version that had its number.
@@ -228,6 +246,8 @@ class Table:
         return self._guarded
 
     def _latest(self) -> Any:
+        if self._files and (damaged := self._files.damaged()):
+            raise self._damage(damaged)
         handle = getattr(self._thread, "handle", None)
         if handle is not None:
             handle.checkout_latest()
@@ -247,12 +267,18 @@ class Table:
     def _exists(self) -> bool:
         return any(each.endswith(".manifest") for each in self._database.home.names(f"{self._name}.lance/_versions"))
 
+    def _damage(self, names: Iterable[str]) -> DamageError:
+        return DamageError(self._database.home.uri, [f"{self._name}.lance/{each}" for each in names])
+
     @contextmanager
     def _translated(self, action: str) -> Iterator[None]:
         try:
             yield
         except _LANCE_ERRORS as error:
             self._thread.handle = None
+            named = re.search(rf"{self._name}\.lance/((?:data|_deletions)/[\w-]+\.(?:lance|arrow))", str(error))
+            if self._files and named and self._files.is_lacking(named[1]):
+                raise self._damage([named[1]]) from error
             cause = re.sub(r",? (location: )?\S+\.rs:\d+:\d+", "", str(error))
             raise StorageError(
                 f"Could not {action} the {self._name} table in {self._database.home.uri}: {cause:.400}. "

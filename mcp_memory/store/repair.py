@@ -1,0 +1,100 @@
+"""Finding what is damaged in a store, setting it aside, and keeping the rest."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from mcp_memory.errors import DamageError, StorageError
+from mcp_memory.files import STAGED_PREFIX
+from mcp_memory.records import Damage, RepairReport
+from mcp_memory.store.home.folder import SET_ASIDE, Folder, Home
+from mcp_memory.store.lance.salvage import Salvage
+from mcp_memory.store.small_files import INTENT, KEYS, PROJECT, Keys, Project, SmallFileWriter, UserState
+
+_RESTORED = "Restored from its spare copy. Nothing is lost."
+_USER_LOST = "One user's choice of retention is lost, so they are paused until it is set again."
+# What stands in for a small file that has no sound spare, and what that costs.
+_STAND_INS: dict[str, tuple[object, str]] = {
+    PROJECT: (Project(), "The project settings are lost. Importing a backup brings them back."),
+    KEYS: (Keys(), "The keys are lost. The server stays shut until `mcp-memory keys create` makes a new one."),
+    INTENT: (None, "Work that was under way is dropped. If it was an erasure, run that again."),
+}
+_CONTENTS = {"memories": ("memory", "memories"), "events": ("job or export", "jobs and exports")}
+
+
+def repair(home: Home, files: SmallFileWriter, now: datetime, *, dry_run: bool) -> RepairReport:
+    """Needs the lock. On a bucket, whose objects have checksums of their own, it mends only the small files."""
+    small = list(_damaged_small_files(files))
+    aside = f"{SET_ASIDE}/{now:%Y%m%dT%H%M%S.%f}"
+    with _salvaging(home) as tables:
+        found = [_small_file_damage(home, name) for name in small]
+        found += [_table_damage(name, salvage) for name, salvage in tables.items() if salvage.damaged]
+        if dry_run or not found:
+            return RepairReport(tuple(found))
+        for name in small:
+            _mend_small_file(home, files, name, aside)
+        for salvage in (each for each in tables.values() if each.damaged):
+            Path(home.uri, aside).mkdir(parents=True, exist_ok=True)
+            salvage.carry_out(Path(home.uri, aside))
+    return RepairReport(tuple(found), f"{home.uri}/{aside}")
+
+
+@contextmanager
+def _salvaging(home: Home) -> Iterator[dict[str, Salvage]]:
+    if not isinstance(home, Folder):
+        yield {}
+        return
+    try:
+        with TemporaryDirectory(dir=home.uri, prefix=STAGED_PREFIX) as scratch:
+            yield {name: Salvage(Path(home.uri), name, Path(scratch)) for name in _CONTENTS}
+    except (OSError, shutil.Error) as error:
+        raise StorageError(
+            f"Could not repair {home.uri}: {error}. Check that it is writable and has room for a second copy of the "
+            "store, then run this again."
+        ) from error
+
+
+def _damaged_small_files(files: SmallFileWriter) -> Iterator[str]:
+    for name in files.names():
+        try:
+            files.check(name)
+        except DamageError:
+            yield name
+
+
+def _small_file_damage(home: Home, name: str) -> Damage:
+    if home.spare(name) is not None:
+        return Damage((name,), _RESTORED)
+    lost = _USER_LOST if name.startswith("users/") else _STAND_INS.get(name, (None, "What it held is lost."))[1]
+    return Damage((name,), lost, is_loss=True)
+
+
+def _mend_small_file(home: Home, files: SmallFileWriter, name: str, aside: str) -> None:
+    if (content := home.read(name)) is not None:
+        home.write(f"{aside}/{name}", content)
+    stand_in = UserState("paused") if name.startswith("users/") else _STAND_INS.get(name, (None,))[0]
+    if (spare := home.spare(name)) is not None:
+        home.write(name, spare)
+    elif stand_in is not None:
+        files.save(name, stand_in)
+    else:
+        files.remove(name)
+
+
+def _table_damage(table: str, salvage: Salvage) -> Damage:
+    names = tuple(sorted(f"{table}.lance/{each}" for each in salvage.damaged))
+    one, several = _CONTENTS[table]
+    advice = " Importing a backup brings back what that holds." if table == "memories" else ""
+    if salvage.is_wholly_lost:
+        return Damage(names, f"No version of the table can be read, so all {several} are lost.{advice}", is_loss=True)
+    lost = [f"{salvage.lost_rows:,} {one if salvage.lost_rows == 1 else several}"] if salvage.lost_rows else []
+    if salvage.lost_commits:
+        lost.append(
+            f"what the last {salvage.lost_commits} of its writes added or changed, though not what they deleted"
+        )
+    if not lost:
+        return Damage(names, "Restored from spare copies, or no longer needed. Nothing is lost.")
+    return Damage(names, f"Lost: {', and '.join(lost)}. The rest is kept.{advice}", is_loss=True)
