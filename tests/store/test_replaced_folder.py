@@ -7,7 +7,9 @@ from tests.store.lived_in import listed, opened
 
 @pytest.mark.parametrize("commits_since", [0, 1, 3, 5])
 @pytest.mark.parametrize("replacement", ["older copy", "nothing"])
-async def test_a_server_serves_what_is_on_disk_after_its_folder_is_replaced(folder, tmp_path, replacement, commits_since):
+async def test_a_server_serves_what_is_on_disk_after_its_folder_is_replaced(
+    folder, tmp_path, replacement, commits_since
+):
     server = opened(folder)
     await server.add("Keeps bees")
     shutil.copytree(folder, tmp_path / "copy")

@@ -249,9 +249,11 @@ class Table:
         if self._files and (damaged := self._files.damaged()):
             raise self._damage(damaged)
         handle = getattr(self._thread, "handle", None)
-        if handle is not None:
+        # A handle never goes back to a lower version, as it must when an older copy has taken the folder's place.
+        if handle is not None and (self._files is None or handle.version <= self._files.newest_version):
             handle.checkout_latest()
             return handle
+        self._thread.handle = None
         if self.stamp() == frozenset():
             return None
         options = dict(self._database.home.storage_options)

@@ -40,6 +40,8 @@ class TableFiles:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.spares = Spares(folder)
+        self.newest_version = 0
+        """As last seen."""
         self._log = folder / "checksums.log"
         self._sound: dict[str, State] = {}
         self._checking = threading.Lock()
@@ -65,6 +67,7 @@ class TableFiles:
             bad = [name for name in unknown if not self._matches(name, logged.get(name))]
             self._sound = {name: state for name, state in present.items() if name in logged and name not in bad}
             newest = manifests_among({*logged, *present})[:1]
+            self.newest_version = max(map(version_of, newest), default=0)
             bad += [name for name in newest if name not in present]
             readable = [name for name in newest if name not in bad]
             return sorted(name for name in bad if not self._is_left_over(name, name in logged, readable))
@@ -105,6 +108,7 @@ class TableFiles:
         elif new:
             with self._log.open("ab") as log:
                 log.write(b"\n" + _lines(new))  # On a line of its own, even after one that a crash cut short.
+        self.newest_version = max(map(version_of, manifests_among(present)[:1]), default=0)
         worth_a_spare = {*manifests_among(present)[:1], *(each for each in present if each.startswith("_deletions/"))}
         for name in worth_a_spare & new.keys():
             self.spares.keep(name, (self.folder / name).read_bytes())
