@@ -69,7 +69,8 @@ async def main(template, scratch, name):
         assert found | {"memories": KEPT} == WHOLE, (step, found)
         assert not any(map(decoded(folder).with_text, {*DELETED, *KEPT} - found["memories"])), step
         if not was_reached:
-            return print(failures)
+            break
+    print(failures)
 
 
 if __name__ == "__main__":
