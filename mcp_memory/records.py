@@ -261,6 +261,9 @@ class Deletion:
     replaced: tuple[Memory, ...] = ()
     """The nearest of the retired memories that went with them."""
     replaced_count: int = 0
+    echoes: tuple[Memory, ...] = ()
+    """Turns of captured or imported conversations that say the same and are still stored, closest first."""
+    echo_count: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -379,13 +382,16 @@ class Preferences:
 
 @dataclass(frozen=True, slots=True)
 class Injection:
-    """Which preferences one call handed to a model."""
+    """Which preferences and memories one call or hook handed to a model."""
 
     at: datetime
     context_tag: str
     app: str
     """A digest of the call's app_id, so that a key bound to one app sees only its own calls."""
     memory_ids: tuple[str, ...]
+    occasion: Literal["call", "start", "resume", "prompt"] = "call"
+    conversation: str | None = None
+    """The `run_id` of the conversation that a hook spoke for."""
 
 
 @dataclass(frozen=True, slots=True)

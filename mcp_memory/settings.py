@@ -1,6 +1,8 @@
 """How one process is set up: `MCP_MEMORY_*` variables, which keyword arguments and flags override."""
 
+import os
 import re
+import sys
 from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,14 +15,16 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from mcp_memory.errors import ConfigurationError
 from mcp_memory.records import ScopeMatch
+from mcp_memory.shared.windows_folder import default_on_windows
 
 DEFAULT_EMBEDDING_MODEL = "Xenova/all-MiniLM-L6-v2"
 ENV_PREFIX = "MCP_MEMORY_"
-CONNECTION_SETTINGS = (
-    *("user_id", "scope_match", "workspace", "timezone"),
-    *("tools", "read_only", "replies", "custom_instructions"),
-)
-"""Those in which the clients of one shared engine may differ."""
+
+
+def _default_folder() -> Path:
+    if sys.platform == "win32":
+        return Path(default_on_windows(os.environ))
+    return platformdirs.user_data_path("mcp-memory", appauthor=False)
 
 
 def _split_commas(value: object) -> object:
@@ -69,7 +73,7 @@ class Settings(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, env_ignore_empty=True, frozen=True, populate_by_name=True)
 
-    dir: Folder = Field(default_factory=lambda: platformdirs.user_data_path("mcp-memory", appauthor=False))
+    dir: Folder = Field(default_factory=_default_folder)
     uri: Annotated[str, AfterValidator(_bucket_uri)] | None = None
     memory_budget_mb: Positive = 512
     purge_seconds: Positive = 60
@@ -96,6 +100,9 @@ class Settings(BaseSettings):
     style_days: Positive = 365
     format_days: Positive = 365
     decision_days: Positive | None = None
+
+    capture_days: Annotated[int, Field(gt=0, le=36_500)] = 90
+    capture_exclude: Names = ()
 
     refuse_credentials: bool = True
     redact: bool = False

@@ -12,6 +12,7 @@ from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import AddResult, Descriptions, Event, Json, Outcome, ScopeIds, Time
 from mcp_memory.rules import inputs, times
 from mcp_memory.rules.additions import Addition, with_relations
+from mcp_memory.rules.privacy.redaction import redacted
 from mcp_memory.store.transaction import Batch
 
 
@@ -37,6 +38,7 @@ class Adding(Queueing):
         custom_categories: Descriptions | None = None,
         group_chat: bool = True,
         workspace: str | None = None,
+        redact: bool | None = None,
         on_progress: OnProgress | None = None,
         **ids: Unpack[ScopeIds],
     ) -> AddResult:
@@ -47,14 +49,20 @@ class Adding(Queueing):
         `custom_instructions` and `custom_categories` stand in for the project's, for this call.
         With a `run_id` and no `user_id`, each message goes to the user or agent in its `name`, unless `group_chat` is
         false. `workspace` files the memory under another repository than the setting names, and "global" under none.
+        `redact` replaces a secret in a text by its kind, instead of refusing the call; by default, as the setting says.
         """
         self._check_writable()
         extracts = infer and self._runtime.settings.extraction
+        redacts = self._runtime.settings.redact if redact is None else redact
+        notes: list[str] = []
 
         def checked() -> Addition:
             scope, own = self._caller.scope(ids), inputs.json_object(metadata or {}, "metadata")
+            said = inputs.messages(text, messages)
+            kept = [each._replace(content=redacted(each.content)) for each in said] if redacts else said
+            notes[:] = _redaction_warnings(said, kept)
             addition = Addition(
-                messages=tuple(inputs.messages(text, messages)),
+                messages=tuple(kept),
                 scope=scope,
                 metadata=workspaces.metadata_of_new(self._runtime, own, workspace, scope.user_id, self.access),
                 categories=inputs.names(categories or (), "categories"),
@@ -76,12 +84,16 @@ class Adding(Queueing):
             return addition
 
         if not extracts:
-            return await self._runtime.write(lambda: self._store_verbatim(checked()), self._lane("add", ids))
+            lane = self._lane("add", ids)
+            added = await self._runtime.write(lambda: self._store_verbatim(checked()), lane, repeatable=True)
+            return replace(added, warnings=(*notes, *added.warnings))
         event = await self._submit(lambda: self._queue_extraction(checked()))
         if async_mode:
-            return AddResult((), "PENDING", "extracted", event_id=event.id)
+            return AddResult((), "PENDING", "extracted", event_id=event.id, warnings=tuple(notes))
         event = await self._outcome_of(event.id, on_progress)
-        return AddResult(event.results, event.status, "extracted", event_id=event.id, warnings=event.warnings)
+        return AddResult(
+            event.results, event.status, "extracted", event_id=event.id, warnings=(*notes, *event.warnings)
+        )
 
     def _queue_extraction(self, addition: Addition) -> Event:
         runtime = self._runtime
@@ -122,6 +134,12 @@ class Adding(Queueing):
             superseded=addition.supersedes,
             warnings=_verbatim_warnings(addition),
         )
+
+
+def _redaction_warnings(said: Sequence[inputs.Message], kept: Sequence[inputs.Message]) -> list[str]:
+    changed = sum(before != after for before, after in zip(said, kept, strict=True))
+    place = "the text" if len(said) == 1 else f"{changed} of the {len(said)} messages"
+    return [f"What looks like a secret in {place} was replaced by its kind, such as [password]."] if changed else []
 
 
 def _verbatim_warnings(addition: Addition) -> tuple[str, ...]:

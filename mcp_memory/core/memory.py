@@ -16,12 +16,14 @@ from mcp_memory.core.configuring import Configuring
 from mcp_memory.core.editing import Editing
 from mcp_memory.core.finding import Finding
 from mcp_memory.core.forgetting import Forgetting
+from mcp_memory.core.hooks.answering import AnsweringHooks
 from mcp_memory.core.insights import Insights
 from mcp_memory.core.jobs.exports import Exporting
 from mcp_memory.core.jobs.observing import Observing
 from mcp_memory.core.jobs.worker import Worker
 from mcp_memory.core.keys import KeyRing
 from mcp_memory.core.maintaining import Maintaining
+from mcp_memory.core.monitoring import Monitoring
 from mcp_memory.core.preferences import LearningPreferences
 from mcp_memory.core.runtime import Runtime
 from mcp_memory.core.searching import Searching
@@ -31,12 +33,14 @@ from mcp_memory.errors import ForbiddenError
 from mcp_memory.records import Access, Json, ScopeIds
 from mcp_memory.repository import workspace_for
 from mcp_memory.rules.scopes import Caller
-from mcp_memory.settings import CONNECTION_SETTINGS, Settings
+from mcp_memory.settings import Settings
+from mcp_memory.shared.identity import CONNECTION_SETTINGS
 
 _NOW = partial(datetime.now, UTC)
 
 
 class AsyncMemory(
+    AnsweringHooks,
     Adding,
     Searching,
     Finding,
@@ -48,6 +52,7 @@ class AsyncMemory(
     Insights,
     Configuring,
     KeyRing,
+    Monitoring,
     Transfer,
     RenamingWorkspaces,
     Maintaining,

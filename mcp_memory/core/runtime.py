@@ -109,7 +109,7 @@ class Runtime:
         texts = list(chain.from_iterable(passages))
         vectors = embedder.embed_many(texts) if len(texts) > _LONG_TEXT_PASSAGES else embedder.embed_all(texts)
         shares = np.split(vectors, list(accumulate(map(len, passages[:-1]))))
-        return [Row(memory, own) for memory, own in zip(memories, shares, strict=True)]
+        return [Row(memory, own, model=embedder.name) for memory, own in zip(memories, shares, strict=True)]
 
     def categorised(self, row: Row, custom: Mapping[str, str]) -> Row:
         """The row with the categories that its text is clearly near, unless it has some."""

@@ -61,7 +61,7 @@ class Twins:
             texts = {each.memory for each in group}
             with self._runtime.index.matching(scopes.exactly(scope)) as matches:
                 for partition, selected, _ in matches:
-                    found += (row for text in texts for row in partition.rows(selected & partition.with_text(text)))
+                    found += partition.rows(selected & partition.with_text(*texts))
                     if scope.run_id is not None and selected.any():
                         found.append(partition.row(int(np.where(selected, partition.times("position"), 0).argmax())))
         return {row.memory.id: row for row in sorted(found, key=lambda row: row.position or 0)}

@@ -91,7 +91,8 @@ class UseCases:
 def reads(method: Callable[Concatenate[S, P], R]) -> Callable[Concatenate[S, P], Coroutine[Any, Any, R]]:
     @wraps(method)
     async def call(self: S, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return await self._runtime.read(partial(method, self, *args, **kwargs), self._lane(method.__name__, kwargs))
+        lane = self._lane(method.__name__, kwargs)
+        return await self._runtime.read(partial(method, self, *args, **kwargs), lane, repeatable=True)
 
     return call
 
@@ -100,7 +101,8 @@ def writes(method: Callable[Concatenate[S, P], R]) -> Callable[Concatenate[S, P]
     @wraps(method)
     async def call(self: S, /, *args: P.args, **kwargs: P.kwargs) -> R:
         self._check_writable()
-        return await self._runtime.write(partial(method, self, *args, **kwargs), self._lane(method.__name__, kwargs))
+        lane = self._lane(method.__name__, kwargs)
+        return await self._runtime.write(partial(method, self, *args, **kwargs), lane, repeatable=True)
 
     return call
 

@@ -1,6 +1,11 @@
 """The JSON Schemas that callers give for exports."""
 
+import copy
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
+from typing import Any
 
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Json
@@ -33,16 +38,30 @@ def checked(given: object) -> Json:
 
 def problem_with(instance: Json, schema: Json) -> str | None:
     """Where the instance first breaks the schema. It does not quote the instance, which holds memories."""
-    from jsonschema import Draft202012Validator, validators
-    from referencing import Registry
     from referencing.exceptions import Unresolvable
 
-    validator = validators.validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
     try:
-        error = next(validator.iter_errors(instance), None)
+        error = next(_errors(instance, schema), None)
     except (Unresolvable, RecursionError):
         return "a $ref in the schema leads nowhere, or in a circle."
     return None if error is None else f"it breaks the rule at /{'/'.join(map(str, error.absolute_schema_path))}."
+
+
+def in_the_schemas_case(instance: Json, schema: Json) -> Json:
+    """The instance with each enum value spelled as the schema has it. The API does not promise the letter case."""
+    from referencing.exceptions import Unresolvable
+
+    mended: Any = copy.deepcopy(instance)
+    with suppress(Unresolvable, RecursionError):  # `problem_with` reports these.
+        errors = list(_errors(instance, schema))
+        for error in errors:
+            errors += error.context or ()
+            allowed = {"enum": error.validator_value, "const": [error.validator_value]}.get(str(error.validator), ())
+            meant = [each for each in allowed if isinstance(each, str) and each.lower() == str(error.instance).lower()]
+            if len(meant) == 1 and isinstance(error.instance, str) and error.absolute_path:
+                *parents, last = error.absolute_path
+                reduce(getitem, parents, mended)[last] = meant[0]
+    return dict(mended)
 
 
 def is_plain(schema: Json) -> bool:
@@ -60,6 +79,14 @@ def is_plain(schema: Json) -> bool:
         if "array" in node["type"]:
             nodes.append(node.get("items", True))
     return len(nodes) <= _MOST_PLAIN_NODES
+
+
+def _errors(instance: Json, schema: Json) -> Iterator[Any]:
+    from jsonschema import Draft202012Validator, validators
+    from referencing import Registry
+
+    validator = validators.validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
+    yield from validator.iter_errors(instance)
 
 
 def _references(node: object) -> Iterator[str]:

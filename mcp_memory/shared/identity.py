@@ -129,7 +129,7 @@ def _anchored(setting: str, value: str) -> str:
 def _default_folder(env: Mapping[str, str]) -> str:
     """This only names the engine, which asks `Settings` where the store is."""
     if sys.platform == "win32":
-        return os.path.join(env.get("LOCALAPPDATA") or os.path.expanduser(r"~\AppData\Local"), "mcp-memory")
+        return default_on_windows(env)
     usual = "Library/Application Support" if sys.platform == "darwin" else ".local/share"
     chosen = env.get("XDG_DATA_HOME", "").strip()
     home = env.get("HOME") or os.path.expanduser("~")

@@ -32,6 +32,15 @@ async def test_a_schema_is_filled_from_the_matching_memories(memory, model):
     assert request.body["output_config"]["format"]["schema"]["properties"].keys() == {"city", "pets"}
 
 
+async def test_an_enum_value_in_another_letter_case_is_accepted(memory, model):
+    await store(memory, "Lives in Porto")
+    size = {"type": "string", "enum": ["small", "Large"]}
+    properties = {"town": size, "homes": {"type": "array", "items": {"anyOf": [size, {"type": "null"}]}}}
+    model.will({"town": "large", "homes": ["SMALL", None]})
+    export = await exported(memory, {"type": "object", "properties": properties})
+    assert export.data == {"town": "Large", "homes": ["small", None]}
+
+
 async def test_a_schema_that_the_api_cannot_enforce_is_only_described(memory, model):
     await store(memory, "Lives in Porto")
     model.will('Here you are: {"places": {"home": "Porto"}}')

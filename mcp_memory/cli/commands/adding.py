@@ -15,8 +15,13 @@ if TYPE_CHECKING:
 _VERBS = {"ADD": "Added", "UPDATE": "Updated", "DELETE": "Retired", "NOOP": "Already there"}
 
 
+def _text(_context: click.Context, _argument: click.Parameter, words: tuple[str, ...]) -> str:
+    """Standard input is read with the options, since the command itself may run in the engine."""
+    return _standard_input() if words == ("-",) else " ".join(words)
+
+
 @click.command()
-@click.argument("words", metavar="TEXT", nargs=-1, required=True)
+@click.argument("text", nargs=-1, required=True, metavar="TEXT", callback=_text)
 @options.scope_options
 @click.option("--category", "categories", metavar="NAME", multiple=True, help="File it under this; can repeat.")
 @click.option("--metadata", metavar="JSON", callback=options.json_object, help="Your own fields, as a JSON object.")
@@ -28,14 +33,13 @@ _VERBS = {"ADD": "Added", "UPDATE": "Updated", "DELETE": "Retired", "NOOP": "Alr
 @click.option("--infer/--no-infer", default=True, help="With extraction on, extract facts or store the text as it is.")
 @options.json_option
 @options.with_memory
-async def add(memory: "AsyncMemory", words: tuple[str, ...], infer: bool, as_json: bool, **fields: Any) -> None:
+async def add(memory: "AsyncMemory", text: str, infer: bool, as_json: bool, **fields: Any) -> None:
     """Store a memory.
 
     A TEXT of - is read from standard input. Put -- before one that starts with a dash.
     """
     from mcp_memory import views
 
-    text = _standard_input() if words == ("-",) else " ".join(words)
     async with memory if infer and memory.settings.extraction else nullcontext():
         added = views.added(await memory.add(text, infer=infer, async_mode=False, **fields))
     if as_json:

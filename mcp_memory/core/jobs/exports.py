@@ -63,7 +63,9 @@ class Exporting(Queueing):
         runtime.guard.check(**job)
 
         def findable(match: Match) -> list[Memory]:
-            return match.partition.memories(match.selected & match.partition.findable(runtime.now()))
+            return match.partition.memories(
+                match.selected & match.partition.findable(runtime.now().astimezone(runtime.settings.zone))
+            )
 
         with self._selecting(selection, findable) as (transaction, memories):
             memories.sort(key=lambda each: each.created_at)
@@ -98,6 +100,7 @@ async def plan(runtime: Runtime, event: Event) -> Callable[[Transaction], Effect
         }
     if not filled:
         raise ExtractionError("The model filled in nothing. Check that the matching memories can answer the schema.")
+    filled = await runtime.read(partial(schemas.in_the_schemas_case, filled, job["schema"]))
     if problem := await runtime.read(partial(schemas.problem_with, filled, job["schema"])):
         raise ExtractionError(f"The model's reply does not fit the schema: {problem} Retry, or loosen the schema.")
     await runtime.read(partial(runtime.guard.check, export=filled))

@@ -98,9 +98,10 @@ async def plan(runtime: Runtime, event: Event) -> Callable[[Transaction], Effect
         if noticed.context_tag not in contexts and job["context_tag"]:
             noticed.context_tag = job["context_tag"]
     statements = await runtime.read(partial(_statements, runtime, reply, effect))
+    ready = await runtime.read(partial(preferences.embedded, runtime, statements))
 
     def settle(_: Transaction) -> Effect:
-        preferences.learn(runtime, event.scope, statements, effect)
+        preferences.learn(runtime, event.scope, statements, effect, ready)
         return effect
 
     return settle
@@ -110,7 +111,6 @@ def _question(runtime: Runtime, event: Event, contexts: Json) -> tuple[str, str]
     scope, job = event.scope, event.input or {}
     check_wanted(runtime, event)
     runtime.check_retention([scope.user_id])
-    runtime.embedder.load()  # It is needed later, while the lock is held.
     rows = preferences.in_force(runtime, scopes.exactly(scope, any_run=True))
     known = [
         {field: row.memory.metadata.get(field) for field in ("context_tag", "key", "value")}

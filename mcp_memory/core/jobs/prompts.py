@@ -6,9 +6,10 @@ Instructions are the system prompt. Whatever users wrote goes into one JSON obje
 import json
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from mcp_memory.records import PreferenceType
+from mcp_memory.rules.lenient import Lenient
 from mcp_memory.rules.preferences.learning import tag
 
 
@@ -92,18 +93,8 @@ filled from earlier memories; keep and extend it. `export_instructions`, if give
 follow them."""
 
 
-class _Reply(BaseModel):
-    """Forgives what cannot be misread: stray spaces, a number for an id, and null for a field that has a default."""
-
-    model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_nulls(cls, given: object) -> object:
-        if not isinstance(given, dict):
-            return given
-        optional = {name for name, field in cls.model_fields.items() if not field.is_required()}
-        return {name: value for name, value in given.items() if value is not None or name not in optional}
+class _Reply(Lenient, BaseModel):
+    model_config = ConfigDict(str_strip_whitespace=True)
 
 
 # The API does not promise the letter case of an enum's value.

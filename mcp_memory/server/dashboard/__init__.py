@@ -10,11 +10,11 @@ from starlette.routing import BaseRoute, Route
 
 from mcp_memory.errors import InvalidInputError, McpMemoryError, NotFoundError, unexpected
 from mcp_memory.records import EventStatus
-from mcp_memory.server.auth.gate import error_response, refusal
 from mcp_memory.server.dashboard.calls import CALLS, IDS
 from mcp_memory.server.dashboard.page import assembled
 from mcp_memory.server.mcp import arguments
 from mcp_memory.server.mcp.tools import Call
+from mcp_memory.server.refusals import error_response, refusal
 
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin"}
 _EXPORT = {"format": arguments.Argument("string"), **IDS}

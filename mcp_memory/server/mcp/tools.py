@@ -301,7 +301,7 @@ async def remember_preference(call: Call, **given: Any) -> View:
     query=Argument("string", "The user's message, to detect the kind of task."),
     context_tag=Argument("string", "The kind of task, if you know it."),
     previous_context_tag=Argument("string", "The context_tag of the last reply."),
-    limit=Argument("integer", "Default 8."),
+    limit=Argument("integer", "Default: all stated ones that fit. left_out counts the rest."),
     max_age_days=Argument("number"),
 )
 async def get_preferences(call: Call, **given: Any) -> View:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from operator import methodcaller
 
+from mcp_memory.errors import ModelMismatchError
 from mcp_memory.records import Scope
 from mcp_memory.store.lance import rows
 from mcp_memory.store.lance.memories import POSITION_BITS, Change, Mark, MemoryReader
@@ -31,6 +32,8 @@ class MemoryWriter(MemoryReader):
         if (before := self.mark()).version == 0:
             self.create(changed[0].vectors.shape[1], self._model())
             before = self.mark()
+        if stale := {row.model for row in changed} - {None, before.model}:
+            raise ModelMismatchError(str(before.model), str(stale.pop()))
         seq = before.version + 1
         placed = [
             replace(row, position=seq << POSITION_BITS | at) if row.position is None else row

@@ -28,6 +28,8 @@ class Row:
     """One for each passage of the text."""
     position: int | None = None
     """The order in which rows were first stored. None until then."""
+    model: str | None = None
+    """What made new vectors. The store may have moved to another model by the time they are written."""
 
 
 @cache
