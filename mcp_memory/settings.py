@@ -23,7 +23,7 @@ ENV_PREFIX = "MCP_MEMORY_"
 
 def _default_folder() -> Path:
     if sys.platform == "win32":
-        return Path(default_on_windows(os.environ))
+        return default_on_windows(os.environ)
     return platformdirs.user_data_path("mcp-memory", appauthor=False)
 
 

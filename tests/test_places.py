@@ -57,7 +57,7 @@ def test_on_windows_a_new_store_is_outside_appdata_and_an_existing_one_is_kept(t
     if existing:
         (tmp_path / existing).mkdir(parents=True)
         (tmp_path / existing / "project.json").write_text("{}")
-    assert Path(default_on_windows({"USERPROFILE": str(tmp_path)})) == tmp_path / (existing or ".mcp-memory")
+    assert default_on_windows({"USERPROFILE": str(tmp_path)}) == tmp_path / (existing or ".mcp-memory")
 
 
 def test_a_file_that_is_briefly_in_use_is_replaced_once_it_is_free(tmp_path, monkeypatch):

@@ -129,7 +129,9 @@ def _anchored(setting: str, value: str) -> str:
 def _default_folder(env: Mapping[str, str]) -> str:
     """This only names the engine, which asks `Settings` where the store is."""
     if sys.platform == "win32":
-        return default_on_windows(env)
+        from mcp_memory.shared.windows_folder import default_on_windows
+
+        return str(default_on_windows(env))
     usual = "Library/Application Support" if sys.platform == "darwin" else ".local/share"
     chosen = env.get("XDG_DATA_HOME", "").strip()
     home = env.get("HOME") or os.path.expanduser("~")

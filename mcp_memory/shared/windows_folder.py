@@ -4,17 +4,14 @@ An app from the Microsoft Store, such as one build of Claude Desktop, has its ch
 redirected to a place of its own. So a new store goes in the home folder, which all clients see alike.
 """
 
-import os
 from collections.abc import Mapping
+from pathlib import Path
 
 
-def default_on_windows(env: Mapping[str, str]) -> str:
+def default_on_windows(env: Mapping[str, str]) -> Path:
     """A store that exists stays in use, wherever it was made."""
-    from glob import escape, glob
-
-    home = env.get("USERPROFILE") or os.path.expanduser("~")
-    local = env.get("LOCALAPPDATA") or os.path.join(home, "AppData", "Local")
-    in_home = os.path.join(home, ".mcp-memory")
-    redirected = sorted(glob(os.path.join(escape(local), "Packages", "Claude_*", "LocalCache", "Local", "mcp-memory")))
-    places = (in_home, os.path.join(local, "mcp-memory"), *redirected)
-    return next((each for each in places if os.path.isfile(os.path.join(each, "project.json"))), in_home)
+    home = Path(env.get("USERPROFILE") or Path.home())
+    local = Path(env.get("LOCALAPPDATA") or home / "AppData/Local")
+    redirected = sorted(local.glob("Packages/Claude_*/LocalCache/Local/mcp-memory"))
+    places = (home / ".mcp-memory", local / "mcp-memory", *redirected)
+    return next((each for each in places if (each / "project.json").is_file()), places[0])

@@ -1,6 +1,7 @@
 import json
 import random
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
@@ -55,7 +56,7 @@ async def test_the_head_of_a_long_chain_takes_all_of_it_and_names_the_nearest(me
     store = memory._runtime.store
     (head,) = store.memories.get([(await memory.add("Version 0")).results[0].id]).values()
     ids = [head.memory.id, *(f"m{number}" for number in range(1, 1000))]
-    chain = [replace(head.memory, id=each, superseded_by=later) for later, each in zip(ids, ids[1:], strict=False)]
+    chain = [replace(head.memory, id=each, superseded_by=later) for later, each in pairwise(ids)]
     with store.transaction() as transaction:
         transaction.put(replace(head, memory=each, position=None) for each in chain)
     deletion = await memory.delete(head.memory.id)
