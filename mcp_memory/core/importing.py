@@ -4,10 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, chain
+from itertools import chain
 from typing import NamedTuple, Self
-
-import numpy as np
 
 from mcp_memory.core.restoring import Restorer
 from mcp_memory.core.runtime import Runtime
@@ -15,7 +13,6 @@ from mcp_memory.errors import InvalidInputError, PrivacyError
 from mcp_memory.models.multilingual import suggestion
 from mcp_memory.records import DEFAULT_USER, Memory, Scope
 from mcp_memory.rules import revisions
-from mcp_memory.rules.search import words
 from mcp_memory.store.lance.rows import Row
 from mcp_memory.transfer import origins, syncing
 from mcp_memory.transfer.drafts import Choices, Draft, Drafter
@@ -179,12 +176,7 @@ class Importer:
         return syncing.followed(stored, draft, successor, moves=bool(self._choices.workspace))
 
     def _embedded(self, drafts: Sequence[Draft]) -> dict[str, Row]:
-        if not drafts:
-            return {}
-        runtime = self._runtime
-        passages = [words.texts_to_embed(each.memory.memory, each.memory.speaker) for each in drafts]
-        vectors = np.split(runtime.embedder.embed_many(list(chain(*passages))), list(accumulate(map(len, passages))))
-        return {each.memory.id: Row(each.memory, own) for each, own in zip(drafts, vectors, strict=False)}
+        return {row.memory.id: row for row in self._runtime.rows([each.memory for each in drafts])}
 
     def _store(self, batch: _Batch) -> _Sorted:
         """It is sorted and embedded before the lock is taken, and under it only if somebody has written since."""

@@ -103,11 +103,7 @@ class Transfer(Imported):
         self._check_writable()
         self._check_unbound("change the embedding model")
         with Reembedding(self._runtime) as move:
-            if not await self._runtime.read(move.is_needed):
-                return None
-            while progress := await self._runtime.read(move.prepare_piece):
-                on_progress(*progress)
-            return await self._runtime.write(move.commit)
+            return await move.run(on_progress) if await self._runtime.read(move.is_needed) else None
 
     def _workspace_named(self, name: str, user_id: str | None) -> str:
         self._runtime.guard.check(workspace=name)

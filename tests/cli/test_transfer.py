@@ -77,12 +77,12 @@ def test_a_failed_export_leaves_the_last_backup_and_nothing_else(table, tmp_path
     assert (list(backup.parent.iterdir()), backup.read_text()) == ([backup], "the last one")
 
 
-def test_reembed_moves_the_store_and_says_what_to_set(table, folder, other_model):  # noqa: F811
+def test_reembed_moves_the_store_and_later_commands_follow(table, folder, other_model):  # noqa: F811
     run("import", table)
     assert run("reembed").stdout.startswith(f"Nothing to do: {folder} has")
-    assert run("reembed", "--model", other_model).stdout.endswith(f"MCP_MEMORY_EMBEDDING_MODEL={other_model}\n")
-    assert "mcp-memory reembed" in run("import", table).stderr
-    assert "Already there: 2" in run("import", table, MCP_MEMORY_EMBEDDING_MODEL=other_model).stdout
+    assert run("reembed", "--model", other_model).stdout.startswith(f"Moved 2 memories to {other_model}.")
+    assert "mcp-memory reembed" in run("import", table, MCP_MEMORY_EMBEDDING_MODEL="Xenova/all-MiniLM-L6-v2").stderr
+    assert "Already there: 2" in run("import", table).stdout
 
 
 def test_dir_names_the_store_even_where_a_variable_names_a_bucket(table, tmp_path, folder):

@@ -340,7 +340,8 @@ async def test_reembed_changes_every_vector_and_nothing_else(memory, moved, cloc
         assert (await moved.search("bees", user_id="ines")).results[0].memory.memory == "Keeps many bees"
 
 
-async def test_a_process_on_the_old_model_is_refused_afterwards_and_works_once_it_is_back(memory, moved):
+async def test_a_process_that_names_the_old_model_is_refused_afterwards_and_works_once_it_is_back(moved):
+    memory = AsyncMemory(Settings(embedding_model="Xenova/all-MiniLM-L6-v2"))
     await memory.add("Keeps bees")
     await moved.reembed()
     for call in (memory.add, memory.search):

@@ -184,3 +184,8 @@ def test_of_a_clients_folder_only_conversations_and_memory_are_read(tmp_path):
     result = read(fill(tmp_path / ".claude", files))
     assert result.texts == ["Bees: Hives are numbered.", *read(CLAUDE_CODE).texts]
     assert {each.workspace for each in result.memories} == {"shop"}
+
+
+def test_a_message_of_a_kind_that_is_not_known_is_counted(parse):
+    both = json.dumps([chatgpt("a", "A", "B"), claude("b", "C", "D")]).replace('"assistant"', '"model"')
+    assert parse(both).skipped == ["message of an unknown sender"] * 2

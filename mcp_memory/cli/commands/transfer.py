@@ -113,8 +113,8 @@ def reembed(model: str | None, folder: str | None) -> None:
             store = memory.settings.uri or memory.settings.dir
             return f"Nothing to do: {store} has no vectors of a model other than {name}."
         return (
-            f"Moved {terminal.memories(count)} to {name}. Set the variable below, run `mcp-memory install` to give it "
-            f"to your clients, and restart them and every server on this store.\nMCP_MEMORY_EMBEDDING_MODEL={name}"
+            f"Moved {terminal.memories(count)} to {name}. Clients and servers follow, unless they set "
+            "MCP_MEMORY_EMBEDDING_MODEL. On another machine, a folder must be named by that variable."
         )
 
     terminal.say(run_with_progress("Embedding", move, folder, embedding_model=model))

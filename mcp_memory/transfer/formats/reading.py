@@ -91,7 +91,7 @@ class Reader:
     def _text(self, file: TextIO, path: Path, prefix: str) -> Iterator[Finding]:
         head = file.read(_HEAD_CHARACTERS)
         file.seek(0)
-        if "\0" in head[:200].rstrip("\0") or (head.startswith("\0") and len(head) > 1):
+        if 4 * head[:200].count("\0") > len(head[:200]):
             raise UnicodeError("UTF-16 without its mark, or no text at all")
         if not head.strip() and len(head) < _HEAD_CHARACTERS:
             raise EmptySourceError("It is empty. Check the export that made it.")

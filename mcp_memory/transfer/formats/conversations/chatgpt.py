@@ -9,6 +9,7 @@ from mcp_memory.transfer.formats.conversations import runs
 from mcp_memory.transfer.formats.conversations.runs import Said, object_in, objects_in, text_in
 from mcp_memory.transfer.formats.entries import Finding, Problem, Skipped
 
+_ROLES = ("user", "assistant", "system", "developer", "tool")
 # Between private-use characters, an answer holds citations and widgets. Entities and links also hold its words.
 _MARK = re.compile("\ue200([^\ue200\ue201]*)\ue201|【[^【】†]{0,40}†[^【】]{0,200}】|[\ue203-\ue206]")
 _SHOWN = re.compile('entity\ue202\\[\\s*"[^"]*",\\s*"([^"]*)|(?:url|link_title)\ue202([^\ue202]*)')
@@ -30,8 +31,10 @@ def read(place: str, fields: Json) -> Iterator[Finding]:
     leaf = text_in(fields, "current_node")
     live = runs.branch(parents, leaf if leaf in nodes else _newest_leaf(nodes, set(parents.values())))
     yield from (runs.OFF_BRANCH for name in nodes.keys() - live if _is_shown(object_in(nodes[name], "message")))
+    messages = [message for name in live if (message := object_in(nodes[name], "message"))]
+    yield from (runs.UNKNOWN_SENDER for each in messages if object_in(each, "author").get("role") not in _ROLES)
     said: list[Said] = []
-    for message in filter(_is_shown, (object_in(nodes[name], "message") for name in live)):
+    for message in filter(_is_shown, messages):
         parts = object_in(message, "content").get("parts")
         words = [each if isinstance(each, str) else _spoken(each) for each in parts] if isinstance(parts, list) else []
         yield from (runs.ATTACHMENT for each in objects_in(parts) if not _spoken(each))

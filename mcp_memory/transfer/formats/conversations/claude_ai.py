@@ -27,6 +27,7 @@ def read(place: str, fields: Json) -> Iterator[Finding]:
         yield Problem(place, "A Claude conversation needs a list of chat_messages. Export it again.")
         return
     messages = [each for each in objects_in(fields["chat_messages"]) if text_in(each, "sender").lower() in _ROLES]
+    yield from [runs.UNKNOWN_SENDER] * (len(fields["chat_messages"]) - len(messages))
     live = _live(messages, text_in(fields, "current_leaf_message_uuid"))
     yield from [runs.OFF_BRANCH] * (len(messages) - len(live))
     said: list[Said] = []

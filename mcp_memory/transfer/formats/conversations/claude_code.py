@@ -75,8 +75,8 @@ def read(found: Iterable[Found], name: str) -> Iterator[Finding]:
             yield each
         else:
             transcript.take(*each)
-    if transcript.has_subagent and not transcript.lines:
-        yield runs.SUBAGENT
+    if not transcript.lines:
+        yield runs.SUBAGENT if transcript.has_subagent else runs.NO_WORDS
     live: set[str] = set()
     for leaf in {line.session: line.uuid for line in transcript.lines}.values():
         for uuid in runs.branch(transcript.parents, leaf):

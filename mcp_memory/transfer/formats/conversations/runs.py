@@ -15,6 +15,8 @@ from mcp_memory.transfer.formats.entries import Finding, Record, Remark, Run, Sk
 
 OFF_BRANCH = Skipped("message that was edited, retried or rewound")
 ATTACHMENT = Skipped("picture or attachment")
+UNKNOWN_SENDER = Skipped("message of an unknown sender")
+NO_WORDS = Skipped("conversation without words")
 SUBAGENT = Skipped("subagent's transcript")
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
 
@@ -44,7 +46,7 @@ def run_of(
             repeats[words] += 1
     if turns and at is None:
         yield Remark("A conversation has no time that can be read, so it got that of the import.")
-    yield Run(tuple(turns), at) if turns else Skipped("conversation without words")
+    yield Run(tuple(turns), at) if turns else NO_WORDS
 
 
 def branch(parents: Mapping[str, str], leaf: str) -> list[str]:
