@@ -33,3 +33,7 @@ class Scale:
     def closeness(self, cosine: Cosine) -> Cosine:
         """What the default model's cosine would be. It keeps the order, and near-copies may pass 1."""
         return cosine if (self.gain, self.shift) == (1, 0) else cosine * self.gain + self.shift
+
+    def cosine_for(self, closeness: float) -> float:
+        """A threshold in this model's own cosines."""
+        return (closeness - self.shift) / self.gain

@@ -119,6 +119,7 @@ def test_an_unknown_model_with_a_narrow_range_is_read_on_the_usual_scale(model_w
     answer, other = narrow.embed_all([TEXT, "The invoice is due in May"]) @ asked
     assert other > 0.4
     assert narrow.query_scale.closeness(other) < 0.2 < 0.3 < narrow.query_scale.closeness(answer)
+    assert narrow.query_scale.closeness(narrow.query_scale.cosine_for(0.7)) == pytest.approx(0.7)
 
 
 def test_a_model_that_tells_nothing_apart_is_refused(model_with):
