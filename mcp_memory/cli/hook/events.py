@@ -1,19 +1,25 @@
 """From a client's event to ours, and from a block of memories to what that client reads."""
 
+from __future__ import annotations
+
 import json
 import os
 import re
 import time
-from typing import Any, NamedTuple
 
 from mcp_memory.cli.setup.clients import CLIENTS, ClientApp, Hooks
+from mcp_memory.cli.setup.record import Record
 from mcp_memory.errors import InvalidInputError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 MAX_TEXT_CHARACTERS = 500_000  # Only the end is cut: a cut in the middle could take the start of a private passage.
 PROBE_FIELD = "mcp_memory_probe"  # In an event of `doctor`, which no model will read.
 
 
-class ClientEvent(NamedTuple):
+class ClientEvent(Record):
     sender: ClientApp
     hooks: Hooks
     kind: str  # start, prompt or answer

@@ -24,8 +24,8 @@ def log_path() -> Path:
     if sys.platform == "darwin":
         return Path.home() / "Library/Logs/mcp-memory/hooks.log"
     if sys.platform == "win32":
-        return places.folder("LOCALAPPDATA", "AppData/Local") / "mcp-memory-logs/hooks.log"
-    return places.folder("XDG_STATE_HOME", ".local/state") / "mcp-memory/hooks.log"
+        return Path(places.under("LOCALAPPDATA", "AppData/Local", "mcp-memory-logs/hooks.log"))
+    return Path(places.under("XDG_STATE_HOME", ".local/state", "mcp-memory/hooks.log"))
 
 
 def described(error: BaseException) -> str:

@@ -1,27 +1,25 @@
 """The way from a hook to the memories: the same one that the client's entry takes."""
 
+from __future__ import annotations
+
 import os
-from typing import Any, NamedTuple, Protocol
 
 from mcp_memory.cli.setup import entries
 from mcp_memory.cli.setup.clients import ClientApp
 from mcp_memory.cli.setup.config_text import read_config
+from mcp_memory.cli.setup.record import Record
 from mcp_memory.errors import ConfigurationError, EmbeddingError, McpMemoryError, StorageError
 from mcp_memory.shared import client as engine
 from mcp_memory.shared.channel import RefusedError
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
-class Route(Protocol):
-    @property
-    def title(self) -> str: ...
-
-    def ask(self, event: dict[str, Any], seconds: float) -> str: ...
-
-    def after_failure(self, error: McpMemoryError, turn: dict[str, Any] | None) -> None:
-        """If the fault may pass, leaves the turn with a process that outlives the client and keeps it only in RAM."""
+    from mcp_memory.cli.hook.over_http import HttpRoute
 
 
-class EngineRoute(NamedTuple):
+class EngineRoute(Record):
     env: dict[str, str]
     folder: str
     title: str = "The engine"
@@ -31,6 +29,7 @@ class EngineRoute(NamedTuple):
         return str(engine.ask("hook", event, env=self.env, folder=self.folder, seconds=seconds, start=wait))
 
     def after_failure(self, error: McpMemoryError, turn: dict[str, Any] | None) -> None:
+        """If the fault may pass, leaves the turn with a process that outlives the client and keeps it only in RAM."""
         refusal = error.kind if isinstance(error, RefusedError) else None
         if turn and refusal in (None, StorageError.__name__, EmbeddingError.__name__):
             engine.post("hook", turn, env=self.env, folder=self.folder)
@@ -38,9 +37,9 @@ class EngineRoute(NamedTuple):
             engine.post("ping", {}, env=self.env, folder=self.folder)
 
 
-def route_for(client: ClientApp, entry_name: str | None, folder: str) -> Route | None:
+def route_for(client: ClientApp, entry_name: str | None, folder: str) -> EngineRoute | HttpRoute | None:
     """None if the entry is switched off. A hook that names no entry also works without one, as a plugin's must."""
-    ours = entries.our_servers(read_config(client.config_path()), client)
+    ours = entries.our_servers(read_config(client.place()), client)
     if entry_name and entry_name not in ours:
         raise ConfigurationError(
             f'{client.title} has hooks for a server "{entry_name}", but no such entry. '

@@ -1,20 +1,29 @@
 """One run of a hook. Whatever happens, it ends soon and with status 0, so that the prompt goes on."""
 
+from __future__ import annotations
+
 import os
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from mcp_memory.cli.hook.events import ClientEvent, event_in
-from mcp_memory.cli.hook.routes import Route, route_for
+from mcp_memory.cli.hook.routes import route_for
 from mcp_memory.cli.setup.clients import ALIASES, CLIENTS, ClientApp
 from mcp_memory.cli.setup.entries import value_of
+from mcp_memory.cli.setup.record import Record
 from mcp_memory.errors import ConfigurationError, InvalidInputError, McpMemoryError
 
-T = TypeVar("T")
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, NoReturn, TypeVar
+
+    from mcp_memory.cli.hook.over_http import HttpRoute
+    from mcp_memory.cli.hook.routes import EngineRoute
+
+    T = TypeVar("T")
 
 DEADLINE_SECONDS = 1.5
 START_DEADLINE_SECONDS = 10.0  # Long enough for an engine to start.
@@ -37,7 +46,7 @@ class GaveUpError(McpMemoryError):
     """The deadline passed, or the client told the hook to end."""
 
 
-class _Options(NamedTuple):
+class _Options(Record):
     client: ClientApp
     entry_name: str | None
     capture: bool
@@ -87,7 +96,7 @@ def _answer(event: ClientEvent, options: _Options, began: float) -> str:
     return _ask(route, fields, max(limit - (time.monotonic() - began), 0.01), has_turn)
 
 
-def _ask(route: Route, fields: dict[str, Any], seconds: float, has_turn: bool) -> str:
+def _ask(route: EngineRoute | HttpRoute, fields: dict[str, Any], seconds: float, has_turn: bool) -> str:
     try:
         return _within(seconds, route.title, lambda: route.ask(fields, seconds))
     except McpMemoryError as error:

@@ -1,16 +1,17 @@
-"""The MCP clients that we can set up. Each is one record: its files, how it spells an entry, and its hook events.
+"""The MCP clients that we can set up. Each is one record: its files, how it spells an entry, and its hook events."""
 
-A hook reads this on every prompt, so it imports little: `dataclasses` alone would cost a fifth of the hook's time.
-"""
-
-from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import NamedTuple
+from __future__ import annotations
 
 from mcp_memory.cli.setup import places
+from mcp_memory.cli.setup.record import Record
+
+TYPE_CHECKING = False  # A hook reads this on every prompt, and has no time to import more.
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from pathlib import Path
 
 
-class Spelling(NamedTuple):
+class Spelling(Record):
     """How a client's file writes a server. The defaults are the most common form."""
 
     sections: tuple[tuple[str, ...], ...] = (("mcpServers",),)  # The last that the file has, or else the first.
@@ -25,10 +26,10 @@ class Spelling(NamedTuple):
     token_variable_key: str | None = None
 
 
-class Hooks(NamedTuple):
+class Hooks(Record):
     """A client's hooks. The defaults are Claude Code's, which the others follow in part."""
 
-    path: Callable[[], Path]
+    place: Callable[[], str]
     start: str = "SessionStart"
     prompt: str = "UserPromptSubmit"
     answer: str = "Stop"
@@ -46,16 +47,22 @@ class Hooks(NamedTuple):
     takes_args: bool = False
     next_step: str | None = None
 
+    def path(self) -> Path:
+        return _path(self.place())
 
-class ClientApp(NamedTuple):
+
+class ClientApp(Record):
     name: str
     title: str
-    config_path: Callable[[], Path]
+    place: Callable[[], str]
     spelling: Spelling = Spelling()
     hooks: Hooks | None = None
     works_in_repositories: bool = True
     own_env: Mapping[str, str] = {}
     passes_on_variables: bool = True  # Whether its servers get the variables that it was started with.
+
+    def config_path(self) -> Path:
+        return _path(self.place())
 
     def files(self) -> list[Path]:
         return [self.config_path(), *([self.hooks.path()] if self.hooks else [])]
@@ -65,7 +72,11 @@ class ClientApp(NamedTuple):
         return self.config_path().exists() or self.files()[-1].parent.is_dir()
 
 
-_TYPED = Spelling(stdio_mark={"type": "stdio"}, http_mark={"type": "http"})
+def _path(place: str) -> Path:
+    from pathlib import Path
+
+    return Path(place)
+
 
 CLIENTS = {
     client.name: client
@@ -80,10 +91,10 @@ CLIENTS = {
         ClientApp(
             "claude-code",
             "Claude Code",
-            lambda: places.folder("CLAUDE_CONFIG_DIR") / ".claude.json",
-            _TYPED._replace(variable="${%s}"),
+            lambda: places.under("CLAUDE_CONFIG_DIR", "", ".claude.json"),
+            Spelling(stdio_mark={"type": "stdio"}, http_mark={"type": "http"}, variable="${%s}"),
             Hooks(
-                lambda: places.folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json",
+                lambda: places.under("CLAUDE_CONFIG_DIR", ".claude", "settings.json"),
                 folder_variable="CLAUDE_PROJECT_DIR",
                 takes_args=True,
             ),
@@ -91,7 +102,7 @@ CLIENTS = {
         ClientApp(
             "codex",
             "Codex",
-            lambda: places.folder("CODEX_HOME", ".codex") / "config.toml",
+            lambda: places.under("CODEX_HOME", ".codex", "config.toml"),
             Spelling(
                 (("mcp_servers",),),
                 headers_key="http_headers",
@@ -99,7 +110,7 @@ CLIENTS = {
                 token_variable_key="bearer_token_env_var",
             ),
             Hooks(
-                lambda: places.folder("CODEX_HOME", ".codex") / "hooks.json",
+                lambda: places.under("CODEX_HOME", ".codex", "hooks.json"),
                 turn_field="turn_id",
                 next_step="Codex runs a new or changed hook only once you trust it. Type /hooks there.",
             ),
@@ -108,10 +119,10 @@ CLIENTS = {
         ClientApp(
             "gemini",
             "Gemini CLI",
-            lambda: places.folder("GEMINI_CLI_HOME") / ".gemini/settings.json",
+            lambda: places.under("GEMINI_CLI_HOME", "", ".gemini/settings.json"),
             Spelling(url_key="httpUrl", variable="${%s}", bare_variables=True),
             Hooks(
-                lambda: places.folder("GEMINI_CLI_HOME") / ".gemini/settings.json",
+                lambda: places.under("GEMINI_CLI_HOME", "", ".gemini/settings.json"),
                 prompt="BeforeAgent",
                 answer="AfterAgent",
                 turn_field="timestamp",
@@ -124,9 +135,9 @@ CLIENTS = {
         ClientApp(
             "cursor",
             "Cursor",
-            lambda: Path.home() / ".cursor/mcp.json",
+            lambda: places.home(".cursor/mcp.json"),
             hooks=Hooks(
-                lambda: Path.home() / ".cursor/hooks.json",
+                lambda: places.home(".cursor/hooks.json"),
                 start="sessionStart",
                 prompt="beforeSubmitPrompt",
                 answer="afterAgentResponse",
@@ -145,25 +156,25 @@ CLIENTS = {
         ClientApp(
             "vscode",
             "VS Code",
-            lambda: places.application_data() / "Code/User/mcp.json",
-            _TYPED._replace(sections=(("servers",),)),
+            lambda: places.application_data("Code/User/mcp.json"),
+            Spelling((("servers",),), stdio_mark={"type": "stdio"}, http_mark={"type": "http"}),
         ),
         ClientApp(
             "windsurf",
             "Windsurf",
-            lambda: Path.home() / ".codeium/windsurf/mcp_config.json",
+            lambda: places.home(".codeium/windsurf/mcp_config.json"),
             Spelling(url_key="serverUrl"),
         ),
         ClientApp(
             "devin",
             "Devin Desktop",
-            lambda: places.dot_config() / "devin/mcp_config.json",
+            lambda: places.dot_config("devin/mcp_config.json"),
             Spelling(http_mark={"transport": "http"}),
         ),
         ClientApp(
             "zed",
             "Zed",
-            lambda: places.dot_config() / "zed/settings.json",
+            lambda: places.dot_config("zed/settings.json"),
             Spelling((("context_servers",),), variable=None),
         ),
         ClientApp(

@@ -1,20 +1,26 @@
 """Reading another program's settings file, in JSON with comments or in TOML. A hook does, so this imports little."""
 
+from __future__ import annotations
+
 import json
-from pathlib import Path
-from typing import Any
 
 from mcp_memory.errors import ConfigurationError
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from pathlib import Path
+    from typing import Any
 
-def read_config(path: Path) -> dict[str, Any]:
+
+def read_config(path: Path | str) -> dict[str, Any]:
     return parsed(path, read_text(path))
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path | str) -> str:
     """A file that does not exist reads as empty."""
     try:
-        return path.read_bytes().decode()
+        with open(path, "rb") as file:  # noqa: PTH123
+            return file.read().decode()
     except FileNotFoundError:
         return ""
     except UnicodeDecodeError as error:
@@ -23,7 +29,7 @@ def read_text(path: Path) -> str:
         raise ConfigurationError(f"Cannot read {path}: {error.strerror}. Check the file.") from error
 
 
-def parsed(path: Path, text: str) -> dict[str, Any]:
+def parsed(path: Path | str, text: str) -> dict[str, Any]:
     try:
         data = _toml(text) if is_toml(path) else _json(text)
     except (ValueError, RecursionError) as error:
@@ -34,11 +40,11 @@ def parsed(path: Path, text: str) -> dict[str, Any]:
     return data
 
 
-def is_toml(path: Path) -> bool:
-    return path.suffix == ".toml"
+def is_toml(path: Path | str) -> bool:
+    return str(path).endswith(".toml")
 
 
-def section_of(data: dict[str, Any], keys: tuple[str, ...], path: Path) -> dict[str, Any]:
+def section_of(data: dict[str, Any], keys: tuple[str, ...], path: Path | str) -> dict[str, Any]:
     """The object under `keys`, or a new one that is not part of `data`."""
     for key in keys:
         inner = data.get(key)

@@ -1,16 +1,21 @@
 """Reading a server's entry, in any client's spelling, and telling ours from somebody else's. Hooks use this too."""
 
+from __future__ import annotations
+
 import os
 import re
 from itertools import pairwise
-from pathlib import Path, PureWindowsPath
-from typing import Any
 
+from mcp_memory.cli.setup import places
 from mcp_memory.cli.setup.clients import ClientApp
 from mcp_memory.cli.setup.config_text import section_of
 from mcp_memory.errors import ConfigurationError
 
-Entry = dict[str, Any]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+Entry = dict[str, "Any"]
 
 DEFAULT_NAME = "memory"
 DEFAULT_URL = "http://127.0.0.1:8765/mcp"
@@ -35,12 +40,12 @@ def default_env(client: ClientApp) -> dict[str, str]:
 def section_keys(data: dict[str, Any], client: ClientApp) -> tuple[str, ...]:
     """Where this file keeps its servers."""
     first, *newer = client.spelling.sections
-    has = [keys for keys in newer if keys[-1] in section_of(data, keys[:-1], client.config_path())]
+    has = [keys for keys in newer if keys[-1] in section_of(data, keys[:-1], client.place())]
     return has[-1] if has else first
 
 
 def servers_in(data: dict[str, Any], client: ClientApp) -> dict[str, Any]:
-    return section_of(data, section_keys(data, client), client.config_path())
+    return section_of(data, section_keys(data, client), client.place())
 
 
 def our_servers(data: dict[str, Any], client: ClientApp) -> dict[str, Entry]:
@@ -64,8 +69,8 @@ def is_switched_off(entry: Entry) -> bool:
 def arguments_after(subcommand: str, words: list[str]) -> list[str] | None:
     """None unless the words run that subcommand of ours, by any route: a path, `python -m`, `uv run`."""
     for index, (program, following) in enumerate(pairwise(words)):
-        # A Windows path splits at either kind of slash.
-        if following == subcommand and PureWindowsPath(program).stem.lower() in ("mcp-memory", "mcp_memory"):
+        name = program.replace("\\", "/").rpartition("/")[2].partition(".")[0].lower()
+        if following == subcommand and name in ("mcp-memory", "mcp_memory"):
             return words[index + 2 :]
     return None
 
@@ -141,7 +146,9 @@ def _strings_in(entry: Entry, key: str) -> dict[str, str]:
 
 
 def _variable(name: str, default: str | None = None) -> str:
-    found = {"userHome": str(Path.home()), "workspaceFolder": os.curdir}.get(name) or os.environ.get(name, default)
+    found = {"userHome": places.home().rstrip(os.sep), "workspaceFolder": os.curdir}.get(name) or os.environ.get(
+        name, default
+    )
     if found is None:
         raise ConfigurationError(f"The entry refers to {name}, which is not set here. Export it.")
     return found

@@ -1,41 +1,47 @@
 """Where clients keep their files on each system."""
 
+# Importing pathlib would cost a hook a tenth of its time.
+# ruff: noqa: PTH111, PTH118
+
 import os
 import sys
-from pathlib import Path
 
 
-def folder(variable: str, default_in_home: str = "") -> Path:
-    return Path(os.environ.get(variable) or Path.home() / default_in_home)
+def home(inside: str = "") -> str:
+    return os.path.join(os.path.expanduser("~"), inside)
 
 
-def first_existing(*candidates: Path) -> Path:
-    """Or else the first of all."""
-    return next((path for path in candidates if path.exists()), candidates[0])
+def under(variable: str, default_in_home: str, inside: str) -> str:
+    return os.path.join(os.environ.get(variable) or home(default_in_home), inside)
 
 
-def application_data() -> Path:
+def application_data(inside: str) -> str:
     """Electron's rule. platformdirs differs from it, as it heeds XDG variables on macOS."""
-    if sys.platform == "darwin":
-        return Path.home() / "Library/Application Support"
-    return dot_config()
+    return home(f"Library/Application Support/{inside}") if sys.platform == "darwin" else dot_config(inside)
 
 
-def dot_config() -> Path:
+def dot_config(inside: str) -> str:
     """The rule of programs that treat macOS like Linux."""
     if sys.platform == "win32":
-        return folder("APPDATA", "AppData/Roaming")
-    return Path.home() / ".config" if sys.platform == "darwin" else folder("XDG_CONFIG_HOME", ".config")
+        return under("APPDATA", "AppData/Roaming", inside)
+    return home(f".config/{inside}") if sys.platform == "darwin" else under("XDG_CONFIG_HOME", ".config", inside)
 
 
-def claude_desktop_config() -> Path:
-    folders = [application_data() / "Claude"]
+def claude_desktop_config() -> str:
+    folders = [application_data("Claude")]
     if sys.platform == "win32":
+        from pathlib import Path
+
         # The MSIX build has a private copy of the roaming folder, whose files hide those of the real one.
-        folders[:0] = folder("LOCALAPPDATA", "AppData/Local").glob("Packages/Claude_*/LocalCache/Roaming/Claude")
-    return first_existing(*(each / "claude_desktop_config.json" for each in folders))
+        packages = Path(under("LOCALAPPDATA", "AppData/Local", "Packages"))
+        folders[:0] = map(str, packages.glob("Claude_*/LocalCache/Roaming/Claude"))
+    return _first_existing([os.path.join(each, "claude_desktop_config.json") for each in folders])
 
 
-def opencode_config() -> Path:
-    home = folder("XDG_CONFIG_HOME", ".config") / "opencode"  # on Windows too
-    return first_existing(home / "opencode.json", home / "opencode.jsonc")
+def opencode_config() -> str:
+    plain = under("XDG_CONFIG_HOME", ".config", "opencode/opencode.json")  # on Windows too
+    return _first_existing([plain, f"{plain}c"])
+
+
+def _first_existing(candidates: list[str]) -> str:
+    return next(filter(os.path.exists, candidates), candidates[0])
