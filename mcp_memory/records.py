@@ -261,7 +261,7 @@ class Deletion:
     replaced: tuple[Memory, ...] = ()
     """The nearest of the retired memories that went with them."""
     replaced_count: int = 0
-    echoes: tuple[Memory, ...] = ()
+    echoes: tuple[Hit, ...] = ()
     """Turns of captured or imported conversations that say the same and are still stored, closest first."""
     echo_count: int = 0
 
@@ -389,6 +389,9 @@ class Injection:
     app: str
     """A digest of the call's app_id, so that a key bound to one app sees only its own calls."""
     memory_ids: tuple[str, ...]
+    """The preferences."""
+    recalled_ids: tuple[str, ...] = ()
+    """The other memories."""
     occasion: Literal["call", "start", "resume", "prompt"] = "call"
     conversation: str | None = None
     """The `run_id` of the conversation that a hook spoke for."""

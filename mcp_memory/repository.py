@@ -3,9 +3,11 @@
 It reads git's files, since a desktop client's PATH may lack git. It imports only the standard library.
 """
 
+# Importing pathlib would cost a hook a tenth of its time.
+# ruff: noqa: PTH111, PTH113, PTH118, PTH119, PTH120, PTH123
+
 import os
 import re
-from pathlib import Path
 
 _ORIGIN_URL = re.compile(r'^[ \t]*\[remote "origin"\][^\[]*?^[ \t]*url[ \t]*=[ \t]*"?([^"\r\n]+)', re.M | re.I)
 
@@ -16,22 +18,26 @@ def workspace_for(setting: str | None, folder: str | None = None) -> str | None:
         return None
     if setting.lower() != "auto":
         return setting
-    return workspace_at(Path(folder or os.environ.get("CLAUDE_PROJECT_DIR") or "."))
+    return workspace_at(folder or os.environ.get("CLAUDE_PROJECT_DIR") or ".")
 
 
-def workspace_at(folder: Path) -> str | None:
+def workspace_at(folder: str | os.PathLike[str]) -> str | None:
     """`owner/name` from the origin remote, or else the main worktree's folder name.
 
     So worktrees, clones and subfolders agree. None outside a repository, and in one that is the home folder.
     """
-    inside = Path(os.path.realpath(folder))
-    top = next((each for each in (inside, *inside.parents) if _is_top(each)), None)
-    if top is None or top == Path.home().resolve():
+    top = os.path.realpath(folder)
+    while not _is_top(top):
+        if top == os.path.dirname(top):
+            return None
+        top = os.path.dirname(top)
+    if os.path.normcase(top) == os.path.normcase(os.path.realpath(os.path.expanduser("~"))):
         return None
     shared = _shared_git_folder(top)
-    if origin := _ORIGIN_URL.search(_text(shared / "config")):
-        return workspace_of_remote(origin[1]) or top.name
-    return (shared.parent.name if shared.name.startswith(".") else shared.name.removesuffix(".git")) or None
+    if origin := _ORIGIN_URL.search(_text(shared, "config")):
+        return workspace_of_remote(origin[1]) or os.path.basename(top)
+    parent, name = os.path.split(shared)
+    return (os.path.basename(parent) if name.startswith(".") else name.removesuffix(".git")) or None
 
 
 def workspace_of_remote(url: str) -> str | None:
@@ -42,17 +48,20 @@ def workspace_of_remote(url: str) -> str | None:
     return "/".join(parts[-2 if hosted else -1 :]).removesuffix(".git") or None
 
 
-def _is_top(folder: Path) -> bool:
-    return os.path.isfile(folder / ".git") or os.path.isfile(folder / ".git" / "HEAD")  # noqa: PTH113  Never raises.
+def _is_top(folder: str) -> bool:
+    return os.path.isfile(os.path.join(folder, ".git")) or os.path.isfile(os.path.join(folder, ".git", "HEAD"))
 
 
-def _shared_git_folder(top: Path) -> Path:
+def _shared_git_folder(top: str) -> str:
     """In a linked worktree or a submodule, `.git` is a file that names the real one."""
-    own = top / ".git"
-    if own.is_file():
-        own = top / _text(own).removeprefix("gitdir:").strip()
-    return (own / _text(own / "commondir").strip()).resolve()
+    own = os.path.join(top, ".git")
+    if os.path.isfile(own):
+        own = os.path.join(top, _text(top, ".git").removeprefix("gitdir:").strip())
+    return os.path.realpath(os.path.join(own, _text(own, "commondir").strip()))
 
 
-def _text(file: Path) -> str:
-    return file.read_text(encoding="utf-8", errors="replace") if os.access(file, os.R_OK) else ""
+def _text(folder: str, name: str) -> str:
+    if not os.access(path := os.path.join(folder, name), os.R_OK):
+        return ""
+    with open(path, encoding="utf-8", errors="replace") as file:
+        return file.read()

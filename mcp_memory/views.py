@@ -28,6 +28,10 @@ from mcp_memory.records import (
 
 View = dict[str, Any]
 
+_DELETE_THE_ECHOES = (
+    "The turns of past conversations in still_said_in seem to say the same, and are still stored. "
+    "If the user wants it forgotten, delete those that do."
+)
 _LONG = 1_000
 _HISTORY_PAGE_CHARACTERS = 16_000
 
@@ -96,7 +100,15 @@ def history_page(item: Memory, page: int) -> View:
 def deleted(result: Deletion) -> View:
     named = [{"id": each.id, "memory": each.memory} for each in result.replaced]
     unnamed = result.replaced_count - len(named)
-    return {"deleted": result.deleted, **_filled(also_deleted=named, also_deleted_unnamed=unnamed)}
+    echoes = [{"id": each.memory.id, "memory": each.passage or each.memory.memory} for each in result.echoes]
+    still_said = _filled(still_said_in=echoes, still_said_in_unnamed=result.echo_count - len(echoes))
+    advice = _filled(next_step=_DELETE_THE_ECHOES if echoes else None)
+    return {
+        "deleted": result.deleted,
+        **_filled(also_deleted=named, also_deleted_unnamed=unnamed),
+        **still_said,
+        **advice,
+    }
 
 
 def hit(item: Hit) -> View:

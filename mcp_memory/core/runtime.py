@@ -12,6 +12,7 @@ from typing import Self, TypeVar
 import numpy as np
 
 from mcp_memory.core.following import ModelFollower
+from mcp_memory.core.hooks.state import HookState
 from mcp_memory.core.threads import Signal, Threads
 from mcp_memory.index.cache import Index
 from mcp_memory.models.embedder import Embedder
@@ -50,6 +51,7 @@ class Runtime:
         self.index = Index(self.store.memories, max(0, settings.memory_budget_mb * 2**20 - CACHE_BYTES))
         self.compaction_due = Signal()
         self.jobs_changed = Signal()
+        self.hooks = HookState()
         self.background_runs = threading.Event()
         self._readers = Threads(in_a_lane=4)
         self._writers = Threads(in_a_lane=64)  # Many, since those that wait together share a commit.

@@ -17,7 +17,7 @@ FORMAT_VERSION = 2
 PROJECT = "project.json"
 KEYS = "keys.json"
 INTENT = "intent.json"
-_LOG_BYTES = 128 * 1024
+_LOG_BYTES = 256 * 1024
 
 T = TypeVar("T")
 
@@ -119,10 +119,11 @@ class SmallFiles:
         """Needs no transaction, so that a recall never waits for a writer."""
         self._home.append(_log_file(user_id), _codec(Injection).dump_json(injection) + b"\n", _LOG_BYTES)
 
-    def injections(self, user_id: str | None) -> list[Injection]:
+    def injections(self, user_id: str | None, conversation: str = "") -> list[Injection]:
         """The log is written without a lock or a flush, so a crash can leave broken lines. Those are passed over."""
         lines = (self._home.read(_log_file(user_id)) or b"").splitlines()
-        return [injection for injection in map(_injection, lines) if injection is not None]
+        found = filter(None, (_injection(line) for line in lines if conversation.encode() in line))
+        return [each for each in found if not conversation or each.conversation == conversation]
 
 
 class SmallFileWriter(SmallFiles):

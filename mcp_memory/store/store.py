@@ -12,6 +12,7 @@ from mcp_memory.records import RepairReport, Scope
 from mcp_memory.settings import Settings
 from mcp_memory.store import migrations
 from mcp_memory.store.home.folder import Folder, Home, SharedHome
+from mcp_memory.store.inbox import Inbox
 from mcp_memory.store.lance.events import EventReader, EventWriter
 from mcp_memory.store.lance.memories import MemoryReader
 from mcp_memory.store.lance.memory_writer import MemoryWriter
@@ -44,6 +45,7 @@ class Store:
         self.memories: MemoryReader = self._memories
         self.events: EventReader = self._events
         self.files: SmallFiles = self._files
+        self.inbox = Inbox(self._home)
         self.turns_since_compaction = 0
         """How often this process has been the writer, which is about how many fragments it has left."""
         self.on_lock_wait: Callable[[float], object] = lambda seconds: None

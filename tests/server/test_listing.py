@@ -47,7 +47,7 @@ async def test_the_list_is_short_and_every_schema_is_plain(tools):
 async def test_annotations_say_which_tools_read_and_which_destroy(tools):
     for name, tool in (await listed(tools)).items():
         assert tool.annotations.read_only_hint == name.startswith(("get_", "list_", "search_"))
-        assert tool.annotations.destructive_hint == name.startswith(("delete_", "update_", "set_"))
+        assert tool.annotations.destructive_hint == name.startswith(("delete_", "update_", "set_", "remember_"))
 
 
 async def test_tools_core_offers_only_the_nine():

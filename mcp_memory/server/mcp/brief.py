@@ -17,7 +17,7 @@ _ID_KEYS = ("id", "superseded_by", "maybe_outdated_by", "superseded")
 _KEPT_IF_EMPTY = ("results", "count", "deleted", "prompt")
 _USUAL = {"status": "SUCCEEDED", "mode": "verbatim"}
 _LISTED_WITHOUT = ("score", "categories", "updated_at", "feedback_reason")
-_OWN_METADATA = ("workspace", "origin", "transcript")
+_OWN_METADATA = ("workspace", "origin", "transcript", "turn", "extracted", "forgotten")
 
 
 def shortened(reply: View, given: Json, memory: AsyncMemory) -> View:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import threading
 import warnings
@@ -52,9 +53,11 @@ class Database:
 
     def load(self) -> None:
         """Imports LanceDB, which takes a second or two."""
+        os.environ.setdefault("LANCEDB_LOG", "error")  # It warns of small fragments, which we keep on purpose.
         import lancedb  # noqa: F401
 
     def connection(self) -> Any:
+        self.load()
         import lancedb
 
         with self._connecting:
@@ -102,6 +105,12 @@ class Snapshot:
         if columns is not None:
             query = query.select(list(columns))
         return query.limit(limit).to_arrow()
+
+    def stream(self, where: str, batch_rows: int) -> Iterator[Arrow]:
+        """Record batches, read as they are asked for. A compaction can break the stream off."""
+        return iter(
+            () if self._handle is None else self._handle.search().where(where).limit(None).to_batches(batch_rows)
+        )
 
 
 class _Turnstile:
