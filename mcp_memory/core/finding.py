@@ -12,7 +12,7 @@ from mcp_memory.core.use_cases import UseCases, page_bounds, paged, reads
 from mcp_memory.records import Entity, Json, Memory, MemoryPage, Page, ScopeIds, ScopeMatch
 from mcp_memory.rules import inputs, scopes, workspaces
 from mcp_memory.rules.filters import Mask, asks_for_turns
-from mcp_memory.rules.search.ranking import Slots
+from mcp_memory.rules.search.corpus import Slots
 from mcp_memory.store.lance.memories import ScopeSummary
 
 if TYPE_CHECKING:

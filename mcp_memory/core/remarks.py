@@ -14,7 +14,7 @@ from mcp_memory.records import (
 from mcp_memory.rules.filters import Mask
 from mcp_memory.rules.scopes import Selection
 from mcp_memory.rules.search import graph
-from mcp_memory.rules.search.ranking import Floats
+from mcp_memory.rules.search.corpus import Floats
 
 
 class Remarks:

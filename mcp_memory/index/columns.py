@@ -1,7 +1,6 @@
 """What filters and ranking read, as numpy arrays with one element a slot. Each is derived when it is first read."""
 
 import json
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -191,11 +190,10 @@ def _is_transcript(fresh: _Fresh, _: Codes) -> Array:
     return _per_metadata(fresh, "transcript", lambda metadata: metadata["transcript"] in TRANSCRIPT_KINDS)
 
 
-def _text_matches(pattern: str, fresh: _Fresh, _: Codes) -> Array:
+def _announces_change(fresh: _Fresh, _: Codes) -> Array:
     if len(texts := fresh.stored("memory")) <= _FEW_TEXTS:
-        compiled = re.compile(pattern, re.ASCII)
-        return _per_distinct(texts, lambda text: bool(compiled.search(text.lower())))
-    return as_mask(pc.match_substring_regex(texts, pattern, ignore_case=True))
+        return _per_distinct(texts, changes.announces)
+    return as_mask(pc.match_substring_regex(texts, changes.CUE, ignore_case=True))
 
 
 _DERIVED: Mapping[str, tuple[type, Callable[[_Fresh, Codes], Array]]] = {
@@ -217,5 +215,5 @@ _DERIVED: Mapping[str, tuple[type, Callable[[_Fresh, Codes], Array]]] = {
     "length": (np.float32, lambda fresh, _: fresh.segment.postings.lengths[fresh.start :]),
     "passages": (np.float32, lambda fresh, _: fresh.segment.vectors.passages[fresh.start :]),
     "lift": (np.float32, partial(_each_value, "feedback", lambda feedback: FEEDBACK_LIFT.get(feedback, 0.0))),
-    "announces_change": (np.bool_, partial(_text_matches, changes.CUE)),
+    "announces_change": (np.bool_, _announces_change),
 }

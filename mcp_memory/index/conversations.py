@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from mcp_memory.index.columns import Columns, is_among, with_room
 from mcp_memory.records import ID_FIELDS
 from mcp_memory.rules.filters import Mask
-from mcp_memory.rules.search.ranking import Slots
+from mcp_memory.rules.search.corpus import Slots
 
 
 class Conversations:

@@ -21,8 +21,8 @@ from mcp_memory.rules import times
 from mcp_memory.rules.filters import HasText, Mask, MetadataIn
 from mcp_memory.rules.repeats import wording
 from mcp_memory.rules.search import dates
-from mcp_memory.rules.search.ranking import Floats, Slots
-from mcp_memory.store.lance.columnar import memories_in, memory_at
+from mcp_memory.rules.search.corpus import Floats, Slots
+from mcp_memory.store.lance.columnar import memories_in
 from mcp_memory.store.lance.rows import Row, to_arrow
 from mcp_memory.store.lance.table import Arrow
 
@@ -90,11 +90,11 @@ class Partition:
     def memory_later(self, slot: int) -> Callable[[], Memory]:
         """Makes the record as it is now, if it turns out to be needed, whatever has been written by then."""
         segment, at = self._segments.locate(slot)
-        return partial(memory_at, segment.columns, at)
+        return partial(segment.memory, at)
 
     def text(self, slot: int) -> str:
         segment, at = self._segments.locate(slot)
-        return str(segment.columns["memory"][at].as_py())
+        return str(segment.records["memory"][at].as_py())
 
     def memories(self, among: Mask) -> list[Memory]:
         """In the order in which they were first stored."""
@@ -200,18 +200,12 @@ class Partition:
         return found
 
     def flags(self, name: str) -> Mask:
-        if name == "names_a_day":
-            return self.floats("first_day_named") > 0
         return self._conversations.is_turn(self.everything()) if name == "is_turn" else self._columns[name]
 
     def times(self, field: str) -> NDArray[np.int64]:
         return self._columns[field]
 
     def floats(self, name: str) -> Floats:
-        if name == "day":
-            return (self.times("created_at") // 86_400_000_000 + 719_163).astype(np.float32)
-        if name in ("first_day_named", "last_day_named"):
-            return self.named_days(np.arange(self._segments.size))[name == "last_day_named"]
         return self._columns[name]
 
     def cosines(self, vector: Floats) -> Floats:

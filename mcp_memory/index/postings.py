@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from mcp_memory.rules.search import words
-from mcp_memory.rules.search.ranking import Floats, Slots
+from mcp_memory.rules.search.corpus import Floats, Slots
 from mcp_memory.store.lance.table import Arrow
 
 

@@ -2,12 +2,12 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from functools import cached_property
 
 import pyarrow as pa
 
 from mcp_memory.index.postings import Postings
 from mcp_memory.index.vectors import Vectors
+from mcp_memory.records import Memory
 from mcp_memory.rules.filters import Mask
 from mcp_memory.store.lance import columnar
 from mcp_memory.store.lance.table import Arrow
@@ -26,6 +26,7 @@ class Segment:
         self.records = records
         self.vectors = vectors
         self._postings = postings
+        self._columns: dict[str, Arrow] = {}
         self._bytes: int = _OBJECT_BYTES + records.get_total_buffer_size() + vectors.nbytes
 
     def __len__(self) -> int:
@@ -41,9 +42,10 @@ class Segment:
             self._postings = Postings.of(self.records["memory"], self.records["categories"], self.vectors.passages)
         return self._postings
 
-    @cached_property
-    def columns(self) -> dict[str, Arrow]:
-        return dict(zip(self.records.schema.names, self.records.columns, strict=True))
+    def memory(self, at: int) -> Memory:
+        if not self._columns:
+            self._columns = dict(zip(self.records.schema.names, self.records.columns, strict=True))
+        return columnar.memory_at(self._columns, at)
 
     def followed_by(self, later: "Segment") -> "Segment":
         return Segment(

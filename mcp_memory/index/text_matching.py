@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from mcp_memory.index.columns import Array, Codes, as_mask, is_among
 from mcp_memory.rules.filters import HasText, Mask, canonical_json
-from mcp_memory.rules.search.ranking import Slots
+from mcp_memory.rules.search.corpus import Slots
 from mcp_memory.store.lance.table import Arrow
 
 # RE2 turns far slower once a pattern's automaton outgrows its memory.

@@ -7,7 +7,7 @@ import simsimd
 from numpy.typing import NDArray
 
 from mcp_memory.rules.filters import Mask
-from mcp_memory.rules.search.ranking import Floats, Slots
+from mcp_memory.rules.search.corpus import Floats, Slots
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -117,7 +117,6 @@ def check_columns(partition, slots, rows, _):
         "is_retired": lambda each: each.superseded_by is not None,
         "is_question": lambda each: each.memory.rstrip().endswith("?"),
         "has_relations": lambda each: bool(each.relations),
-        "names_a_day": lambda each: bool(dates.periods(each.memory, NOW.date())),
         "announces_change": lambda each: changes.announces(each.memory),
     }.items():
         assert partition.flags(name)[slots].tolist() == list(map(read, memories)), name

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mcp_memory.records import ID_FIELDS, Memory, Scope
-from mcp_memory.rules.search.ranking import Floats, Slots
+from mcp_memory.rules.search.corpus import Floats, Slots
 from mcp_memory.store.lance import rows
 from mcp_memory.store.lance.table import Arrow
 
