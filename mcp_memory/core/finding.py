@@ -93,7 +93,8 @@ class Finding(UseCases):
                 if len(newest) > 4 * end:  # Or the candidates of all users would keep their rows in RAM.
                     newest = heapq.nlargest(end, newest, key=_WHEN_STORED)
         results = tuple(make() for _, _, make in sorted(newest, key=_WHEN_STORED, reverse=True)[start:end])
-        relations = remarks.relations_around(results, self._runtime.embedder.embed_labels)
+        embedder = self._runtime.embedder
+        relations = remarks.relations_around(results, embedder.embed_labels, embedder.text_scale)
         next_page, warnings = page + 1 if end < count else None, remarks.warnings + narrowing.warnings
         return MemoryPage(results, count, next_page, remarks.hidden, relations, warnings, narrowing.hidden_transcripts)
 

@@ -11,10 +11,13 @@ from mcp_memory.records import (
     ProjectSettings,
     Relation,
 )
+from mcp_memory.rules.closeness import Scale
 from mcp_memory.rules.filters import Mask
 from mcp_memory.rules.scopes import Selection
 from mcp_memory.rules.search import graph
 from mcp_memory.rules.search.corpus import Floats
+
+_AS_IT_IS = Scale()
 
 
 class Remarks:
@@ -54,10 +57,10 @@ class Remarks:
         )
 
     def relations_around(
-        self, memories: Sequence[Memory], embed: Callable[[Sequence[str]], Floats]
+        self, memories: Sequence[Memory], embed: Callable[[Sequence[str]], Floats], scale: Scale = _AS_IT_IS
     ) -> tuple[Relation, ...] | None:
         """None unless the graph is on."""
         if self._relations is None:
             return None
         own = [relation for memory in memories for relation in memory.relations]
-        return tuple(graph.neighbourhood(own, self._relations, self._graph_threshold, embed))
+        return tuple(graph.neighbourhood(own, self._relations, scale.cosine_for(self._graph_threshold), embed))

@@ -179,6 +179,13 @@ class Partition:
             return text_matching.in_metadata(test, *self._columns.metadata(test.key), among)
         return text_matching.in_column(test, self._stored(test.field, among), among)
 
+    def matching_pattern(self, pattern: str, among: Mask) -> Mask:
+        """Those whose text matches an RE2 pattern, in any letter case."""
+        matched = np.zeros_like(among)
+        for slots, texts in self._stored("memory", among):
+            matched[slots] = as_mask(pc.match_substring_regex(texts, pattern, ignore_case=True))
+        return matched
+
     def named_days(self, slots: Slots, zone: tzinfo = UTC) -> tuple[Floats, Floats]:
         """The first and last day, as ordinals, of the period that each memory speaks of. 0 if it names none."""
         if zone != self._named_days_zone:

@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from functools import partial
 from operator import methodcaller
 from typing import NamedTuple
@@ -114,6 +114,19 @@ class MemoryReader:
         for memory_id in found:
             found += earlier.pop(memory_id, ())
         return list(dict.fromkeys(found))[given:]
+
+    def captured_until(self, day: date) -> list[Memory]:
+        """Every user's captured turns whose last day is that one or an earlier one. A few thousand at most."""
+        return self._captured(f"expiration_date <= date '{day.isoformat()}'")
+
+    def captured_for_extraction(self) -> list[Memory]:
+        """Every user's captured turns from which facts are still to be drawn. A few thousand at most."""
+        return self._captured("""contains(metadata, '"extracted": false')""")
+
+    def _captured(self, condition: str) -> list[Memory]:
+        where = f"""{condition} AND contains(metadata, '"transcript": "captured"')"""
+        found = rows.from_arrow(self._table.read(methodcaller("select", where, limit=_LOAD_ROWS)))
+        return [row.memory for row in found if row.memory.metadata.get("transcript") == "captured"]
 
     def has_memories(self, user_digest: str) -> bool:
         return bool(self._table.read(methodcaller("count", one_of("owner", [user_digest]))))
