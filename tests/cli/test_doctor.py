@@ -15,7 +15,7 @@ from mcp_memory.settings import Settings
 from mcp_memory.shared import client, engines
 from tests.cli.homes import empty_home, run_install, run_uninstall, write_servers
 from tests.cli.hooking import Recorder, fire
-from tests.cli.shell import json_of, prefer, run
+from tests.cli.shell import add, json_of, prefer, run
 from tests.serving import listening
 
 
@@ -35,8 +35,8 @@ def cursor(home):
     return home / ".cursor/mcp.json"
 
 
-def run_doctor(exit_code):
-    result = CliRunner().invoke(doctor, catch_exceptions=False)
+def run_doctor(exit_code, *args):
+    result = CliRunner().invoke(doctor, args, catch_exceptions=False)
     assert result.exit_code == exit_code, result.output
     return result.output
 
@@ -193,3 +193,32 @@ def test_doctor_sees_a_hung_engine_and_uninstall_ends_one_with_its_last_entry(mo
     os.kill(engine["pid"], signal.SIGSTOP)
     monkeypatch.setattr(engines, "_ANSWER_SECONDS", 0.3)
     assert "mcp-memory stop" in line_of(run_doctor(exit_code=1), "FAIL Engine")
+
+
+def test_damage_in_any_row_fails_and_names_the_file_and_the_way_out(home):
+    add("I keep bees")
+    add("My bicycle is green")
+    data = next((home / "memories").glob("memories*/data/*.lance"))
+    assert "2 memories" in line_of(run_doctor(exit_code=0), "ok Store")
+    data.write_bytes(data.read_bytes()[:100])
+    failure = line_of(run_doctor(exit_code=1), "FAIL Store")
+    assert data.name in failure
+    assert "mcp-memory repair" in failure
+
+
+def test_a_locale_that_the_model_cannot_read_gets_advice_from_install_and_doctor(monkeypatch):
+    assert "--multilingual" not in run_doctor(exit_code=0)
+    monkeypatch.setenv("LANG", "de_DE.UTF-8")
+    assert "--multilingual" in line_of(run_doctor(exit_code=0), "note Language")
+    assert "--multilingual" in run_install("zed")
+    monkeypatch.setenv("LANG", "en_GB.UTF-8")
+    assert "--multilingual" not in run_install("zed")
+
+
+async def test_from_outside_oauth_is_needed_only_once_the_server_is_meant_to_be_public(memory, monkeypatch):
+    async with listening(memory) as url:
+        output = await to_thread.run_sync(run_doctor, 0, "--url", url)
+        assert "search works" in line_of(output, "ok Server")
+        assert "MCP_MEMORY_PUBLIC_URL" in line_of(output, "note Discovery")
+        monkeypatch.setenv("MCP_MEMORY_PUBLIC_URL", url)
+        line_of(await to_thread.run_sync(run_doctor, 1, "--url", f"{url}/mcp/"), "FAIL Discovery")

@@ -232,7 +232,7 @@ def test_the_bundle_and_the_registry_entry_agree_with_the_package():
 
 def test_without_a_name_only_the_clients_present_are_set_up(home, cursor):
     (home / ".claude").mkdir()
-    run_install()
+    assert "import --discover" in run_install()
     assert set(files_in(home)) == {cursor, home / ".claude.json"}
 
 
@@ -362,13 +362,13 @@ def test_uninstall_with_a_name_removes_only_that_registration(cursor):
 def test_installing_again_mends_the_command_and_keeps_what_the_user_added(cursor):
     cursor.write_text("""{"mcpServers": {"memory": {
         "command": "C:\\\\gone\\\\python.exe", "args": ["-m", "mcp_memory", "serve", "--read-only"],
-        "env": {"MCP_MEMORY_USER_ID": "ines", /* for work */ "TZ": "UTC"}, "disabled": true}}}""")
+        "env": {"MCP_MEMORY_USER_ID": "ines", /* for work */ "TZ": "${env:UNSET}"}, "disabled": true}}}""")
     run_install("cursor")
     command, *args = this_program()
     assert servers(cursor)["memory"] == {
         "command": command,
         "args": [*args, "serve", "--shared", "--read-only"],
-        "env": CURSOR_ENV | {"MCP_MEMORY_USER_ID": "ines", "TZ": "UTC"},
+        "env": CURSOR_ENV | {"MCP_MEMORY_USER_ID": "ines", "TZ": "${env:UNSET}"},
         "disabled": True,
     }
     assert "/* for work */" in cursor.read_text()
@@ -423,6 +423,7 @@ def test_changing_the_transport_leaves_nothing_of_the_old_one(cursor):
     [
         (["claude-desktop", "--url", DEFAULT_URL], 1, "takes no URL"),
         (["cursor", "--url", "localhost:8765"], 2, "whole address"),
+        (["cursor", "--url", DEFAULT_URL, "--multilingual"], 2, "where it runs"),
         (["zed", "--capture"], 2, "install claude-code --hook"),
     ],
 )

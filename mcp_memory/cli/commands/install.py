@@ -8,7 +8,7 @@ import click
 from mcp_memory.cli import options
 from mcp_memory.cli.setup.clients import ALIASES, CLIENTS, ClientApp
 from mcp_memory.cli.setup.editor import Editor
-from mcp_memory.cli.setup.entries import DEFAULT_NAME
+from mcp_memory.cli.setup.entries import DEFAULT_NAME, DEFAULT_URL
 from mcp_memory.cli.setup.installing import Installer, take_down
 from mcp_memory.cli.setup.needless_engines import stop_needless_engines
 from mcp_memory.cli.setup.registration import KEY_VARIABLE, Registration, this_program
@@ -16,12 +16,21 @@ from mcp_memory.errors import ConfigurationError
 
 _WITH_HOOKS = [name for name, client in CLIENTS.items() if client.hooks]
 _EPILOG = f"CLIENT is one of {', '.join(CLIENTS)}. These have hooks: {', '.join(_WITH_HOOKS)}."
-_MODEL_VARIABLE = "MCP_MEMORY_EMBEDDING_MODEL"
 
 _clients_argument = click.argument(
     "client_names", metavar="[CLIENT]...", nargs=-1, type=click.Choice([*CLIENTS, *ALIASES], case_sensitive=False)
 )
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Show the changes without making them.")
+
+
+def whole_address(_context: click.Context, _option: click.Parameter, url: str | None) -> str | None:
+    try:
+        parts = urlsplit(url or "")
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from error
+    if url is not None and (parts.scheme not in ("http", "https") or not parts.hostname):
+        raise click.BadParameter("give a whole address, such as http://127.0.0.1:8765/mcp")
+    return url
 
 
 @click.command(epilog=_EPILOG)
@@ -33,11 +42,16 @@ _dry_run_option = click.option("--dry-run", is_flag=True, help="Show the changes
     callback=options.not_blank,
     help="The server's name in the client.",
 )
-@click.option("--url", help="Register a running HTTP server, such as http://127.0.0.1:8765/mcp, instead of a command.")
+@click.option(
+    "--url",
+    callback=whole_address,
+    help=f"Register a running HTTP server, such as {DEFAULT_URL}.",
+)
 @click.option("--hook", "with_hook", is_flag=True, help="Recall memories at each conversation's start and each prompt.")
 @click.option(
     "--capture/--no-capture", default=None, help="Recall, and also store each prompt and final answer; or stop that."
 )
+@click.option("--multilingual", is_flag=True, help="Move the store to a model for about 50 languages, and fetch it.")
 @click.option("--no-download", is_flag=True, help="Leave the embedding model's download to its first use.")
 @_dry_run_option
 def install(
@@ -46,6 +60,7 @@ def install(
     url: str | None,
     with_hook: bool,
     capture: bool | None,
+    multilingual: bool,
     no_download: bool,
     dry_run: bool,
 ) -> None:
@@ -56,22 +71,22 @@ def install(
     from mcp_memory.cli.setup import stores
     from mcp_memory.cli.setup.carried import carried_settings
 
-    clients = _named(client_names) or _clients_present()
+    clients = _named(client_names) or [client for client in CLIENTS.values() if client.is_present()]
     add_hooks = with_hook or bool(capture)
-    if add_hooks and not any(client.hooks for client in clients):
-        raise click.UsageError(
-            f"Only {', '.join(_WITH_HOOKS)} have hooks. For one of them, run: mcp-memory install claude-code --hook"
-        )
-    if url is not None:
-        _check_url(url)
-    registration = Registration(this_program(), carried_settings(), url, bool(os.environ.get(KEY_VARIABLE)))
+    _check_request(clients, url, add_hooks, multilingual)
+    unset = (stores.MODEL_VARIABLE,) if multilingual else ()
+    registration = Registration(this_program(), carried_settings(), url, bool(os.environ.get(KEY_VARIABLE)), unset)
     editor = Editor(dry_run, done="registered in", idle="already registered in")
     installer = Installer(editor, name, registration, add_hooks, capture)
     written = [(client, entry) for client in clients if (entry := installer.set_up(client))]
+    if not url and (written or not clients):
+        for settings in stores.stores_of(written):
+            if multilingual:
+                stores.move_to_multilingual(settings, dry_run)
+            elif not dry_run:
+                stores.prepare_model(settings, download=not no_download)
     if written and not dry_run:
-        if not (no_download or url):
-            stores.fetch_model()
-        _say_what_is_next(any(client.hooks for client, _ in written), add_hooks, bool(capture))
+        _say_what_is_next(any(client.hooks for client, _ in written), add_hooks, capture)
     editor.exit_if_any_failed()
 
 
@@ -98,32 +113,29 @@ def _named(names: tuple[str, ...]) -> list[ClientApp]:
     return [CLIENTS[name] for name in dict.fromkeys(ALIASES.get(name, name) for name in names)]
 
 
-def _clients_present() -> list[ClientApp]:
-    clients = [client for client in CLIENTS.values() if client.is_present()]
-    if not clients:
+def _check_request(clients: list[ClientApp], url: str | None, add_hooks: bool, multilingual: bool) -> None:
+    if not (clients or multilingual):
         raise ConfigurationError(
             f"Found no MCP client. Start yours once, or name it: mcp-memory install {'|'.join(CLIENTS)}"
         )
-    return clients
-
-
-def _check_url(url: str) -> None:
-    try:
-        parts = urlsplit(url)
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint="--url") from error
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise click.BadParameter("give a whole address, such as http://127.0.0.1:8765/mcp", param_hint="--url")
-    if not parts.path.strip("/"):
+    if add_hooks and not any(client.hooks for client in clients):
+        raise click.UsageError(
+            f"Only {', '.join(_WITH_HOOKS)} have hooks. For one of them, run: mcp-memory install claude-code --hook"
+        )
+    if url and multilingual:
+        raise click.UsageError("The model is the server's. Run `mcp-memory install --multilingual` where it runs.")
+    if url and not urlsplit(url).path.strip("/"):
         click.echo(f"{url} has no path. Unless a proxy adds it, the address must end in /mcp.", err=True)
 
 
-def _say_what_is_next(takes_hooks: bool, add_hooks: bool, capture: bool) -> None:
+def _say_what_is_next(takes_hooks: bool, add_hooks: bool, capture: bool | None) -> None:
     if capture:
         click.echo(
             "Capture is on: each prompt and final answer is stored with your memories, without secrets, tool output "
             "or what you put in <private>...</private>. To stop it: mcp-memory install --no-capture"
         )
+    elif capture is False:
+        click.echo("Capture is off in these clients. What was captured stays until it expires or you delete it.")
     elif takes_hooks and not add_hooks:
         click.echo("With --hook, memories are recalled without a tool call. With --capture, conversations are kept.")
     click.echo("To bring in the conversations and notes on this machine, run: mcp-memory import --discover")

@@ -11,7 +11,8 @@ from mcp_memory.settings import ENV_PREFIX, Settings
 # Extraction needs a key, which we never write down. The others mean nothing over stdio.
 _NOT_CARRIED = {
     *("extraction", "context_detection"),
-    *("host", "port", "allowed_hosts", "allowed_origins", "rate_limit", "public_url"),
+    *("host", "port", "allowed_hosts", "allowed_origins", "rate_limit"),
+    *("public_url", "client_metadata_hosts", "log_format"),
 }
 _MOVE_DEFAULT_FOLDERS = ("XDG_DATA_HOME", "XDG_CACHE_HOME")
 

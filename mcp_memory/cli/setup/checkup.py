@@ -3,16 +3,21 @@
 import os
 import tempfile
 from collections.abc import AsyncIterator
+from urllib.parse import urlsplit
 
 import anyio.to_thread
 
 from mcp_memory import AsyncMemory, __version__
-from mcp_memory.cli import options
+from mcp_memory.cli import options, terminal
+from mcp_memory.cli.setup.addresses import is_loopback
 from mcp_memory.cli.setup.client_checks import check_clients
 from mcp_memory.cli.setup.finding import Finding, check
+from mcp_memory.cli.setup.probe import http_client, probe_url
 from mcp_memory.cli.setup.registration import KEY_VARIABLE
+from mcp_memory.core.reembedding import language_advice, store_embedder
 from mcp_memory.errors import McpMemoryError, StorageError
-from mcp_memory.models.embedder import Embedder
+from mcp_memory.models.choice import embedder_for
+from mcp_memory.server.auth.discovery import check_discovery
 from mcp_memory.settings import Settings
 from mcp_memory.shared import engines
 from mcp_memory.shared.identity import with_flags
@@ -32,11 +37,31 @@ async def findings(folder: str | None) -> AsyncIterator[Finding]:
         yield finding
 
 
+async def findings_from_outside(url: str) -> AsyncIterator[Finding]:
+    """What a connector would meet at the address. On loopback OAuth may be off, and the server itself is tried."""
+    url = url.rstrip("/") if urlsplit(url).path.strip("/") else f"{url.rstrip('/')}/mcp"
+    found = await check("Discovery", _discover(url))
+    if found.verdict == "ok" or not is_loopback(url) or os.environ.get("MCP_MEMORY_PUBLIC_URL"):
+        yield found
+        return
+    key = os.environ.get(KEY_VARIABLE)
+    yield (server := await check("Server", probe_url(url, {"Authorization": f"Bearer {key}"} if key else {})))
+    if server.verdict == "ok":
+        yield Finding("note", "Discovery", f"claude.ai and ChatGPT could not connect. {found.detail}")
+
+
+async def _discover(url: str) -> str:
+    async with http_client(url, {}) as http:
+        return await check_discovery(url, http)
+
+
 async def _check_this_shell(settings: Settings) -> AsyncIterator[Finding]:
     if not settings.uri:
         yield await check("Folder", anyio.to_thread.run_sync(_write_to_folder, settings))
-    yield await check("Model", anyio.to_thread.run_sync(_load_model, settings))
     yield (store := await check("Store", _read_store(settings)))
+    yield (model := await check("Model", _load_model(settings, of_the_store=store.verdict == "ok")))
+    if store.verdict == model.verdict == "ok" and (advice := await language_advice(settings)):
+        yield Finding("note", "Language", advice)
     if store.verdict == "ok":
         yield await _check_keys(settings)
 
@@ -69,14 +94,17 @@ def _write_to_folder(settings: Settings) -> str:
     return f"{settings.dir} is writable"
 
 
-def _load_model(settings: Settings) -> str:
-    Embedder(settings).load()
-    return f"{settings.embedding_model} loads"
+async def _load_model(settings: Settings, of_the_store: bool) -> str:
+    embedder = await store_embedder(settings) if of_the_store else embedder_for(settings, None)
+    await anyio.to_thread.run_sync(embedder.load)
+    return f"{embedder.choice} loads"
 
 
 async def _read_store(settings: Settings) -> str:
-    await AsyncMemory(settings).check()
-    return f"{settings.uri or 'the local store'} opens and reads"
+    memory = AsyncMemory(settings)
+    count = await memory.verify()
+    await memory.check()
+    return f"{settings.uri or 'the local store'} opens, and every row reads ({terminal.memories(count)})"
 
 
 async def _check_keys(settings: Settings) -> Finding:

@@ -94,6 +94,14 @@ def server_environment(client: ClientApp, entry: Entry) -> dict[str, str]:
     return inherited | {name: filled_in(value, client) for name, value in settings_in(entry).items()}
 
 
+def store_environment(client: ClientApp, entry: Entry) -> dict[str, str]:
+    """Enough to find the entry's store, in a shell that may lack the keys that the entry refers to."""
+    naming = ("MCP_MEMORY_DIR", "MCP_MEMORY_URI", "XDG_DATA_HOME")
+    env = {name: value for name, value in settings_in(entry).items() if name in naming}
+    inherited = {name: value for name, value in os.environ.items() if name not in naming}
+    return inherited | {name: filled_in(value, client) for name, value in env.items()}
+
+
 def request_headers(client: ClientApp, entry: Entry) -> dict[str, str]:
     """What the client sends to the entry's URL."""
     headers = {name: filled_in(value, client) for name, value in headers_of(entry).items()}

@@ -37,5 +37,5 @@ def _registered() -> list[tuple[ClientApp, entries.Entry]]:
 
 
 def _by_store(registered: list[tuple[ClientApp, entries.Entry]]) -> dict[str, dict[str, str]]:
-    local = [entries.server_environment(client, entry) for client, entry in registered if not entries.url_of(entry)]
+    local = [entries.store_environment(client, entry) for client, entry in registered if not entries.url_of(entry)]
     return {Identity(env).store: env for env in local}

@@ -29,7 +29,7 @@ _REINSTALL = "To register this copy of the program, run: mcp-memory install"
 async def probe_server(client: ClientApp, entry: entries.Entry) -> str:
     """Lists the tools and makes one search. Raises ConfigurationError if a client would fail."""
     if url := entries.url_of(entry):
-        return await _probe_url(entries.filled_in(url, client), entries.request_headers(client, entry))
+        return await probe_url(entries.filled_in(url, client), entries.request_headers(client, entry))
     command = [entries.filled_in(word, client) for word in entries.command_of(entry)]
     env = {name: entries.filled_in(value, client) for name, value in entries.env_of(entry).items()}
     return await _probe_command(command, env)
@@ -76,7 +76,7 @@ async def _probe_command(command: list[str], env: dict[str, str]) -> str:
             raise ConfigurationError(f"The server did not start: {reason.rstrip('.')}. Mend its entry.") from error
 
 
-async def _probe_url(url: str, headers: dict[str, str]) -> str:
+async def probe_url(url: str, headers: dict[str, str]) -> str:
     statuses: list[int] = []  # the SDK reports every refusal alike, and a wrong key needs other advice
 
     async def record(response: httpx2.Response) -> None:
