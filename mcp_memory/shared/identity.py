@@ -18,7 +18,10 @@ CONNECTION_SETTINGS = (
     *("user_id", "scope_match", "workspace", "timezone"),
     *("tools", "read_only", "replies", "custom_instructions"),
 )
-HTTP_SETTINGS = ("host", "port", "api_key", "allowed_hosts", "allowed_origins", "rate_limit", "public_url")
+_OF_THE_HTTP_SERVER = (
+    *("host", "port", "api_key", "allowed_hosts", "allowed_origins", "rate_limit"),
+    *("public_url", "client_metadata_hosts", "log_level", "log_format"),
+)
 # Any other setting tells engines apart, so a new one is never shared by oversight.
 _NO_PART_OF_THE_NAME = (f"{_PREFIX}DIR", f"{_PREFIX}URI", f"{_PREFIX}IDLE_SECONDS")
 _OFF = ("", "0", "off", "f", "false", "n", "no")
@@ -35,7 +38,7 @@ class Identity:
         shared = {
             f"{_PREFIX}{name.upper()}": _anchored(name, value)
             for name, value in given.items()
-            if name not in HTTP_SETTINGS
+            if name not in _OF_THE_HTTP_SERVER
         }
         shared |= self._resolve_zone(env.get("TZ", "")) | _credentials(env, given)
         self.store = given.get("uri", "").rstrip("/") or os.path.realpath(
