@@ -39,9 +39,9 @@ def _listener(address: str) -> socket.socket:
 
 
 def _serve(seat: Seat, listener: socket.socket | None) -> None:
-    from mcp_memory.cli.startup import prepare_a_server
+    from mcp_memory.cli.startup import prepare_for_a_waiting_client
 
-    prepare_a_server()
+    prepare_for_a_waiting_client()
     import anyio
 
     from mcp_memory.cli.delegation import answer_command

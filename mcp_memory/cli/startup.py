@@ -8,6 +8,7 @@ import platform
 import sys
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec
+from threading import get_ident
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
@@ -23,21 +24,22 @@ def speed_up_imports() -> None:
 def prepare_a_server() -> None:
     keep_heaps_small()
     speed_up_imports()
-    speed_up_the_server()
+    _defer("mcp")  # A server needs no client.
+    _defer("mcp.server")  # Nor does ours need the high-level server.
+    # A search gives up the interpreter dozens of times. Beside a busy thread, it waits this long for each return.
+    sys.setswitchinterval(0.0002)
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
 
 
-def speed_up_the_server() -> None:
-    from pydantic import BaseModel
-    from typing_extensions import override
+def prepare_for_a_waiting_client() -> None:
+    """The SDK and LanceDB define hundreds of models. This builds each one's validator when it is first used.
 
-    # The SDK and LanceDB define hundreds of models. This builds each one's validator when it is first used.
+    It is not for the HTTP server, since FastAPI then prints warnings, and nobody waits for that one to start.
+    """
+    prepare_a_server()
+    from pydantic import BaseModel
+
     BaseModel.model_config["defer_build"] = True
-    _defer("mcp")  # A server needs no client.
-    _defer("mcp.server")  # Nor does ours need the high-level server.
-    if sys.version_info < (3, 12):
-        # LanceDB's stand-in for `typing.override` reads the bytecode of every method that it marks.
-        vars(import_module("overrides"))["override"] = override
 
 
 def keep_heaps_small() -> None:
@@ -57,13 +59,23 @@ def _defer(package: str) -> None:
         parent, _, child = package.rpartition(".")
         setattr(sys.modules[parent], child, module)
 
+    running_in: set[int] = set()
+
     def complete(name: str) -> object:
         if name.startswith("__"):  # Such as the probes of inspect and warnings.
             raise AttributeError(name)
         if find_spec(submodule := f"{package}.{name}"):
             return import_module(submodule)
-        del vars(module)["__getattr__"]
-        loader.exec_module(module)
+        if get_ident() in running_in:
+            raise AttributeError(name)
+        # Threads that come together each run it, which only imports. A lock here could deadlock with an import's.
+        running_in.add(get_ident())
+        try:
+            loader.exec_module(module)
+        finally:
+            running_in.remove(get_ident())
+        if vars(module).get("__getattr__") is complete:
+            vars(module).pop("__getattr__", None)
         return getattr(module, name)
 
     vars(module)["__getattr__"] = complete

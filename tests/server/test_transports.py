@@ -1,3 +1,4 @@
+import httpx2
 import pytest
 
 from mcp_memory.server.mcp.tools import TOOLS
@@ -58,3 +59,10 @@ async def test_every_tool_works_over_http_on_both_revisions():
                 assert tools.client.protocol_version == revision
                 assert "search_memories" in tools.client.instructions
                 await use_every_tool(tools, f"user-{mode}")
+
+
+def test_the_http_server_prints_no_warning_of_a_library(capfd):
+    with http_process() as (_, url), httpx2.Client(base_url=url, trust_env=False, timeout=60) as http:
+        assert http.delete("/v1/memories/", params={"user_id": "ines"}).is_success
+        assert http.get("/openapi.json").is_success
+    assert "Warning" not in capfd.readouterr().err

@@ -32,11 +32,11 @@ class Peer:
         with suppress(OSError):
             while (line := await self._reader.readline()).endswith(b"\n"):
                 if line == PULSE:
-                    await self.send(PULSE)
+                    self.send(PULSE)
                 else:
                     yield line
 
-    async def send(self, line: bytes) -> None:
+    def send(self, line: bytes) -> None:
         """Never waits, so that a peer that does not read holds up nobody."""
         if not self._writer.is_closing():
             self._writer.write(line)
@@ -58,7 +58,7 @@ class Connections:
         try:
             await self._converse(peer, peer.lines())
         except Exception as error:  # noqa: BLE001  One connection's fault must not end the others.
-            await peer.send(line_of(refusal(error)))
+            peer.send(line_of(refusal(error)))
         finally:
             if peer not in self._waiting_for_the_end:
                 peer.close()
@@ -68,13 +68,13 @@ class Connections:
             return
         memory = self._memory.for_connection(_settings(*(hello["settings"].get(name) for name in CONNECTION_SETTINGS)))
         reading_tools = [name for name, tool in TOOLS.items() if tool.effect == "reads"]
-        await peer.send(line_of({"result": {"pid": os.getpid(), "reading_tools": reading_tools}}))
+        peer.send(line_of({"result": {"pid": os.getpid(), "reading_tools": reading_tools}}))
         if hello["mcp"]:
             await self._serve_client(peer, lines, memory)
         elif request := json.loads(await anext(lines, b"{}")):
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(anext, lines, None)  # Answers pulses meanwhile.
-                await peer.send(line_of(await self._reply(peer, memory, request["name"], request["arguments"])))
+                peer.send(line_of(await self._reply(peer, memory, request["name"], request["arguments"])))
                 tasks.cancel_scope.cancel()
 
     async def _serve_client(self, peer: Peer, lines: AsyncIterator[bytes], memory: AsyncMemory) -> None:

@@ -5,11 +5,12 @@ The SDK's own transport takes three thread hops a call, and answers no line that
 
 import json
 import logging
-from collections.abc import AsyncIterable, Awaitable, Callable
+import math
+from collections.abc import AsyncIterable, Callable
 from typing import Any
 
 import anyio
-from anyio.streams.memory import MemoryObjectReceiveStream
+from anyio.abc import AsyncResource
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.shared.message import SessionMessage
@@ -24,31 +25,32 @@ logger = logging.getLogger("mcp_memory")
 _PARSER_LEVELS = 190
 
 
-async def serve_lines(
-    server: Server[Any], lines: AsyncIterable[bytes], send: Callable[[bytes], Awaitable[None]]
-) -> None:
+async def serve_lines(server: Server[Any], lines: AsyncIterable[bytes], send: Callable[[bytes], None]) -> None:
     """Serves one client until its lines end."""
-    to_server, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
-    outgoing, from_server = anyio.create_memory_object_stream[SessionMessage]()
+    to_server, incoming = anyio.create_memory_object_stream[SessionMessage | Exception](math.inf)
     async with anyio.create_task_group() as tasks, to_server:
-        tasks.start_soon(server.run, incoming, outgoing, server.create_initialization_options())
-        tasks.start_soon(_pass_replies, from_server, send)
+        tasks.start_soon(server.run, incoming, _Replies(send), server.create_initialization_options())
         async for line in lines:
             if not line.strip():
                 continue
             try:
-                await to_server.send(SessionMessage(_parsed(line)))
+                to_server.send_nowait(SessionMessage(_parsed(line)))
             except ValidationError as error:
                 if refusal := _refusal(line, error):
-                    await send(refusal)
+                    send(refusal)
 
 
-async def _pass_replies(
-    replies: MemoryObjectReceiveStream[SessionMessage], send: Callable[[bytes], Awaitable[None]]
-) -> None:
-    async with replies:
-        async for each in replies:
-            await send(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+class _Replies(AsyncResource):
+    """The stream that the SDK writes to. A reply leaves from the task that made it."""
+
+    def __init__(self, send: Callable[[bytes], None]) -> None:
+        self._send = send
+
+    async def send(self, item: SessionMessage, /) -> None:
+        self._send(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+
+    async def aclose(self) -> None:
+        """The connection is not the SDK's to close."""
 
 
 def _parsed(line: bytes) -> types.JSONRPCMessage:

@@ -14,7 +14,7 @@ from mcp_memory.server.mcp.protocol import mcp_server
 async def serve_stdio(memory: AsyncMemory, lines: Iterable[bytes], write: Callable[[bytes], None]) -> None:
     """`lines` and `write` are those of `claim_stdio`, or of a relay that found no engine."""
 
-    async def send(line: bytes) -> None:
+    def send(line: bytes) -> None:
         with suppress(BrokenPipeError):  # The client has left, and its lines end next.
             write(line)
 
