@@ -12,13 +12,13 @@ from mcp_memory.errors import ModelMismatchError
 from mcp_memory.records import ID_FIELDS, Memory, Scope
 from mcp_memory.store.lance import rows
 from mcp_memory.store.lance.lineage import Lineage
+from mcp_memory.store.lance.loading import PIECE_ROWS, Loading
 from mcp_memory.store.lance.rows import Row
 from mcp_memory.store.lance.table import Arrow, Database, Snapshot, Table, digest, one_of
 
 POSITION_BITS = 24
 """A position is the version that first stored the row, then the row's place in that commit."""
 _SCAN_ROWS = 512
-_LOAD_ROWS = 4096
 
 
 class Mark(NamedTuple):
@@ -153,11 +153,10 @@ class MemoryReader:
 
         def begin(snapshot: Snapshot) -> tuple[Mark, Iterator[Arrow]]:
             mark = self._checked(self._mark_of(snapshot))
-            if (first := snapshot.select(owned, limit=_LOAD_ROWS)).num_rows < _LOAD_ROWS:
+            if (first := snapshot.select(owned, limit=PIECE_ROWS)).num_rows < PIECE_ROWS:
                 return mark, iter([first] if first.num_rows else [])
             positions = snapshot.select(owned, ["position"])["position"].sort().to_numpy()
-            pieces = (positions[start : start + _LOAD_ROWS] for start in range(0, len(positions), _LOAD_ROWS))
-            return mark, (self._select(f"position BETWEEN {each[0]:d} AND {each[-1]:d} AND {owned}") for each in pieces)
+            return mark, iter(partial(self._table.read, Loading(owned, positions, self._check_model).next_piece), None)
 
         return self._table.read(begin)
 
@@ -201,7 +200,7 @@ class MemoryReader:
 
     def _select(self, where: str | None, columns: Sequence[str] | None = None) -> Arrow:
         def read(snapshot: Snapshot) -> Arrow:
-            self._checked(self._mark_of(snapshot))
+            self._check_model(snapshot)
             return snapshot.select(where, columns)
 
         return self._table.read(read)
@@ -223,6 +222,9 @@ class MemoryReader:
             return known
         spell = self._lineage.spell_at(snapshot.version)
         return Mark(snapshot.version, snapshot.count(), spell, snapshot.label(rows.MODEL_LABEL))
+
+    def _check_model(self, snapshot: Snapshot) -> None:
+        self._checked(self._mark_of(snapshot))
 
     def _checked(self, mark: Mark) -> Mark:
         if mark.model not in (None, self._model()):
