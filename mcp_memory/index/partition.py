@@ -1,10 +1,9 @@
 """One user's memories in RAM: their vectors, their terms, and columns for filters and ranking."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime, tzinfo
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,20 +14,17 @@ from mcp_memory.index import text_matching
 from mcp_memory.index.columns import Columns, as_mask, hashes, is_among, with_room
 from mcp_memory.index.conversations import Conversations
 from mcp_memory.index.segments import Segments
-from mcp_memory.index.vectors import Vectors
 from mcp_memory.records import Memory
 from mcp_memory.rules import times
 from mcp_memory.rules.filters import HasText, Mask, MetadataIn
 from mcp_memory.rules.repeats import wording
 from mcp_memory.rules.search import dates
 from mcp_memory.rules.search.corpus import Floats, Slots
-from mcp_memory.store.lance.columnar import memories_in
 from mcp_memory.store.lance.rows import Row, to_arrow
 from mcp_memory.store.lance.table import Arrow
 
 # A removed row keeps its slot until such rows hold this share of the passages.
 _MOST_UNUSED = 0.25
-_FEW_RECORDS = 16
 
 
 class Partition:
@@ -98,34 +94,20 @@ class Partition:
 
     def memories(self, among: Mask) -> list[Memory]:
         """In the order in which they were first stored."""
-        slots = np.flatnonzero(among)
-        if len(slots) <= _FEW_RECORDS:
-            found = [self.memory(slot) for slot in slots.tolist()]
-        else:
-            chosen = (segment.records.filter(among[at]) for at, segment in self._segments if among[at].any())
-            found = [memory for records in chosen for memory in memories_in(records)]
-        return [found[at] for at in self.times("position")[slots].argsort().tolist()]
+        return list(map(self.memory, self._oldest_first(among)))
 
     def row(self, slot: int) -> Row:
         return Row(self.memory(slot), self.vectors(slot), int(self.times("position")[slot]))
 
     def rows(self, among: Mask) -> list[Row]:
-        slots = np.flatnonzero(among)
-        return [self.row(slot) for slot in slots[self.times("position")[slots].argsort()].tolist()]
-
-    def _stored(self, name: str, among: Mask) -> Iterator[tuple[Slots, Arrow]]:
-        """A stored column's values for these memories, in pieces, each after its slots."""
-        for at, segment in self._segments:
-            if len(chosen := among[at].nonzero()[0]):
-                values = segment.records[name]
-                yield chosen + at.start, values if len(chosen) == len(values) else values.take(chosen)
+        return list(map(self.row, self._oldest_first(among)))
 
     def ids(self, among: Mask) -> list[str]:
-        return [each for _, ids in self._stored("id", among) for each in ids.to_pylist()]
+        return [each for _, ids in self._segments.stored("id", among) for each in ids.to_pylist()]
 
     def category_counts(self, among: Mask) -> Counter[str]:
         counts: Counter[str] = Counter()
-        for _, categories in self._stored("categories", among):
+        for _, categories in self._segments.stored("categories", among):
             names, numbers = categories.flatten().value_counts().flatten()
             counts.update(dict(zip(names.to_pylist(), numbers.to_pylist(), strict=True)))
         return counts
@@ -177,14 +159,11 @@ class Partition:
     def has_text(self, test: HasText, among: Mask) -> Mask:
         if test.field == "metadata":
             return text_matching.in_metadata(test, *self._columns.metadata(test.key), among)
-        return text_matching.in_column(test, self._stored(test.field, among), among)
+        return text_matching.in_column(test, self._segments.stored(test.field, among), among)
 
     def matching_pattern(self, pattern: str, among: Mask) -> Mask:
         """Those whose text matches an RE2 pattern, in any letter case."""
-        matched = np.zeros_like(among)
-        for slots, texts in self._stored("memory", among):
-            matched[slots] = as_mask(pc.match_substring_regex(texts, pattern, ignore_case=True))
-        return matched
+        return text_matching.by_pattern(pattern, self._segments.stored("memory", among), among)
 
     def named_days(self, slots: Slots, zone: tzinfo = UTC) -> tuple[Floats, Floats]:
         """The first and last day, as ordinals, of the period that each memory speaks of. 0 if it names none."""
@@ -217,25 +196,14 @@ class Partition:
 
     def cosines(self, vector: Floats) -> Floats:
         """For each memory, that of its closest passage."""
-        query = Vectors.rounded(vector[None], np.ones(1, np.intp))
-        cosines = np.empty(self._segments.size, np.float32)
-        for at, segment in self._segments:
-            cosines[at] = segment.vectors.cosines(query)
-        return cosines
+        return self._segments.cosines(vector)
 
     def vectors(self, slot: int) -> Floats:
         segment, at = self._segments.locate(slot)
         return segment.vectors.of(at)
 
     def first_vectors(self, slots: Slots) -> Floats:
-        order = slots.argsort()
-        ordered = slots[order]
-        pieces: list[Floats] = []
-        for at, segment in self._segments:
-            start, stop = ordered.searchsorted((at.start, at.stop))
-            if start < stop or not pieces:
-                pieces.append(segment.vectors.first(ordered[start:stop] - at.start))
-        return np.concatenate(pieces)[order.argsort()]
+        return self._segments.first_vectors(slots)
 
     def said_by(self, speaker: str) -> Mask:
         return self.id_in("speaker", [speaker])
@@ -247,18 +215,12 @@ class Partition:
         return self._speakers
 
     @property
-    def neighbours(self) -> NDArray[Any]:
+    def neighbours(self) -> NDArray[np.int32]:
         return self._conversations.neighbours(self.everything())
 
     def postings(self, term: str) -> tuple[Slots, Floats]:
-        holders: list[NDArray[Any]] = [np.zeros(0, np.intp)]
-        counts: list[NDArray[Any]] = [np.zeros(0, np.float32)]
-        for at, segment in self._segments:
-            postings = segment.postings
-            if place := postings.place_of(term):
-                holders.append(postings.holders[place] + at.start)
-                counts.append(postings.counts[place])
-        slots, held = np.concatenate(holders), np.concatenate(counts)
+        """The slots that hold the term, in ascending order, and how often each does."""
+        slots, held = self._segments.postings(term)
         if self._unused:
             used = self._used[slots]
             return slots[used], held[used]
@@ -275,6 +237,10 @@ class Partition:
             self._mean_length = max(total / max(len(self), 1), 1e-6)
         return self._mean_length
 
+    def _oldest_first(self, among: Mask) -> list[int]:
+        slots = np.flatnonzero(among)
+        return list(slots[self.times("position")[slots].argsort()].tolist())
+
     def _drop(self, doomed: Mask) -> None:
         if not len(slots := np.flatnonzero(doomed)):
             return
@@ -284,8 +250,4 @@ class Partition:
         self._forget_summaries()
         used, passages = self.everything(), self.floats("passages")
         if passages[~used].sum() > _MOST_UNUSED * passages.sum():
-            kept = Segments()
-            for at, segment in self._segments:
-                if used[at].any():
-                    kept.append(segment if used[at].all() else segment.only(used[at]))
-            self._start_with(kept)
+            self._start_with(self._segments.only(used))

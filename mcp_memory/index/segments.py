@@ -2,13 +2,17 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from mcp_memory.index.postings import Postings
 from mcp_memory.index.vectors import Vectors
 from mcp_memory.records import Memory
 from mcp_memory.rules.filters import Mask
+from mcp_memory.rules.search.corpus import Floats, Slots
 from mcp_memory.store.lance import columnar
 from mcp_memory.store.lance.table import Arrow
 
@@ -79,6 +83,48 @@ class Segments:
     def locate(self, slot: int) -> tuple[Segment, int]:
         at = bisect_right(self._starts, slot) - 1
         return self._segments[at], slot - self._starts[at]
+
+    def stored(self, name: str, among: Mask) -> Iterator[tuple[Slots, Arrow]]:
+        """A stored column's values for these slots, in pieces, each after its slots."""
+        for at, segment in self:
+            if len(chosen := among[at].nonzero()[0]):
+                values = segment.records[name]
+                yield chosen + at.start, values if len(chosen) == len(values) else values.take(chosen)
+
+    def cosines(self, vector: Floats) -> Floats:
+        query = Vectors.rounded(vector[None], np.ones(1, np.intp))
+        cosines = np.empty(self.size, np.float32)
+        for at, segment in self:
+            cosines[at] = segment.vectors.cosines(query)
+        return cosines
+
+    def first_vectors(self, slots: Slots) -> Floats:
+        order = slots.argsort()
+        ordered = slots[order]
+        pieces: list[Floats] = []
+        for at, segment in self:
+            start, stop = ordered.searchsorted((at.start, at.stop))
+            if start < stop or not pieces:
+                pieces.append(segment.vectors.first(ordered[start:stop] - at.start))
+        return np.concatenate(pieces)[order.argsort()]
+
+    def postings(self, term: str) -> tuple[Slots, Floats]:
+        holders: list[NDArray[Any]] = [np.zeros(0, np.intp)]
+        counts: list[NDArray[Any]] = [np.zeros(0, np.float32)]
+        for start, segment in zip(self._starts, self._segments, strict=True):
+            postings = segment.postings
+            if place := postings.place_of(term):
+                holders.append(postings.holders[place] + start)
+                counts.append(postings.counts[place])
+        return np.concatenate(holders), np.concatenate(counts)
+
+    def only(self, kept: Mask) -> "Segments":
+        """Those rows, with new slots."""
+        fewer = Segments()
+        for at, segment in self:
+            if kept[at].any():
+                fewer.append(segment if kept[at].all() else segment.only(kept[at]))
+        return fewer
 
     def extend(self, table: Arrow) -> None:
         """Copies the rows, so that the table can be freed."""

@@ -28,6 +28,13 @@ def in_column(test: HasText, pieces: Iterable[tuple[Slots, Arrow]], among: Mask)
     return matched
 
 
+def by_pattern(pattern: str, pieces: Iterable[tuple[Slots, Arrow]], among: Mask) -> Mask:
+    matched = np.zeros_like(among)
+    for slots, texts in pieces:
+        matched[slots] = as_mask(pc.match_substring_regex(texts, pattern, ignore_case=True))
+    return matched
+
+
 def in_metadata(test: HasText, column: Array, codes: Codes, among: Mask) -> Mask:
     """Looks at the key's value or, if that is a list, at its elements. Each distinct value is read once."""
     held = np.zeros(len(codes), np.bool_)

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -44,19 +43,12 @@ def without_vectors(batch: Arrow) -> Arrow:
     return batch.drop_columns(["vector", "more_vectors", "owner", "seq"])
 
 
-def memories_in(batch: Arrow) -> list[Memory]:
-    return list(map(_record, batch.to_pylist()))
-
-
 def memory_at(columns: Mapping[str, Arrow], at: int) -> Memory:
     """For one row, cell by cell takes a third of the time of a slice."""
-    return _record({name: column[at].as_py() for name, column in columns.items()})
+    fields = {name: column[at].as_py() for name, column in columns.items()}
+    return rows.memory_from(fields, Scope(*(fields[name] for name in ID_FIELDS)))
 
 
 def spelling_of_key(key: str) -> bytes:
     """What the stored metadata of every row with this key holds."""
     return json.dumps(key, ensure_ascii=False).encode(errors="surrogatepass")
-
-
-def _record(fields: dict[str, Any]) -> Memory:
-    return rows.memory_from(fields, Scope(*(fields[name] for name in ID_FIELDS)))

@@ -125,7 +125,7 @@ class MemoryReader:
 
     def _captured(self, condition: str) -> list[Memory]:
         where = f"""{condition} AND contains(metadata, '"transcript": "captured"')"""
-        found = rows.from_arrow(self._table.read(methodcaller("select", where, limit=_LOAD_ROWS)))
+        found = rows.from_arrow(self._table.read(methodcaller("select", where, limit=PIECE_ROWS)))
         return [row.memory for row in found if row.memory.metadata.get("transcript") == "captured"]
 
     def has_memories(self, user_digest: str) -> bool:
