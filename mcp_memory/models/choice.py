@@ -23,7 +23,7 @@ def embedder_for(settings: Settings, recorded: str | None) -> Embedder:
         return _shared(settings, settings.embedding_model)
     model, profile = profiles.split_name(recorded)
     is_set = "embedding_model" in settings.model_fields_set
-    usual = _shared(settings, settings.embedding_model if is_set else _choice_of(model, settings.model_cache))
+    usual = _shared(settings, settings.embedding_model if is_set else _choice_of(recorded, settings.model_cache))
     if usual.name == recorded or usual.model != model:
         return usual
     return _shared(settings, usual.choice, profile or usual.profile.plain())
@@ -36,10 +36,11 @@ def _shared(settings: Settings, choice: str, profile: Profile | None = None) -> 
     return _embedders[key]
 
 
-def _choice_of(model: str, cache: Path) -> str:
+def _choice_of(recorded: str, cache: Path) -> str:
+    model, _ = profiles.split_name(recorded)
     if not model.startswith(LOCAL_MODEL):
         return model
-    note = whereabouts(model, cache)
+    note = whereabouts(recorded, cache)
     if not note.is_file() or not Path(folder := os.fsdecode(note.read_bytes())).is_dir():
         raise ConfigurationError(
             f"This store was embedded with {model}, whose folder is not known on this machine or has moved. "

@@ -167,7 +167,7 @@ class Embedder:
         from_folder = partial(FolderEncoder, pooling=self.profile.pooling)
         if self.folder is not None:
             encoder = from_folder(self.folder)
-            self._keep(whereabouts(self.model, self._cache), bytes(self.folder))
+            self._keep(whereabouts(self.name, self._cache), bytes(self.folder))
             return encoder
         if self.choice == DEFAULT_EMBEDDING_MODEL:
             return hub.opened(self.choice, [encoders.QUANTISED_WEIGHTS], self._cache, from_folder)
@@ -182,6 +182,6 @@ def _pool(workers: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, "embedding")
 
 
-def whereabouts(local_model: str, model_cache: Path) -> Path:
+def whereabouts(name: str, model_cache: Path) -> Path:
     """The file that says where on this machine a folder's model was last loaded from."""
-    return model_cache / "folders" / hashlib.sha256(local_model.encode()).hexdigest()[:32]
+    return model_cache / "folders" / hashlib.sha256(name.encode()).hexdigest()[:32]

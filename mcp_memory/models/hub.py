@@ -5,6 +5,7 @@ them once, at import. So this file also runs as a child process with its own var
 that embeds us alone, and keeps the library out of the server's memory.
 """
 
+import logging
 import os
 import re
 import subprocess
@@ -19,6 +20,7 @@ _SMALL_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "speci
 _DISCREET = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_USER_AGENT_ORIGIN": None}
 # Xet has an HTTP client of its own, with other rules for proxies and certificates.
 _UNLESS_SET = {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1", "HF_HUB_DISABLE_XET": "1"}
+_log = logging.getLogger("mcp_memory")
 
 
 def opened(repository: str, weights: Sequence[str], cache: Path, open_folder: Callable[[Path], T]) -> T:
@@ -28,8 +30,10 @@ def opened(repository: str, weights: Sequence[str], cache: Path, open_folder: Ca
     if folder is not None and is_cached:
         try:
             return open_folder(folder)
+        except (ImportError, MemoryError):
+            raise
         except Exception as error:  # noqa: BLE001  onnxruntime and tokenizers have no narrower base class.
-            print(f"The cached {repository} does not open, so it is downloaded again: {error}", file=sys.stderr)
+            _log.warning("The cached %s does not open, so it is downloaded again: %s", repository, error)
     return open_folder(_download(repository, weights, cache, again=is_cached))
 
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -40,7 +41,7 @@ def move_now(mover):
         move.commit()
 
 
-async def test_running_and_new_clients_follow_a_reembed_unless_they_name_a_model(memory, mover, prefixed):
+async def test_running_and_new_clients_follow_a_reembed_unless_they_name_a_model(memory, mover):
     await memory.add("Keeps bees")
     await memory.search("insects")
     await mover.reembed()
@@ -48,7 +49,7 @@ async def test_running_and_new_clients_follow_a_reembed_unless_they_name_a_model
         await client.add(text)
         assert (await client.search("insects")).results[0].memory.memory == "Keeps bees"
     assert is_embedded_with(memory, "note: ")
-    assert (await store_embedder(Settings())).choice == prefixed
+    assert (await store_embedder(Settings())).name == mover._runtime.embedder.name
     with pytest.raises(ConfigurationError, match="MCP_MEMORY_EMBEDDING_MODEL"):
         await AsyncMemory(Settings(embedding_model=DEFAULT_EMBEDDING_MODEL)).search("insects")
 
@@ -92,3 +93,21 @@ async def test_the_advice_on_languages_reads_the_store_and_creates_none(folder, 
 async def test_a_text_that_the_model_cannot_read_gets_no_category(memory):
     (added,) = (await memory.add("Мы выкатываем релиз по вторникам")).results
     assert (await memory.get(added.id)).categories == ()
+
+
+async def test_vectors_that_were_made_before_a_reembed_are_never_stored_after_it(memory, mover):
+    await memory.add("Keeps bees")
+    store, runtime = memory._runtime.store, memory._runtime
+    early = runtime.row(replace((await memory.get_all()).results[0], id="early"))
+
+    def overtaken(work):
+        del store.together
+        move_now(mover)
+        return store.together(work)
+
+    store.together = overtaken
+    await memory.add("Sails")
+    with pytest.raises(StorageError, match="Run it again"):
+        await runtime.write(lambda: store.together(lambda batch: batch.put([early])))
+    assert (await memory.get_all()).count == 2
+    assert is_embedded_with(memory, "note: ")

@@ -1,5 +1,7 @@
 import json
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -139,6 +141,17 @@ def test_vectors_made_in_bulk_equal_those_made_alone(default, monkeypatch):
     monkeypatch.setattr(encoders, "spare_cores", lambda: 4)
     texts = [f"{TEXT} {'and more ' * count}" for count in range(24)]
     assert np.array_equal(default.embed_many(texts), np.stack([default.embed(each) for each in texts]))
+
+
+def test_a_short_batch_does_not_wait_for_the_end_of_a_long_one(default, monkeypatch):
+    embedded, begun, embed = [], threading.Event(), default.embed
+    monkeypatch.setattr(encoders, "spare_cores", lambda: 1)
+    monkeypatch.setattr(default, "embed", lambda text: (embedded.append(text), begun.set(), embed(text))[-1])
+    with ThreadPoolExecutor() as callers:
+        callers.submit(default.embed_many, ["long"] * 100)
+        begun.wait()
+        default.embed_many(["short"] * 10)
+    assert (len(embedded), embedded[-1]) == (110, "long")
 
 
 def test_only_the_start_of_a_huge_query_reaches_the_tokenizer(default):
