@@ -20,6 +20,8 @@ EventKind: TypeAlias = Literal["ADD", "OBSERVE", "EXPORT", "DELETE"]
 EventStatus: TypeAlias = Literal["PENDING", "RUNNING", "SUCCEEDED", "FAILED"]
 Feedback: TypeAlias = Literal["POSITIVE", "NEGATIVE", "VERY_NEGATIVE"]
 Retention: TypeAlias = Literal["default", "paused", "none"]
+ConcernKind: TypeAlias = Literal["outdated", "repeat", "conflict", "misfiled"]
+Decision: TypeAlias = Literal["confirm", "keep", "undo"]
 MatchStrength: TypeAlias = Literal["strong", "weak", "none"]
 ScopeMatch: TypeAlias = Literal["exact", "broad"]
 PreferenceType: TypeAlias = Literal[
@@ -301,6 +303,22 @@ class Tally:
     transcripts: int
     """How many of them are turns of captured or imported conversations."""
     updated_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Concern:
+    """Something that probably needs a person's decision."""
+
+    kind: ConcernKind
+    memories: tuple[Memory, ...]
+    """The older and the newer, or the one that is misfiled."""
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    concerns: tuple[Concern, ...]
+    next_start: int | None
+    """Where to go on, if older facts have not been looked at."""
 
 
 @dataclass(frozen=True, slots=True)

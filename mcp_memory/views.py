@@ -7,6 +7,7 @@ from typing import Any
 
 from mcp_memory.records import (
     AddResult,
+    Concern,
     Deletion,
     Entity,
     Event,
@@ -157,6 +158,10 @@ def page(result: Page[Any], results: Iterable[View]) -> View:
 
 def relations(items: Iterable[Relation]) -> list[View]:
     return [asdict(each) for each in items]
+
+
+def concern(item: Concern) -> View:
+    return {"kind": item.kind, "memories": [memory(each) for each in item.memories]}
 
 
 def link(item: Link) -> View:

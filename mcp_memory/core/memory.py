@@ -13,7 +13,6 @@ from anyio.abc import TaskGroup
 from mcp_memory.core import upkeep
 from mcp_memory.core.adding import Adding
 from mcp_memory.core.configuring import Configuring
-from mcp_memory.core.editing import Editing
 from mcp_memory.core.finding import Finding
 from mcp_memory.core.forgetting import Forgetting
 from mcp_memory.core.hooks.answering import AnsweringHooks
@@ -25,6 +24,7 @@ from mcp_memory.core.keys import KeyRing
 from mcp_memory.core.maintaining import Maintaining
 from mcp_memory.core.monitoring import Monitoring
 from mcp_memory.core.preferences import LearningPreferences
+from mcp_memory.core.reviewing import Reviewing
 from mcp_memory.core.runtime import Runtime
 from mcp_memory.core.searching import Searching
 from mcp_memory.core.transfer import Transfer
@@ -44,7 +44,7 @@ class AsyncMemory(
     Adding,
     Searching,
     Finding,
-    Editing,
+    Reviewing,
     Forgetting,
     LearningPreferences,
     Observing,

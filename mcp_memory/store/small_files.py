@@ -69,6 +69,12 @@ class Keys:
     by_hash: Mapping[str, ApiKey] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, slots=True)
+class Dismissals:
+    dismissed: frozenset[str] = frozenset()
+    """A digest of the memories' ids, for each concern that a review has left as it is."""
+
+
 _KINDS: dict[str, type] = {PROJECT: Project, KEYS: Keys, INTENT: Intent}
 
 
@@ -92,7 +98,7 @@ class SmallFiles:
 
     def names(self) -> list[str]:
         others = (each for each in self._home.names("") if each.endswith(".json") and self._home.spare(each))
-        return list(dict.fromkeys([*_KINDS, *others, *self._home.names("users")]))
+        return list(dict.fromkeys([*_KINDS, *others, *self._home.names("users"), *self._home.names("reviews")]))
 
     def check(self, name: str) -> None:
         self.load(name, UserState if name.startswith("users/") else _KINDS.get(name, dict))
@@ -110,6 +116,9 @@ class SmallFiles:
         """Everybody who has a state, by the digest of their id, which is all that an opt-out leaves of it."""
         states = {name: self.load(name, UserState) for name in self._home.names("users")}
         return {name.removeprefix("users/").removesuffix(".json"): state for name, state in states.items() if state}
+
+    def dismissals(self, user_id: str | None) -> frozenset[str]:
+        return (self.load(_review_file(user_id), Dismissals) or Dismissals()).dismissed
 
     def keys(self) -> Keys | None:
         """None if no key was ever made."""
@@ -148,7 +157,12 @@ class SmallFileWriter(SmallFiles):
     def save_keys(self, keys: Keys) -> None:
         self.save(KEYS, keys)
 
-    def clear_injections(self, user_id: str | None) -> None:
+    def save_dismissals(self, user_id: str | None, dismissed: frozenset[str]) -> None:
+        self.save(_review_file(user_id), Dismissals(dismissed))
+
+    def clear_logs(self, user_id: str | None) -> None:
+        """Of what was injected, and of what reviews have dismissed."""
+        self.remove(_review_file(user_id))
         self.remove(_log_file(user_id))
 
 
@@ -183,6 +197,10 @@ def _codec(kind: type) -> TypeAdapter[Any]:
 
 def _user_file(user_digest: str) -> str:
     return f"users/{user_digest}.json"
+
+
+def _review_file(user_id: str | None) -> str:
+    return f"reviews/{digest(user_id)}.json"
 
 
 def _log_file(user_id: str | None) -> str:

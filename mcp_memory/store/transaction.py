@@ -202,4 +202,4 @@ class Transaction(Batch):
         kept = {app: count for app, count in state.interactions.items() if app_id and app != digest(app_id)}
         self.files.save_user(user_id, replace(state, interactions=kept))
         if app_id is None:
-            self.files.clear_injections(user_id)
+            self.files.clear_logs(user_id)

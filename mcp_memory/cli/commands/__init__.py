@@ -15,6 +15,7 @@ COMMANDS = {
     "list": "finding.list_",
     "show": "finding.show",
     "delete": "forgetting.delete",
+    "review": "reviewing.review",
     "restore": "restoring.restore",
     "workspaces": "workspaces.workspaces",
     "forget": "forgetting.forget",

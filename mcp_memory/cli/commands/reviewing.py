@@ -1,0 +1,104 @@
+"""`mcp-memory review`. It asks between two runs, as Ctrl+C cannot end a question in an event loop."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mcp_memory.cli import options, terminal
+
+if TYPE_CHECKING:
+    from mcp_memory.core.memory import AsyncMemory
+    from mcp_memory.records import Concern, Decision
+
+_QUESTIONS = {
+    "outdated": ("The second seems to outdate the first.", "retire the first"),
+    "repeat": ("These say nearly the same.", "retire the first"),
+    "conflict": ("These preferences conflict.", "retire the first"),
+    "misfiled": ("This seems to be about the person, but is filed under a workspace.", "make it global"),
+}
+_DECISIONS: "dict[str, Decision]" = {"y": "confirm", "k": "keep"}
+
+
+@click.command()
+@options.owner_options
+@click.option("--everyone", is_flag=True, help="Cover every user, agent and app.")
+@options.json_option
+@options.folder_option
+def review(as_json: bool, folder: str | None, **asked: Any) -> None:
+    """Go through what probably needs a decision.
+
+    It finds facts that seem outdated, near repeats, conflicting preferences, and personal facts that are filed under
+    a workspace. Nothing changes unless you say so. With --json it only lists them.
+    """
+    from mcp_memory import views
+
+    concerns = options.run(lambda memory: _all_concerns(memory, asked), folder)
+    if as_json:
+        return terminal.print_json({"results": [views.concern(each) for each in concerns]})
+    if not concerns:
+        return terminal.say("Nothing needs a decision.")
+    return _Sitting(concerns, folder).go_through()
+
+
+async def _all_concerns(memory: "AsyncMemory", asked: dict[str, Any]) -> "list[Concern]":
+    found = await memory.review(**asked)
+    concerns = list(found.concerns)
+    while found.next_start is not None:
+        found = await memory.review(start=found.next_start, **asked)
+        concerns += found.concerns
+    return concerns
+
+
+class _Sitting:
+    def __init__(self, concerns: "list[Concern]", folder: str | None) -> None:
+        self._concerns = concerns
+        self._folder = folder
+        self._decided: dict[int, Decision] = {}
+
+    def go_through(self) -> None:
+        at = 0
+        while at < len(self._concerns):
+            key = "s" if self._is_moot(self._concerns[at]) else self._ask(at)
+            if key == "q":
+                break
+            if key == "u":
+                at, _ = self._decided.popitem()
+                self._carry_out(at, "undo")
+                continue
+            if key in _DECISIONS:
+                self._carry_out(at, _DECISIONS[key])
+                self._decided[at] = _DECISIONS[key]
+            at += 1
+        terminal.say(
+            f"\nDecided {len(self._decided)} of {len(self._concerns)}. `mcp-memory restore ID` undoes a retirement."
+        )
+
+    def _is_moot(self, concern: "Concern") -> bool:
+        """An earlier decision has retired one of its memories."""
+        confirmed = (self._concerns[at].memories for at, decision in self._decided.items() if decision == "confirm")
+        retired = {pair[0].id for pair in confirmed if len(pair) == 2}
+        return any(each.id in retired for each in concern.memories)
+
+    def _ask(self, at: int) -> str:
+        concern = self._concerns[at]
+        finding, remedy = _QUESTIONS[concern.kind]
+        terminal.say(f"\n{at + 1} of {len(self._concerns)}. {finding}")
+        for each in concern.memories:
+            place = f" [{each.workspace}]" if each.workspace else ""
+            terminal.say(f"  {each.id[:8]}  {each.created_at:%Y-%m-%d}{place}  {terminal.excerpt(each.memory, 300)}")
+        keys = {
+            "y": remedy,
+            "k": "keep as is",
+            "s": "skip",
+            **({"u": "undo the last"} if self._decided else {}),
+            "q": "quit",
+        }
+        try:
+            question = ", ".join(f"{key} {meaning}" for key, meaning in keys.items())
+            return str(click.prompt(question, type=click.Choice(list(keys), case_sensitive=False), show_choices=False))
+        except click.Abort:
+            return "q"
+
+    def _carry_out(self, at: int, decision: "Decision") -> None:
+        ids = [each.id for each in self._concerns[at].memories]
+        options.run(lambda memory: memory.decide(ids, decision), self._folder)

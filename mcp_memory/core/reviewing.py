@@ -1,0 +1,129 @@
+"""The queue of what probably needs a decision, and carrying out the person's."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Unpack, get_args
+
+import numpy as np
+
+from mcp_memory.core.editing import Editing
+from mcp_memory.core.insights import of_everyone
+from mcp_memory.core.use_cases import reads, writes
+from mcp_memory.errors import InvalidInputError
+from mcp_memory.records import Concern, Decision, Memory, Review, ScopeIds
+from mcp_memory.rules import inputs, review
+from mcp_memory.rules.filters import Mask
+from mcp_memory.rules.search import changes, outdating
+from mcp_memory.rules.search.corpus import Slots
+from mcp_memory.rules.workspaces import GLOBAL
+from mcp_memory.store.lance.table import digest
+
+if TYPE_CHECKING:
+    from mcp_memory.index.partition import Partition
+
+_COMPARISONS = 5_000_000
+"""A look compares each fact with all of its user's memories, and stops at about this many."""
+_MOST_FACTS, _FEWEST_FACTS = 1000, 50
+_CLOSE_WITHOUT_A_CUE = 0.55
+
+
+class Reviewing(Editing):
+    @reads
+    def review(self, *, start: int = 0, everyone: bool = False, **ids: Unpack[ScopeIds]) -> Review:
+        """Outdated facts, near repeats, conflicting preferences and personal facts that are filed under a workspace.
+
+        It looks at the newest facts first. In a large store, call again with `next_start` until that is None.
+        """
+        skipped = int(inputs.number(start, "start", 0))
+        selection = self._caller.select(ids, of_everyone() if everyone else None, "broad")
+        now = self._runtime.now().astimezone(self._runtime.settings.zone)
+        concerns: list[Concern] = []
+        seen, end = 0, skipped + _MOST_FACTS
+        with self._runtime.index.matching(selection) as matches:
+            for partition, selected, _ in matches:
+                saved = selected & partition.findable(now) & ~partition.flags("is_transcript")
+                slots = np.flatnonzero(saved)
+                slots = slots[np.lexsort((partition.times("position")[slots], partition.times("created_at")[slots]))]
+                first = max(skipped - seen, 0)
+                if first < len(slots) and seen < end:
+                    end = min(end, seen + first + max(_COMPARISONS // len(partition), _FEWEST_FACTS))
+                    concerns += self._undismissed([*self._concerns(partition, slots, range(first, end - seen))])
+                seen += len(slots)
+        return Review(tuple(concerns), end if end < seen else None)
+
+    async def decide(self, memory_ids: Sequence[str], decision: Decision) -> None:
+        """Settles a concern, given by its memories' ids in their order.
+
+        `confirm` retires the first of a pair in favour of the second, or makes a lone memory global. `keep` leaves them
+        and takes the concern off the queue for good. `undo` takes back whichever was done.
+        """
+        chosen = inputs.choice(decision, "decision", get_args(Decision))
+        if len(ids := inputs.names(memory_ids, "memory_ids")) not in (1, 2):
+            raise InvalidInputError("A concern has one or two memories. Give their ids, as review lists them.")
+        memories = await self._fetched(ids)
+        first, last = memories[0], memories[-1]
+        if chosen == "confirm":
+            await (
+                self.update(first.id, workspace=GLOBAL)
+                if first is last
+                else self.update(last.id, supersedes=[first.id])
+            )
+        elif chosen == "undo" and first.superseded_by == last.id:
+            await self.update(first.id, restore=True)
+        elif chosen == "undo" and first is last and first.workspace is None and (former := _former_workspace(first)):
+            await self.update(first.id, workspace=former)
+        else:
+            await self._note_dismissal(memories, is_dismissed=chosen == "keep")
+
+    @reads
+    def _fetched(self, ids: Sequence[str]) -> list[Memory]:
+        return [self._row(each).memory for each in ids]
+
+    @writes
+    def _note_dismissal(self, memories: Sequence[Memory], *, is_dismissed: bool) -> None:
+        user_id, name = memories[0].user_id, _name_of(memories)
+        with self._runtime.store.transaction() as transaction:
+            self._rows((each.id for each in memories), transaction)  # So that nothing is noted of a user just erased.
+            others = transaction.files.dismissals(user_id) - {name}
+            transaction.files.save_dismissals(user_id, others | {name} if is_dismissed else others)
+
+    def _undismissed(self, concerns: Sequence[Concern]) -> list[Concern]:
+        """They are one user's."""
+        dismissed = self._runtime.store.files.dismissals(concerns[0].memories[0].user_id) if concerns else ()
+        return [each for each in concerns if _name_of(each.memories) not in dismissed]
+
+    def _concerns(self, partition: "Partition", oldest_first: Slots, places: range) -> Iterator[Concern]:
+        """Of the memories at these places, counted from the newest."""
+        is_preference, is_filed = partition.flags("is_preference"), partition.codes("workspace") != 0
+        if places.start == 0:
+            ageing = self._runtime.ageing()
+            preferences = map(partition.memory, oldest_first[is_preference[oldest_first]].tolist())
+            yield from review.conflicts([each for each in preferences if not ageing.has_lapsed(each)])
+        earlier: Mask = np.zeros(len(is_preference), np.bool_)
+        earlier[oldest_first[: len(oldest_first) - places.start]] = True
+        earlier &= ~is_preference
+        for slot in oldest_first[::-1][places.start : places.stop].tolist():
+            if earlier[slot]:
+                earlier[slot] = False
+                yield from self._outdated_by(partition, slot, earlier)
+                if is_filed[slot] and review.is_misfiled(memory := partition.memory(slot)):
+                    yield Concern("misfiled", (memory,))
+
+    def _outdated_by(self, partition: "Partition", slot: int, earlier: Mask) -> Iterator[Concern]:
+        embedder, text, vector = self._runtime.embedder, partition.text(slot), partition.vectors(slot)[0]
+        nearest = float(partition.cosines(vector).max(where=earlier, initial=-1))
+        if not changes.announces(text) and embedder.text_scale.closeness(nearest) < _CLOSE_WITHOUT_A_CUE:
+            return
+        newer = partition.memory(slot)
+        draft = outdating.Draft(newer, vector, embedder.text_scale, embedder.legibility(text))
+        for found, closeness in outdating.suspects(partition, earlier, draft)[:1]:
+            if not (older := partition.memory(found)).immutable:
+                yield review.of_pair(older, newer, closeness)
+
+
+def _name_of(memories: Sequence[Memory]) -> str:
+    return digest(sorted(each.id for each in memories))[:16]
+
+
+def _former_workspace(memory: Memory) -> str | None:
+    former = memory.history[-1].old_metadata.get("workspace") if memory.history else None
+    return former if isinstance(former, str) else None

@@ -1,0 +1,105 @@
+import pytest
+
+from mcp_memory import Access
+from mcp_memory.core import reviewing
+from mcp_memory.errors import NotFoundError
+from tests.cli.shell import add, json_of, run, texts
+from tests.decoding import decoded
+
+SYNC = ("The sync job runs at 01:00", "Correction: the sync job now runs at 05:15")
+QUIET = (
+    "I am allergic to peanuts",
+    "I am also allergic to cats",
+    "Tomo repairs bicycles",
+    "Invoices are due on the 5th",
+)
+
+
+async def store(memory, clock, *texts, **given):
+    for text in texts:
+        clock.advance(hours=1)
+        await memory.add(text, **given)
+
+
+async def queue(memory, **given):
+    concerns = (await memory.review(**given)).concerns
+    return {
+        (each.kind, *(held.memory for held in each.memories)): [held.id for held in each.memories] for each in concerns
+    }
+
+
+async def test_the_queue_holds_each_kind_of_concern_and_changes_nothing(memory, clock):
+    await store(memory, clock, *QUIET, *SYNC, "The office wifi is called Larkmill", "Office wifi is called Larkmill.")
+    await store(memory, clock, "My daughter is called Mira", "I run the tests with pnpm", workspace="shop")
+    for text, key in (
+        ("Keep answers short", "length"),
+        ("Use metric units", "units"),
+        ("Give thorough explanations", "depth"),
+    ):
+        clock.advance(hours=1)
+        await memory.remember_preference(text, preference_type="communication_style", key=key)
+    await memory.remember_preference("Be brief", preference_type="communication_style", context_tag="review")
+    before = await memory.get_all(page_size=None)
+    assert set(await queue(memory)) == {
+        ("outdated", *SYNC),
+        ("repeat", "The office wifi is called Larkmill", "Office wifi is called Larkmill."),
+        ("conflict", "Keep answers short", "Give thorough explanations"),
+        ("misfiled", "My daughter is called Mira"),
+    }
+    assert await memory.get_all(page_size=None) == before
+
+
+async def test_memories_of_different_users_or_workspaces_are_no_pair(memory, clock):
+    await store(memory, clock, SYNC[0], user_id="ines")
+    await store(memory, clock, SYNC[1], user_id="tomo", workspace="shop")
+    await store(memory, clock, "The sync job runs at 02:00", user_id="tomo", workspace="app")
+    assert await queue(memory, everyone=True) == {}
+
+
+@pytest.mark.parametrize("decision", ["confirm", "keep"])
+async def test_a_decision_takes_a_concern_off_the_queue_until_it_is_undone(memory, clock, decision):
+    await store(memory, clock, *SYNC)
+    await store(memory, clock, "My daughter is called Mira", workspace="shop")
+    before = await queue(memory)
+    for ids in before.values():
+        await memory.decide(ids, decision)
+    assert await queue(memory) == {}
+    left = {(each.memory, each.workspace) for each in (await memory.get_all()).results}
+    confirmed = {(SYNC[1], None), ("My daughter is called Mira", None)}
+    assert left == confirmed if decision == "confirm" else len(left) == 3
+    for ids in before.values():
+        await memory.decide(ids, "undo")
+    assert await queue(memory) == before
+
+
+async def test_dismissals_are_a_users_own_and_go_with_them(memory, clock, folder):
+    await store(memory, clock, *SYNC, user_id="ines")
+    (ids,) = (await queue(memory, user_id="ines")).values()
+    with pytest.raises(NotFoundError):
+        await memory.restricted(Access("tomo")).decide(ids, "keep")
+    await memory.decide(ids, "keep")
+    assert decoded(folder).with_text("dismissed")
+    await memory.delete_entities(user_id="ines")
+    assert not decoded(folder).with_text("dismissed")
+
+
+async def test_a_large_store_is_looked_at_in_turns_that_miss_nothing(memory, clock, monkeypatch):
+    for user in ("ines", "tomo"):
+        await store(memory, clock, *SYNC, *QUIET[:3], user_id=user)
+    monkeypatch.setattr(reviewing, "_MOST_FACTS", 3)
+    start, found = 0, []
+    while start is not None:
+        looked = await memory.review(start=start, everyone=True)
+        start, found = looked.next_start, [*found, *looked.concerns]
+    assert sorted(each.memories[0].user_id for each in found) == ["ines", "tomo"]
+
+
+def test_the_command_asks_about_each_and_can_undo():
+    for text in SYNC:
+        add(text)
+    add("My daughter is called Mira", "--workspace", "shop")
+    assert [each["kind"] for each in json_of("review")["results"]] == ["misfiled", "outdated"]
+    assert "Decided 0 of 2" in run("review", typed="").stdout
+    assert "Decided 2 of 2" in run("review", typed="y\nu\nk\ny\n").stdout
+    assert texts("list", "--workspace", "global") == [SYNC[1]]
+    assert run("review").stdout == "Nothing needs a decision.\n"
