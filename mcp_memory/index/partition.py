@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime, tzinfo
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -215,7 +216,7 @@ class Partition:
         return self._speakers
 
     @property
-    def neighbours(self) -> NDArray[np.int32]:
+    def neighbours(self) -> NDArray[Any]:
         return self._conversations.neighbours(self.everything())
 
     def postings(self, term: str) -> tuple[Slots, Floats]:
