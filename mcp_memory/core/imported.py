@@ -92,6 +92,7 @@ class Imported(Queueing):
             stored = transaction.get(turn_ids)
             rows = [stored[each] for each in turn_ids if each in stored]
             rows = [row for row in rows if self.access.fence.covers(row.memory.scope)]
+            rows = [row for row in rows if not row.memory.metadata.get("extracted")]  # Since the plan was made.
             if not rows:
                 return None
             last = rows[-1].memory

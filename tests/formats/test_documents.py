@@ -90,3 +90,12 @@ def test_a_folder_gives_its_documents_and_counts_every_other_file_by_kind(tmp_pa
     assert [each[0] for each in result.texts] == ["a", "b", "c", "c"]
     assert (result.format, result.problems) == ("text, PDF and Word", [])
     assert result.skipped == [".png file", ".png file", "empty file", ".jsonl file"]
+
+
+def test_a_running_title_and_page_numbers_do_not_part_a_list_from_its_heading_and_lead_in(parse):
+    bodies = ("The flat is let for one year.\n2.1 Pets\nNever keep:\n• Dogs", "• Hens", "• Bees")
+    pages = (f"Harbour Lettings\n{body}\nPage {number} of 3" for number, body in enumerate(bodies, 1))
+    assert parse(pdf(*pages), name="Lease.pdf").texts == [
+        "Lease > Harbour Lettings: The flat is let for one year.",
+        *(f"Lease > 2.1 Pets > Never keep: - {each}" for each in ("Dogs", "Hens", "Bees")),
+    ]

@@ -179,6 +179,8 @@ def test_a_lead_in_stays_with_its_list_in_any_markup_or_script(parse, lead, kept
         ("- Pull\n- But never:\n- Push\n- Drop\n", ["Pull", "But never: Push", "But never: Drop"]),
         ("**Don't**\n\n---\n\n- Push\n", ["Don't: Push"]),
         ("# AGENTS.md\n> [!WARNING]\n> It is generated.\n", ["WARNING: It is generated."]),
+        ("**Don't**\n\nIn git:\n- Push\n\n**Do**\n- Pull\n", ["Don't > In git: Push", "Do: Pull"]),
+        ("**Don't**\n\nIn git:\n- Push\n\nUse pnpm.\n", ["Don't > In git: Push", "Use pnpm."]),
         ("- [deprecated] Use yarn\n", ["[deprecated] Use yarn"]),
         ("Ask [[Ines Varga|Ines]] or [[Tomo]]. %%draft%%\n\n![[a.png]]\n", ["Ask Ines (Ines Varga) or Tomo."]),
     ],

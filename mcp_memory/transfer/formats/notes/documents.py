@@ -3,7 +3,8 @@
 import logging
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +23,8 @@ _PDF_GROWTH = 30
 _BULLET = re.compile(r"\s*(?:[•◦▪●・\uf0b7\uf0a7\x7f]\s*|[-*–]\s+|(?=\d{1,2}[.)]\s))")
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
 _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1f\ud800-\udfff]")
+_PAGE_NUMBER = re.compile(r"(?:page |- )?\d{1,4}(?: of \d+| ?/ ?\d+| -)?", re.IGNORECASE)
+_NUMBERED_HEADING = re.compile(r"(\d{1,2}(?:\.\d{1,2}){1,4})\.? +[A-Z][^\n]{0,60}[^\n.:,;\d]")
 _FULL_LINE = 0.7
 
 
@@ -37,7 +40,7 @@ def read_pdf(path: Path, prefix: str) -> Iterator[Entry]:
 
     # It warns of every flaw that it works around, with the bytes in question.
     logging.getLogger("pypdf").setLevel(logging.CRITICAL)
-    found: list[Block] = []
+    pages: dict[int, str] = {}
     scanned = []
     room = limits.UNPACKED_DOCUMENT_BYTES // 4 + _PDF_GROWTH * path.stat().st_size
     with path.open("rb") as file, damage_named("PDF"):
@@ -54,14 +57,15 @@ def read_pdf(path: Path, prefix: str) -> Iterator[Entry]:
                 cause = limits.over("The page", limits.PDF_PAGE_BYTES, "bytes of drawing")
                 yield Problem(f"{prefix}page {number}", str(cause))
             elif (text := page.extract_text()).strip():
-                found += _blocks(_LIGATURE.sub(lambda each: unicodedata.normalize("NFKC", each[0]), text), number)
+                pages[number] = _LIGATURE.sub(lambda each: unicodedata.normalize("NFKC", each[0]), text)
             elif size:
                 scanned.append(str(number))
     advice = "Run it through text recognition (OCR), and import the result."
-    if not found:
+    if not pages:
         raise InvalidInputError(f"The PDF has no text: it is a scan, or empty. {advice}")
     if scanned:
         yield Remark(f"{prefix}page {', '.join(scanned[:20])}: No text, so it may be a scan. {advice}")
+    found = [each for number, text in _without_margins(pages) for each in _blocks(text, number)]
     yield from passages(found, path.stem, prefix, has_pages=True)
 
 
@@ -99,6 +103,21 @@ def _drawing_bytes(page: Any) -> int:
     return sum(len(each.get_data()) for each in (*forms, *([] if content is None else [content])))
 
 
+def _without_margins(pages: Mapping[int, str]) -> Iterator[tuple[int, str]]:
+    """A page's number and a running title would come between a list and its lead-in. The title stays once."""
+    by_page = {number: text.strip().split("\n") for number, text in pages.items()}
+    edges = Counter(each for lines in by_page.values() for each in {lines[0].strip(), lines[-1].strip()})
+    running = {each for each, count in edges.items() if count >= max(3, len(pages) / 2) and not each.endswith(":")}
+    seen = set()
+    for number, lines in by_page.items():
+        for at in (-1, 0) if len(lines) > 2 else ():
+            edge = lines[at].strip()
+            if edge in seen or (_PAGE_NUMBER.fullmatch(edge) and str(number) in re.findall(r"\d+", edge)):
+                del lines[at]
+            seen |= running & {edge}
+        yield number, "\n".join(lines)
+
+
 def _blocks(text: str, page: int) -> Iterator[Block]:
     """A paragraph ends at an empty line, before a bullet, or with a line that stops well short of the others."""
     lines = [each.rstrip() for each in _NOT_TEXT.sub("", text).split("\n")]
@@ -110,7 +129,9 @@ def _blocks(text: str, page: int) -> Iterator[Block]:
         if current and (not line or _BULLET.match(line) or has_ended):
             bullet = _BULLET.match(current[0])
             whole = "\n".join(each.strip() for each in (current[0][bullet.end() if bullet else 0 :], *current[1:]))
-            if whole.strip():
+            if heading := _NUMBERED_HEADING.fullmatch(whole):
+                yield Block("heading", whole, page, heading[1].count("."))
+            elif whole.strip():
                 yield Block("bullet" if bullet else "paragraph", whole.strip(), page)
             current = []
         if line:

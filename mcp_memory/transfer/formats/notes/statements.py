@@ -16,6 +16,7 @@ from mcp_memory.transfer.formats.notes.wording import (
     is_reason,
     is_sequel,
     plain,
+    style_of,
 )
 
 STATEMENT_CHARACTERS = 2_000
@@ -73,7 +74,8 @@ class _Section:
         self._at = 0
         self._found: list[Statement] = []
         self._outer: tuple[str, ...] = ()
-        """Labels that stood directly above another one, and so govern the later ones too."""
+        """Labels that stood directly above another one, and so govern the later ones of that style too."""
+        self._inner_style: tuple[bool, ...] = ()
         self._label: tuple[str, ...] = ()
         """The label of the paragraphs that are being read."""
 
@@ -93,12 +95,13 @@ class _Section:
             elif block.kind in ("paragraph", "quote") and self._ahead() == "bullet":
                 self._list((*self._context, self._lead_of(block)))
             else:
+                self._outer = self._outer if self._label else ()
                 self._found.append(Statement(self._context, self._with_sequel(block), block.at))
         return self._found
 
     @property
     def _context(self) -> tuple[str, ...]:
-        return (*self._headings, *self._outer, *self._label)
+        return (*self._headings, *(self._outer if self._label else ()), *self._label)
 
     def _next(self) -> Block:
         self._at += 1
@@ -155,7 +158,9 @@ class _Section:
                 break
             labels.append(self._next())
         *outer, label = (as_context(each.text) for each in labels)
-        self._outer, self._label = tuple(outer) or self._outer, (label,)
+        if outer or style_of(labels[-1].text) != self._inner_style:
+            self._outer, self._inner_style = tuple(outer), style_of(labels[-1].text)
+        self._label = (label,)
         # What comes after a label's list or code is no longer under it: "Don't" must not reach the next rule.
         if self._ahead() == "bullet":
             self._list(self._context)

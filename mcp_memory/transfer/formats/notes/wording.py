@@ -10,7 +10,11 @@ _LABEL_CHARACTERS = 60
 
 _TAG = re.compile(r"</?(?:b|strong|em|i|u|mark|summary|details|p|div|span|h[1-6]|dt)\b[^<>]{0,200}>", re.IGNORECASE)
 _EMPHASIS = re.compile(r"\*+|(?<!\w)_+|_+(?![^\W_])|==")
-_ALL_EMPHASISED = re.compile(r"[^\w*<=]*(\*{1,3}|_{1,3}|==)[^*_=]+\1\W*(?:\([^()]*\)\W*)?|<.*>\W*", re.DOTALL)
+_ALL_EMPHASISED = re.compile(
+    r"[^\w*<=]*(\*{1,3}|_{1,3}|==)[^*_=]+\1\W*(?:\([^()]*\)\W*)?"
+    r"|<(?:b|strong|em|i|u|mark|summary|details|dt|p)\b.*>\W*",
+    re.DOTALL | re.IGNORECASE,
+)
 _ENDS_IN_COLON = re.compile(r"(?:[:：︰﹕፦]|\.\.\.|…|[—–])[^\w`)\]\"']{0,8}$")
 _ENDS_A_SENTENCE = re.compile(r"[.!?。！？।۔؟][\"'”’)」]?$")
 _REASON = re.compile(rf"\W*(?:{'|'.join(map(re.escape, WORDS['reasons']))})\s*(?:[:：?？]|\s[—–-]\s|$)", re.IGNORECASE)
@@ -37,7 +41,7 @@ def is_label(text: str) -> bool:
     is_short = len(words.split()) <= _LABEL_WORDS and len(words) <= _LABEL_CHARACTERS
     if _ENDS_IN_COLON.search(words):
         return is_short or bool(_ALL_EMPHASISED.fullmatch(text))
-    if _ALL_EMPHASISED.fullmatch(text) or words.isupper():
+    if _ALL_EMPHASISED.fullmatch(text) or (words.isupper() and "_" not in words):
         return not _ENDS_A_SENTENCE.search(words) or len(words.split()) <= 2
     return len(words.split()) <= 2 and len(words) <= 24 and not re.search(r"[.!?。！？:：\d`/\[#]|\w{16}", words)
 
@@ -46,8 +50,13 @@ def introduces(text: str) -> bool:
     return bool(_ENDS_IN_COLON.search(plain(text[-80:]))) or is_label(text)
 
 
+def style_of(label: str) -> tuple[bool, ...]:
+    is_emphasised, has_colon = bool(_ALL_EMPHASISED.fullmatch(label)), bool(_ENDS_IN_COLON.search(plain(label)))
+    return is_emphasised, has_colon, label.isupper() and not (is_emphasised or has_colon)
+
+
 def is_marked(label: str) -> bool:
-    return bool(_ALL_EMPHASISED.fullmatch(label) or _ENDS_IN_COLON.search(plain(label)) or label.isupper())
+    return any(style_of(label))
 
 
 def is_bullet_label(text: str) -> bool:
