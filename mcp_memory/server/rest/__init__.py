@@ -4,7 +4,7 @@ from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
 from mcp_memory import __version__
-from mcp_memory.server.rest import entities, failures, finding, jobs, memories, project, unoffered
+from mcp_memory.server.rest import adding, entities, failures, finding, jobs, memories, project, unoffered
 
 _KEY = HTTPBearer(auto_error=False, description="Needed once a key exists. `Authorization: Token KEY` works too.")
 
@@ -25,6 +25,6 @@ def rest_app() -> FastAPI:
     )
     failures.answer_in(app)
     # The first match wins: the project's path lies among those not offered, some of which look like a memory's.
-    for part in (project, unoffered, memories, finding, entities, jobs):
+    for part in (project, unoffered, adding, memories, finding, entities, jobs):
         app.include_router(part.router)
     return app

@@ -13,7 +13,7 @@ from mcp_memory.errors import NotFoundError
 from mcp_memory.server.rest import replies
 from mcp_memory.server.rest.project import OWNER
 from mcp_memory.server.rest.replies import Done
-from mcp_memory.server.rest.requests import KeyedMemory, PageNumber, PageSize
+from mcp_memory.server.rest.requests import DEFAULT_PAGE_SIZE, KeyedMemory, PageNumber, PageSize
 
 router = APIRouter(tags=["entities"])
 
@@ -46,7 +46,7 @@ async def list_entities(
     shown = everyone = (await memory.list_entities(page_size=None)).results
     number, size = 1, len(everyone)
     if page or page_size:
-        number, size = page or 1, page_size or 100
+        number, size = page or 1, page_size or DEFAULT_PAGE_SIZE
         shown = paged(everyone, number, size).results
     totals = Counter(each.type for each in everyone)
     return {

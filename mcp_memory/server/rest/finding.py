@@ -1,6 +1,6 @@
 """Searching and listing. v2 matches scopes as the tools do; v3 matches broadly and has no graph."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from fastapi import APIRouter, Request
 from pydantic import Field
@@ -10,12 +10,21 @@ from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import MemoryPage
 from mcp_memory.rules import inputs, times
 from mcp_memory.server.rest import replies
-from mcp_memory.server.rest.replies import Memory, Page, Results
-from mcp_memory.server.rest.requests import Ids, KeyedMemory, Object, PageNumber, PageSize, Time, scoped_filters
+from mcp_memory.server.rest.replies import Found, Memory, Page, Results
+from mcp_memory.server.rest.requests import (
+    DEFAULT_PAGE_SIZE,
+    Ids,
+    KeyedMemory,
+    Object,
+    PageNumber,
+    PageSize,
+    Time,
+    scoped_filters,
+)
 
 router = APIRouter(tags=["search and list"])
 
-_PAGE_SIZE = 100
+Reply = TypeVar("Reply", bound=Results[Memory])
 
 
 class Selection(Ids):
@@ -26,6 +35,7 @@ class Selection(Ids):
     start_date: Time = None
     end_date: Time = None
     show_expired: bool = False
+    workspace: str | None = Field(None, description="A search puts its memories first; a list has only those.")
     fields: list[str] = Field([], max_length=inputs.MAX_ITEMS)
     enable_graph: bool | None = None
     output_format: Literal["v1.0", "v1.1"] = "v1.0"
@@ -47,7 +57,7 @@ class Selection(Ids):
                 span[bound] = day
         conditions = self.model_dump(include={"categories", "keywords"})
         filters = scoped_filters(self.ids, self.filters, metadata=self.metadata, created_at=span, **conditions)
-        return {"filters": filters, "include_expired": self.show_expired}
+        return {"filters": filters, "include_expired": self.show_expired, "workspace": self.workspace}
 
 
 class Search(Selection):
@@ -59,17 +69,19 @@ class Search(Selection):
     keyword_search: bool = Field(True, description="false matches by meaning only.")
     use_criteria: bool = True
 
-    async def run(self, memory: KeyedMemory, selection: dict[str, Any]) -> Results[Memory]:
+    async def run(self, memory: KeyedMemory, selection: dict[str, Any]) -> Found:
         options = self.model_dump(include={"threshold", "rerank", "keyword_search", "use_criteria"})
         top_k = self.limit if self.top_k is None else self.top_k
         found = await memory.search(self.query, top_k=top_k, **options, **selection)
         fields = self.fields and [*self.fields, "score"]
-        return {"results": [replies.memory(views.hit(each), fields) for each in found.results], **replies.notes(found)}
+        results = [replies.memory(views.hit(each), fields) for each in found.results]
+        return {"results": results, "match": found.match, "unmatched": list(found.unmatched), **replies.notes(found)}
 
 
 class Listing(Selection):
     page: PageNumber | None = None
     page_size: PageSize | None = None
+    include_transcripts: bool = Field(False, description="Also the turns of captured and imported conversations.")
 
     def paging(self, page: int | None, page_size: int | None) -> dict[str, int]:
         """Those of the two that are given. The query wins over the body."""
@@ -85,20 +97,22 @@ class Listing(Selection):
         request: Request,
         selection: dict[str, Any],
         page: int = 1,
-        page_size: int = _PAGE_SIZE,
+        page_size: int = DEFAULT_PAGE_SIZE,
     ) -> Page[Memory]:
-        found = await memory.get_all(page=page, page_size=page_size, **selection)
+        found = await memory.get_all(
+            page=page, page_size=page_size, include_transcripts=self.include_transcripts, **selection
+        )
         return {**replies.page(self.shown(found), found.count, request.url, page, page_size), **replies.notes(found)}
 
 
 @router.post("/v2/memories/search/")
-async def search_v2(memory: KeyedMemory, body: Search) -> Results[Memory] | list[Memory]:
+async def search_v2(memory: KeyedMemory, body: Search) -> Found | list[Memory]:
     """The best matches first: a bare array, unless the graph is on or `output_format` is v1.1."""
     return _bare_if_plain(await body.run(memory, body.v2()), body)
 
 
 @router.post("/v3/memories/search/")
-async def search_v3(memory: KeyedMemory, body: Search) -> Results[Memory]:
+async def search_v3(memory: KeyedMemory, body: Search) -> Found:
     """The best matches first. The ids go in `filters`, and are refused at the top level."""
     return await body.run(memory, body.v3())
 
@@ -114,8 +128,9 @@ async def list_v2(
     """Newest first. Without paging it is every match, shaped as a search's answer."""
     if paging := body.paging(page, page_size):
         return await body.one_page(memory, request, body.v2(), **paging)
-    found = await memory.get_all(page_size=None, **body.v2())
-    return _bare_if_plain({"results": body.shown(found), **replies.notes(found)}, body)
+    found = await memory.get_all(page_size=None, include_transcripts=body.include_transcripts, **body.v2())
+    reply: Results[Memory] = {"results": body.shown(found), **replies.notes(found)}
+    return _bare_if_plain(reply, body)
 
 
 @router.post("/v3/memories/")
@@ -130,7 +145,7 @@ async def list_v3(
     return await body.one_page(memory, request, body.v3(), **body.paging(page, page_size))
 
 
-def _bare_if_plain(reply: Results[Memory], body: Selection) -> Results[Memory] | list[Memory]:
+def _bare_if_plain(reply: Reply, body: Selection) -> Reply | list[Memory]:
     if body.output_format == "v1.1":
         reply.setdefault("relations", [])
     return reply if "relations" in reply else reply["results"]

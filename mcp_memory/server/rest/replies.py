@@ -34,6 +34,7 @@ class Memory(Ids, total=False):
     expiration_date: str | None
     immutable: bool
     score: float
+    maybe_outdated_by: str
     speaker: str
     role: str
     feedback: str
@@ -49,6 +50,7 @@ class Change(Ids):
     new_memory: str | None
     input: list[Any]
     metadata: dict[str, Any]
+    metadata_changes: NotRequired[dict[str, Any]]
     categories: list[str]
     created_at: str
     updated_at: str
@@ -82,6 +84,11 @@ class Results(Notes, Generic[T]):
     results: list[T]
 
 
+class Found(Results[Memory], total=False):
+    match: records.MatchStrength
+    unmatched: list[str]
+
+
 class Page(Results[T]):
     count: int
     next: str | None
@@ -93,6 +100,21 @@ class Done(TypedDict):
     event_id: NotRequired[str]
 
 
+class Taken(TypedDict):
+    id: str
+    memory: str
+
+
+class Deleted(Done, total=False):
+    also_deleted: list[Taken]
+    also_deleted_unnamed: int
+
+
+def deleted(message: str, deletion: records.Deletion) -> Deleted:
+    others = {name: value for name, value in views.deleted(deletion).items() if name != "deleted"}
+    return cast(Deleted, {"message": message, **others})
+
+
 def memory(view: View, fields: Collection[str] = ()) -> Memory:
     empty: View = {"metadata": {}, "categories": [], "expiration_date": None, "immutable": False}
     whole = {"id": view["id"], "memory": view["memory"], **_ids(view), **empty, **view}
@@ -100,7 +122,8 @@ def memory(view: View, fields: Collection[str] = ()) -> Memory:
 
 
 def history(item: records.Memory) -> list[Change]:
-    return [
+    changes = views.history(item)
+    shown = [
         Change(
             id=str(uuid.uuid5(uuid.NAMESPACE_URL, f"{item.id}/{at}")),
             memory_id=item.id,
@@ -114,8 +137,12 @@ def history(item: records.Memory) -> list[Change]:
             updated_at=change["created_at"],
             **_ids(item.scope.named()),
         )
-        for at, change in enumerate(views.history(item))
+        for at, change in enumerate(changes)
     ]
+    for each, change in zip(shown, changes, strict=True):
+        if "metadata_changes" in change:
+            each["metadata_changes"] = change["metadata_changes"]
+    return shown
 
 
 def items(outcomes: Iterable[records.Outcome]) -> list[Item]:
@@ -130,6 +157,9 @@ def items(outcomes: Iterable[records.Outcome]) -> list[Item]:
 def notes(found: records.SearchResult | records.MemoryPage) -> Notes:
     """What goes beside the results of a search or a list."""
     shown: Notes = {"warnings": list(found.warnings)} if found.warnings else {}
+    if isinstance(found, records.MemoryPage) and found.hidden_transcripts:
+        note = f"{found.hidden_transcripts} turns of conversations are left out. Search, or pass include_transcripts."
+        shown["warnings"] = [*found.warnings, note]
     if found.relations is not None:
         hits = found.results if isinstance(found, records.SearchResult) else None
         shown["relations"] = _relations(found.relations, hits)

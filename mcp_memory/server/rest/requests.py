@@ -16,6 +16,7 @@ from mcp_memory.rules.filter_syntax import FilterParser
 from mcp_memory.rules.filters import AllOf, AnyOf, Filter, IdIn, named_ids
 from mcp_memory.rules.lenient import Lenient
 
+DEFAULT_PAGE_SIZE = 100
 _CAMEL_CASE_IDS = {field.replace("_id", "Id"): field for field in ID_FIELDS}
 
 
