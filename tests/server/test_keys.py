@@ -28,7 +28,7 @@ OUTSIDE = {"user_id": {**OWN, "user_id": "omar"}, "app_id": {**OWN, "app_id": "s
 """For each kind of binding, the nearest scope that it keeps out."""
 PROJECT = "/api/v1/orgs/organizations/{org_id}/projects/{project_id}/"
 SAID = [{"role": "user", "content": "I keep bees"}]
-UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{8}\b")
 KEPT_OUT = re.compile("bound to|No memory has|No event has|does not name one|read-only")
 
 
@@ -77,6 +77,7 @@ def table(field, theirs):
         "GET /": [{}],
         "GET /health": [{}],
         "GET /ready": [{}],
+        "POST /hook": each([{"kind": "start"}, {"kind": "prompt", "text": "Who keeps bees?"}], client="codex"),
         "GET /metrics": [{}],
         "GET /v1/ping/": [{}],
         f"GET {PROJECT}": [{"org_id": "o", "project_id": "p"}],
@@ -230,6 +231,7 @@ async def test_the_table_has_every_tool_prompt_resource_and_route(memory, tools)
         *(f"resource {each.uri}" for each in (await client.list_resources()).resources),
         *(f"resource {each.uri_template}" for each in (await client.list_resource_templates()).resource_templates),
         *CALLS,
+        "POST /hook",
         *(f"{method} {each.path}" for each in routes for method in each.methods - {"HEAD"}),
         *(f"{method.upper()} {path}" for path, methods in rest_app().openapi()["paths"].items() for method in methods),
     }

@@ -4,13 +4,13 @@ from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
 from mcp_memory import __version__
-from mcp_memory.server.rest import adding, entities, failures, finding, jobs, memories, project, unoffered
+from mcp_memory.server.rest import adding, entities, failures, finding, hooks, jobs, memories, project, unoffered
 
 _KEY = HTTPBearer(auto_error=False, description="Needed once a key exists. `Authorization: Token KEY` works too.")
 
 
 def rest_app() -> FastAPI:
-    """Expects the guard in front of it, which checks the key."""
+    """Expects the gate in front of it, which checks the key."""
     app = FastAPI(
         title="mcp-memory",
         summary="The REST API that Mem0's clients speak.",
@@ -25,6 +25,6 @@ def rest_app() -> FastAPI:
     )
     failures.answer_in(app)
     # The first match wins: the project's path lies among those not offered, some of which look like a memory's.
-    for part in (project, unoffered, adding, memories, finding, entities, jobs):
+    for part in (project, unoffered, adding, memories, finding, entities, jobs, hooks):
         app.include_router(part.router)
     return app

@@ -1,6 +1,6 @@
 """Searching and listing. v2 matches scopes as the tools do; v3 matches broadly and has no graph."""
 
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 from fastapi import APIRouter, Request
 from pydantic import Field
@@ -147,5 +147,5 @@ async def list_v3(
 
 def _bare_if_plain(reply: Reply, body: Selection) -> Reply | list[Memory]:
     if body.output_format == "v1.1":
-        reply.setdefault("relations", [])
+        cast(replies.Notes, reply).setdefault("relations", [])
     return reply if "relations" in reply else reply["results"]

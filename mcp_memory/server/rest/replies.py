@@ -50,7 +50,8 @@ class Change(Ids):
     new_memory: str | None
     input: list[Any]
     metadata: dict[str, Any]
-    metadata_changes: NotRequired[dict[str, Any]]
+    metadata_changes: dict[str, Any] | None
+    """Stands in for `metadata` where that is long."""
     categories: list[str]
     created_at: str
     updated_at: str
@@ -122,8 +123,7 @@ def memory(view: View, fields: Collection[str] = ()) -> Memory:
 
 
 def history(item: records.Memory) -> list[Change]:
-    changes = views.history(item)
-    shown = [
+    return [
         Change(
             id=str(uuid.uuid5(uuid.NAMESPACE_URL, f"{item.id}/{at}")),
             memory_id=item.id,
@@ -135,14 +135,11 @@ def history(item: records.Memory) -> list[Change]:
             categories=list(item.categories),
             created_at=change["created_at"],
             updated_at=change["created_at"],
+            metadata_changes=change.get("metadata_changes"),
             **_ids(item.scope.named()),
         )
-        for at, change in enumerate(changes)
+        for at, change in enumerate(views.history(item))
     ]
-    for each, change in zip(shown, changes, strict=True):
-        if "metadata_changes" in change:
-            each["metadata_changes"] = change["metadata_changes"]
-    return shown
 
 
 def items(outcomes: Iterable[records.Outcome]) -> list[Item]:
