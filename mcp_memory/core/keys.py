@@ -6,8 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from mcp_memory.core.grants import PREFIX, UNKNOWN_KEY, AuthorizationServer, Bearer, hashed, is_token, new_secret
-from mcp_memory.core.monitoring import Monitoring
-from mcp_memory.core.use_cases import reads, writes
+from mcp_memory.core.use_cases import UseCases, reads, writes
 from mcp_memory.errors import AuthenticationError, NotFoundError
 from mcp_memory.records import Access, ApiKey
 from mcp_memory.rules import inputs
@@ -19,7 +18,7 @@ _MANAGE = "manage keys"
 _ENVIRONMENT_KEY = ApiKey("environment", "MCP_MEMORY_API_KEY", Access(), None, datetime.fromtimestamp(0, UTC))
 
 
-class KeyRing(Monitoring):
+class KeyRing(UseCases):
     @writes
     def create_key(
         self,

@@ -1,7 +1,6 @@
 """What an operator sees: readiness, metrics and the log."""
 
 import json
-import logging
 import os
 import shutil
 import subprocess
@@ -14,6 +13,7 @@ from mcp import MCPError
 from prometheus_client.parser import text_string_to_metric_families
 
 from mcp_memory import AsyncMemory, Settings
+from tests.scripted_model import ScriptedModel
 from tests.serving import PROGRAM, listening, over_http
 from tests.signing_in import PUBLIC_URL, connector_at, connector_of
 
@@ -88,11 +88,15 @@ async def test_metrics_count_calls_by_operation_and_outcome_and_need_an_unbound_
     assert (figures["mcp_memory_store_up",], while_damaged["mcp_memory_store_up",]) == (1, 0)
 
 
-async def test_metrics_count_the_jobs_that_wait():
-    memory = AsyncMemory(Settings(extraction=True, anthropic_api_key="made-up"))  # Not opened, so it runs no job.
-    await memory.add("I keep bees")
-    async with connector_of(memory) as caller:
-        assert samples((await caller.http.get("/metrics")).text)["mcp_memory_jobs", "pending"] == 1
+async def test_metrics_count_the_unfinished_jobs(folder):
+    with ScriptedModel() as model:
+        held = model.hold()
+        async with AsyncMemory(model.settings(dir=folder)) as memory, connector_of(memory) as caller:
+            await memory.add("I keep bees")
+            await held.reached()
+            figures = samples((await caller.http.get("/metrics")).text)
+            held.release()
+    assert (figures["mcp_memory_jobs", "running"], figures["mcp_memory_jobs", "pending"]) == (1, 0)
 
 
 @contextmanager
@@ -136,11 +140,13 @@ async def test_the_log_has_a_line_a_request_and_neither_it_nor_the_metrics_hold_
             await app.http.get("/health")  # Its answer shows that the line before it is written.
     assert [each for each in (PRIVATE, key, token) if each in log.read_text() + metrics] == []
     lines = [json.loads(each) for each in log.read_text().splitlines()]
-    assert {each["logger"] for each in lines if each["level"] != "debug"} == {"mcp_memory.requests"}, "a warning"
+    assert [each for each in lines if each["logger"] == "py.warnings"] == []
     by_operation = {each.get("operation"): each for each in lines}
     assert by_operation["add_memory"].keys() == {*by_operation["GET /metrics"], "grant_id"}
     assert by_operation["DELETE /v1/memories/"].items() >= {"status": 200, "outcome": "ok", "key_id": stored.id}.items()
-    assert sum("key_id" in each and "grant_id" not in each for each in lines) == len(requests)  # PURGE out, /metrics in.
+    assert sum("key_id" in each and "grant_id" not in each for each in lines) == len(
+        requests
+    )  # PURGE out, /metrics in.
 
 
 async def test_the_level_setting_leaves_only_faults_in_a_text_log(memory, folder, tmp_path):

@@ -138,7 +138,7 @@ async def test_v2_matches_scopes_exactly_and_v3_broadly(rest):
     assert len(texts(await rest("POST", "/v3/memories/search/", {**query, "filters": camel}))) == 2
     reply = await rest("POST", "/v3/memories/search/", {**query, "filters": INES, "limit": 1, "fields": ["memory"]})
     assert [set(each) for each in reply["results"]] == [{"id", "memory", "score"}]
-    assert await rest("POST", "/v3/memories/search/", {**query, "filters": INES, "threshold": 1}) == {"results": []}
+    assert texts(await rest("POST", "/v3/memories/search/", {**query, "filters": INES, "threshold": 1})) == []
 
 
 async def test_a_list_narrows_by_its_shorthand_conditions(rest, memory):

@@ -19,9 +19,9 @@ from mcp_memory.server.auth.allowances import Allowances, Guesses
 from mcp_memory.server.refusals import (
     TooManyRequestsError,
     cause_for_strangers,
+    error_response,
+    refusal,
 )
-from mcp_memory.server.refusals import error_response as error_response
-from mcp_memory.server.refusals import refusal as refusal
 from mcp_memory.settings import Settings
 
 
