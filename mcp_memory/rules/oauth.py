@@ -135,7 +135,7 @@ class GrantsFile:
 def checked_client(client_id: str, name: str | None, redirect_uris: Sequence[str]) -> OAuthClient:
     """A stranger wrote these, and a person will decide by them."""
     name = (name or "").strip() or "An unnamed app"
-    if len(name) > _LONGEST_NAME or any(each in "<>" or unicodedata.category(each)[0] == "C" for each in name):
+    if len(name) > _LONGEST_NAME or any(map(_could_mislead, name)):
         raise InvalidInputError(
             f"client_name must be plain text of at most {_LONGEST_NAME} characters, without markup or control codes."
         )
@@ -164,6 +164,11 @@ def destination(redirect_uri: str) -> str:
     if parts.scheme not in ("http", "https"):
         return f"the app that opens {parts.scheme}: links"
     return f"a program on this device ({parts.netloc})" if parts.hostname in _LOOPBACK else parts.netloc
+
+
+def _could_mislead(character: str) -> bool:
+    is_joiner = character in "\u200c\u200d"  # Persian and emoji are written with them.
+    return character in "<>" or (unicodedata.category(character)[0] == "C" and not is_joiner)
 
 
 def _on_any_port(uri: SplitResult) -> SplitResult:

@@ -1,6 +1,5 @@
 """The Dockerfile's own commands, without Docker: its folders are moved into a temporary one."""
 
-import fnmatch
 import json
 import os
 import re

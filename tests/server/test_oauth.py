@@ -178,7 +178,10 @@ async def test_a_client_with_a_metadata_document_needs_no_registration_nor_its_h
     assert world.listed.asked == ["/client.json"]
     world.listed.documents.clear()
     world.app.http = in_memory(world.server()).http
-    assert (await world.app.refresh(tokens)).status_code == 200
+    tokens = (await world.app.refresh(tokens)).json()
+    assert (await world.app.use(tokens)).status_code == 200
+    world.clock.advance(days=91)
+    assert (await world.app.refresh(tokens)).json()["error"] == "invalid_grant"
 
 
 async def test_a_program_on_the_device_may_listen_on_any_port(world):

@@ -158,4 +158,4 @@ async def test_the_level_setting_leaves_only_faults_in_a_text_log(memory, folder
         assert http.get("/v1/ping/").status_code == 503
         http.get("/health")
     [line] = [each for each in log.read_text().splitlines() if "mcp_memory.requests" in each]
-    assert 'ERROR mcp_memory.requests: request operation="unrouted" outcome="failed" status=503 ms=' in line
+    assert 'ERROR mcp_memory.requests: request failed operation="unrouted" outcome="failed" status=503 ms=' in line

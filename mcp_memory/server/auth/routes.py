@@ -24,7 +24,7 @@ from mcp_memory.errors import McpMemoryError
 from mcp_memory.rules.oauth import RESOURCE_METADATA_PATH, SERVER_METADATA_PATH
 from mcp_memory.server.auth.allowances import Guesses, address_of
 from mcp_memory.server.auth.consent import ConsentPage, problem_page
-from mcp_memory.server.auth.metadata_documents import MetadataDocuments
+from mcp_memory.server.auth.metadata_documents import MetadataDocuments, is_document_url
 from mcp_memory.server.auth.provider import CONSENT_PATH, SCOPES, Provider, SdkClient, registering_address
 from mcp_memory.server.refusals import cause_for_strangers
 
@@ -103,6 +103,8 @@ class _HashedSecrets(client_auth.ClientAuthenticator):
     async def authenticate_request(self, request: Request) -> SdkClient:
         client_id, secret = await _client_credentials(request)
         client = await self.provider.server.client(client_id)
+        if client is None and is_document_url(client_id):
+            return SdkClient(client_id=client_id)  # It has no grant left, and must hear invalid_grant to sign in again.
         if client is None or client.secret_hash not in (None, hashed(secret)):
             raise client_auth.AuthenticationError("The client is unknown, or its secret is wrong. Register again.")
         return SdkClient.of(client)

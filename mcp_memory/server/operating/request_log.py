@@ -67,7 +67,7 @@ class RequestLog:
         fields = {"operation": operation, "outcome": outcome, "status": call.status, "ms": round(seconds * 1000, 1)}
         if bearer := scope["state"].get("bearer"):
             fields |= {"key_id": bearer.key.id} | ({"grant_id": bearer.grant.id} if bearer.grant else {})
-        logger.log(_LEVELS[outcome], "request", extra={"fields": fields})
+        logger.log(_LEVELS[outcome], "request %s", outcome, extra={"fields": fields})
 
 
 async def name_mcp_call(ctx: ServerRequestContext[Any], call_next: CallNext) -> HandlerResult:
