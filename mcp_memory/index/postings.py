@@ -1,5 +1,6 @@
 """Which memories of a segment hold each term, and how often."""
 
+import string
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,6 +13,14 @@ from numpy.typing import NDArray
 from mcp_memory.rules.search import words
 from mcp_memory.rules.search.corpus import Floats, Slots
 from mcp_memory.store.lance.table import Arrow
+
+# No term spans these. The second kind is part of ERR-7731, 3.11 and 05:15.
+_SEPARATORS = "".join(set(string.punctuation) - set("_-.:")).encode()
+_SEPARATORS_BUT_BEFORE_DIGITS = b"-.:"
+_SPACED, _SPACED_BEFORE_OTHERS = (
+    np.frombuffer(bytes.maketrans(marks, b" " * len(marks)), np.uint8)
+    for marks in (_SEPARATORS, _SEPARATORS + _SEPARATORS_BUT_BEFORE_DIGITS)
+)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -32,7 +41,7 @@ class Postings:
 
         Here a text's passages are equal shares of its terms, which can be found without reading it again.
         """
-        spelt = _terms_by_chunk(pc.ascii_split_whitespace(texts), words.terms)
+        spelt = _terms_by_chunk(_chunks(texts), words.terms)
         tags = _terms_by_chunk(categories, lambda category: words.tag_terms([category]))
         encoded = pa.concat_arrays([spelt.terms, tags.terms]).dictionary_encode()
         hashes = np.fromiter(map(hash, encoded.dictionary.to_pylist()), np.int64)
@@ -106,6 +115,17 @@ class _ChunkTerms(NamedTuple):
         found = pa.LargeListArray.from_arrays(self.term_offsets, numbers).take(self.chunks)
         ends = found.offsets.to_numpy()[self.chunk_offsets.to_numpy()]
         return found.values.to_numpy(), ends[1:] - ends[:-1]
+
+
+def _chunks(texts: Arrow) -> Arrow:
+    """Cut at punctuation as well as white space, which leaves a third as many distinct chunks in a chat about code."""
+    validity, offsets, data = texts.buffers()
+    written = np.frombuffer(data, np.uint8)
+    spaced = _SPACED_BEFORE_OTHERS[written]
+    before_digits = np.flatnonzero(written[1:] - ord("0") < len(string.digits))
+    spaced[before_digits] = _SPACED[written[before_digits]]
+    buffers = [validity, offsets, pa.py_buffer(spaced)]
+    return pc.ascii_split_whitespace(pa.Array.from_buffers(texts.type, len(texts), buffers, offset=texts.offset))
 
 
 def _terms_by_chunk(chunks: Arrow, read: Callable[[str], list[str]]) -> _ChunkTerms:

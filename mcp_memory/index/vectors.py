@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from mcp_memory.rules.filters import Mask
 from mcp_memory.rules.search.corpus import Floats, Slots
 
+# So many stay in the processor's cache from one step to the next.
+_ROUNDED_AT_ONCE = 512
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Vectors:
@@ -22,7 +25,11 @@ class Vectors:
 
     @classmethod
     def rounded(cls, vectors: Floats, passages: Slots) -> "Vectors":
-        return cls(*_rounded(vectors), _starts(passages))
+        numbers, scales = np.empty(vectors.shape, np.int8), np.empty(len(vectors), np.float32)
+        for start in range(0, len(vectors), _ROUNDED_AT_ONCE):
+            rows = slice(start, start + _ROUNDED_AT_ONCE)
+            numbers[rows], scales[rows] = _rounded(vectors[rows])
+        return cls(numbers, scales, _starts(passages))
 
     def followed_by(self, later: "Vectors") -> "Vectors":
         return Vectors(
@@ -65,11 +72,11 @@ class Vectors:
         return cosines
 
 
-def _rounded(vectors: Floats) -> tuple[NDArray[np.int8], Floats]:
+def _rounded(vectors: Floats) -> tuple[Floats, Floats]:
     stretched = np.abs(vectors)
     np.multiply(vectors, 127 / np.maximum(stretched.max(axis=1, keepdims=True), 1e-9), out=stretched)
     np.rint(stretched, out=stretched)
-    return stretched.astype(np.int8), 1 / np.sqrt(np.maximum(np.vecdot(stretched, stretched), 1))
+    return stretched, 1 / np.sqrt(np.maximum(np.vecdot(stretched, stretched), 1))
 
 
 def _starts(passages: Slots) -> Slots:

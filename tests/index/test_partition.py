@@ -1,6 +1,7 @@
 """A partition against a plain model of it: a dict of rows, read with Python."""
 
 import random
+import string
 from collections import Counter
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
@@ -212,3 +213,20 @@ def test_a_memory_that_is_edited_again_and_again_takes_no_more_room():
     for number in range(50):
         partition.put(replace(row, memory=replace(row.memory, metadata={"edit": number})))
     assert partition.nbytes < 1.5 * size
+
+
+def test_the_index_finds_the_terms_that_a_query_would_whatever_stands_between_them():
+    rng = random.Random(4)
+    pieces = [*string.punctuation, *"-.:_ ", "7", "31", "C", "err", "Api", "don", "t", "é", "\u0301", "東", "’"]
+    row = random_row(rng, "", 0)
+    texts = ["".join(rng.choices(pieces, k=rng.randint(1, 30))) for _ in range(600)]
+    texts += [f"{one}{mark}{other}" for mark in string.punctuation for one in ("c", "7") for other in ("x", "9", mark)]
+    partition = Partition(
+        Row(replace(row.memory, id=str(at), memory=text, categories=()), row.vectors[:1], at)
+        for at, text in enumerate(texts)
+    )
+    found = [Counter() for _ in texts]
+    for term in partition.terms_starting(""):
+        for slot, count in zip(*partition.postings(term), strict=True):
+            found[slot][term] = count
+    assert found == [Counter(words.terms(text)) for text in texts]
