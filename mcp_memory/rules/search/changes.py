@@ -36,6 +36,8 @@ class Statement(NamedTuple):
     has_cue: bool = False
     is_faint: bool = False
     adds: bool = False
+    implied: tuple[str, ...] = ()
+    """Those of the terms that it only implies, of the person: "live" for "I moved to Ghent"."""
 
 
 def announces(text: str) -> bool:
@@ -55,6 +57,8 @@ def _has_other_subject(older: Statement, newer: Statement) -> bool:
     """As "The billing service now listens on 9000" has beside "The search service listens on 8000"."""
     if not (older.terms and newer.terms) or any(each in older.terms for each in newer.changed):
         return False
+    if any(each in older.terms[1:] for each in newer.implied) and older.terms[0] not in newer.terms:
+        return True  # "My father lives in Enugu"
     is_clear = 0 < len(newer.subject) <= _LONGEST_SUBJECT and len(newer.subject) < len(newer.terms)
     subject = newer.subject if is_clear else newer.terms[:2]
     rest = newer.terms[len(subject) :]
@@ -113,8 +117,8 @@ def _statement(text: str) -> Statement:
     clear = [cue for cue in cues if cue[0] not in _FAINT]
     changed = tuple(term for cue in clear for term in _terms(lower[cue.end() :])[:1])
     subject = _terms(text[: cues[0].start()])
-    terms += tuple(term for term, pattern in _IMPLIED.items() if term not in terms and pattern.search(text))
-    return Statement(terms, numbers, subject, changed, True, not clear, bool(_ADDS.search(text)))
+    implied = tuple(term for term, pattern in _IMPLIED.items() if term not in terms and pattern.search(text))
+    return Statement(terms + implied, numbers, subject, changed, True, not clear, bool(_ADDS.search(text)), implied)
 
 
 def _terms(text: str) -> tuple[str, ...]:

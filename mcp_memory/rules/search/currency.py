@@ -1,6 +1,6 @@
 """Puts what holds today ahead of what it replaced: a successor for certain, and an announced change as a guess."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations, islice
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ _MOST_PAIRS = 8
 _RESTATEMENTS_CHECKED = 3
 _LEAST_CLOSENESS = 0.22
 _LEAST_LIKELIHOOD = 0.4
+_MOST_BEHIND = 0.15
 _LEAD = 0.01
 
 
@@ -74,10 +75,7 @@ def lift(scoring: Scoring, slots: Slots, signals: dict[str, Floats], successions
         for older, newer in zip(*(np.searchsorted(slots, each).tolist() for each in successions), strict=True):
             rise(newer, older, 0)
         signals["successor"], before = scores - before, scores.copy()
-    guesses = [
-        each for each in pairs(scoring, slots, scores) if likelihood(each.clues, CHANGE_WEIGHTS) >= _LEAST_LIKELIHOOD
-    ]
-    changed = [(older, newer) for older, newer, _ in guesses]
+    changed = _likely(pairs(scoring, slots, scores))
     order = {place: order_of(scoring.corpus, slots[place]) for pair in changed for place in pair}
     latest: dict[int, int] = {}
     for older, newer in sorted(changed, key=lambda pair: order[pair[1]]):
@@ -128,6 +126,15 @@ def pairs(scoring: Scoring, slots: Slots, scores: Floats) -> list[Pair]:
         trusted = query.legibility * closeness + (1 - query.legibility) * overlap
         found.append(Pair(old, new, ChangeClues(1, trusted, overlap, closest - closeness, later.is_faint)))
     return found
+
+
+def _likely(found: Sequence[Pair]) -> list[tuple[int, int]]:
+    """A memory can be changed twice, but a doubtful change does not displace a plain one."""
+    likely = {(each.older, each.newer): likelihood(each.clues, CHANGE_WEIGHTS) for each in found}
+    least = {older: _LEAST_LIKELIHOOD for older, _ in likely}
+    for (older, _), each in likely.items():
+        least[older] = max(least[older], each - _MOST_BEHIND)
+    return [pair for pair, each in likely.items() if each >= least[pair[0]]]
 
 
 def _may_follow(scoring: Scoring, older: Slots, newer: Slots) -> Mask:

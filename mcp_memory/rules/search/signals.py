@@ -98,7 +98,7 @@ class Scoring:
         signals["related"] = self._related_facts(slots, total(signals), signals["semantic"])
         if self._here is not None and self.elsewhere is not None:
             score = np.maximum(total(signals), 0)
-            signals["workspace"] = score * self._workspace_gain(slots, score, self._here, self.elsewhere)
+            signals["workspace"] = self._workspace_gain(slots, score, self._here, self.elsewhere)
         return signals
 
     def _places(self) -> tuple[Mask | None, Mask | None]:
@@ -118,9 +118,9 @@ class Scoring:
             if vantage.is_personal(self.corpus.text(slots[place])):
                 elsewhere[slots[place]] = False
         weights = self.weights
-        # Where a query names the workspace, its name counts as a word that all its memories hold.
-        lift = weights.this_workspace * (3 if self._vantage.terms else 1)
-        return (lift * here[slots] - weights.other_workspace_discount * elsewhere[slots]).astype(np.float32)
+        shares = weights.this_workspace * here[slots] - weights.other_workspace_discount * elsewhere[slots]
+        named = weights.named_workspace * here[slots] if self._vantage.terms else 0
+        return (score * shares + named).astype(np.float32)
 
     def _add_neighbours(self, signals: dict[str, Floats], slots: Slots) -> None:
         """Moves a turn part of the way up to each visible neighbour that matches better.

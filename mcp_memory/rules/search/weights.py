@@ -30,6 +30,7 @@ class Weights:
     when_gain: float = 0.15
     related: float = 0.8
     this_workspace: float = 0.1
+    named_workspace: float = 0.15
     other_workspace_discount: float = 0.35
 
 
