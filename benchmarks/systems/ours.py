@@ -1,6 +1,7 @@
 """mcp-memory, with its default settings."""
 
 import sysconfig
+from datetime import datetime
 from pathlib import Path
 
 from benchmarks.client import Launch
@@ -19,7 +20,7 @@ class OurMemory(Memory):
 
     async def add_run(self, user: str, run: Run) -> list[str]:
         messages = [
-            {"role": "user", "content": message.content} | ({"name": message.name} if message.name else {})
+            {"role": message.role, "content": message.content} | ({"name": message.name} if message.name else {})
             for message in run.messages
         ]
         reply = await self.session.structured(
@@ -32,6 +33,22 @@ class OurMemory(Memory):
             "search_memories", query=query, user_id=user, top_k=TOP_K, scope_match="broad"
         )
         return [result["id"] for result in reply["results"]]
+
+    async def add_fact(self, user: str, text: str, workspace: str | None, made: datetime) -> str:
+        reply = await self.session.structured(
+            "add_memory",
+            text=text,
+            user_id=user,
+            workspace=workspace or "global",
+            timestamp=made.isoformat(),
+            infer=False,
+        )
+        return str(reply["results"][0]["id"])
+
+    async def ask(self, user: str, query: str, workspace: str | None) -> tuple[list[str], str | None]:
+        place = {"workspace": workspace} if workspace else {}
+        reply = await self.session.structured("search_memories", query=query, user_id=user, top_k=TOP_K, **place)
+        return [result["id"] for result in reply["results"]], reply["match"]
 
 
 class Ours(System):

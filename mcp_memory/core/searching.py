@@ -1,16 +1,17 @@
 """Searching memories."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
 from typing import Unpack
 
 from mcp_memory.core.remarks import Remarks
 from mcp_memory.core.use_cases import UseCases, reads
-from mcp_memory.records import Json, ScopeIds, ScopeMatch, SearchResult
+from mcp_memory.records import Criterion, Json, ScopeIds, ScopeMatch, SearchResult
 from mcp_memory.rules import inputs
 from mcp_memory.rules.scopes import Selection
 from mcp_memory.rules.search import evidence, ranking, words
-from mcp_memory.rules.search.query import Query
+from mcp_memory.rules.search.query import Criteria, Query
 from mcp_memory.rules.search.ranking import Ranked
 
 _BEFORE_ANY_EXPIRY = datetime.min.replace(tzinfo=UTC)
@@ -47,32 +48,29 @@ class Searching(UseCases):
         least = inputs.number(threshold or 0, "threshold", 0, 1)
         selection = self._caller.select(ids, filters, scope_match)
         project = runtime.project()
-        criteria = project.retrieval_criteria if use_criteria else ()
-        depth = max(top_k, ranking.RERANK_DEPTH if rerank else 0, ranking.CRITERIA_DEPTH if criteria else 0)
-        asked = self._query(query, keyword_search, workspace)
+        depth = max(top_k, ranking.RERANK_DEPTH if rerank else 0)
+        asked = self._query(query, keyword_search, workspace, project.retrieval_criteria if use_criteria else ())
         remarks = Remarks(selection, self.access, project, enable_graph)
 
         # Embedded while other calls can still use the index.
         asked.embed(asked.likely_embedded(runtime.index.known_speakers(selection)))
         day = _BEFORE_ANY_EXPIRY if include_expired else asked.now
         ranked, unknown = self._ranked(selection, asked, depth, remarks, None if include_retired else day)
-        if criteria:
-            vectors = runtime.embedder.embed_labels([f"{each.name}: {each.description}" for each in criteria])
-            ranked = ranking.with_criteria(ranked, vectors, [each.weight for each in criteria], asked.text_scale)
         if rerank and ranked:
             ranked = ranked[: max(top_k, ranking.RERANK_DEPTH)]
-            passages = [
-                words.texts_to_embed(each.memory.memory, each.memory.speaker)[each.best_passage] for each in ranked
-            ]
+            passages = [words.spoken(each.passage or each.memory.memory, each.memory.speaker) for each in ranked]
             ranked = ranking.with_reranker(ranked, runtime.reranker.logits(query, passages))
         hits = tuple(hit for each in ranked[:top_k] if (hit := each.hit(explain=explain)).score >= least)
-        relations = remarks.relations_around([hit.memory for hit in hits], runtime.embedder.embed_labels)
+        relations = remarks.relations_around(
+            [hit.memory for hit in hits], runtime.embedder.embed_labels, asked.text_scale
+        )
         unmatched = evidence.unmatched(asked, unknown)
         match = evidence.strength([each.evidence for each in ranked[: len(hits)]], unmatched)
         return SearchResult(hits, remarks.hidden, relations, remarks.warnings, match, unmatched)
 
-    def _query(self, text: str, use_keywords: bool, workspace: str | None) -> Query:
+    def _query(self, text: str, use_keywords: bool, workspace: str | None, criteria: Sequence[Criterion]) -> Query:
         settings, embedder = self._runtime.settings, self._runtime.embedder
+        wanted = [f"{each.name}: {each.description}" for each in criteria]
         return Query(
             text,
             self._runtime.now().astimezone(settings.zone),
@@ -83,6 +81,7 @@ class Searching(UseCases):
             settings.zone,
             embedder.query_scale,
             embedder.text_scale,
+            Criteria(embedder.embed_labels(wanted), [each.weight for each in criteria]) if criteria else None,
         )
 
     def _ranked(

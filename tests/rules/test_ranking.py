@@ -225,7 +225,7 @@ def test_a_partition_changed_in_place_ranks_like_one_built_afresh():
         assert {key: each.raw for key, each in kept.items()} == pytest.approx(
             {key: each.raw for key, each in afresh.items()}, abs=1e-5
         )
-        assert np.allclose(kept[name].vectors, rows[name].vectors, atol=0.005)
+        assert np.allclose(partition.vectors(int(partition.with_ids([name]).argmax())), rows[name].vectors, atol=0.005)
 
 
 def test_a_score_does_not_depend_on_how_many_results_are_asked_for():

@@ -98,13 +98,6 @@ def test_a_passage_ends_with_a_sentence():
     assert all(each.endswith("today. ") for each in words.passages("It rained a good deal here today. " * 60))
 
 
-def test_a_long_text_counts_as_one_passage():
-    counts, length = words.term_counts("It rained a good deal here today. " * 600 + "Bees!")
-    assert counts["bee"] == 1
-    assert counts["rain"] < 20
-    assert length < 60
-
-
 @pytest.mark.parametrize(
     ("word", "text", "found"),
     [("al", "ask al.", True), ("al", "also metal", False), ("c++", "c++ is", True), ("小明", "问小明吧", True)],

@@ -61,10 +61,8 @@ def _has_other_subject(older: Statement, newer: Statement) -> bool:
         return True  # "My father lives in Enugu"
     is_clear = 0 < len(newer.subject) <= _LONGEST_SUBJECT and len(newer.subject) < len(newer.terms)
     subject = newer.subject if is_clear else newer.terms[:2]
-    rest = newer.terms[len(subject) :]
-    fresh = [each for each in rest if each not in older.terms]
-    # If little else is new, the subject is what changed: "Priya now owns billing" after "Tom owns billing".
-    if newer.numbers.isdisjoint(fresh) and 2 * len(fresh) < max(len(rest), 1):
+    # If nothing else is swapped, the subject is what changed: "Priya now owns billing" after "Tom owns billing".
+    if set(newer.terms[len(subject) :]) <= set(older.terms) or set(older.terms[len(subject) :]) <= set(newer.terms):
         return False
     if subject[0] not in older.terms and older.terms[0] not in newer.terms and (is_clear or subject[-1] in older.terms):
         return True
@@ -118,7 +116,9 @@ def _statement(text: str) -> Statement:
     changed = tuple(term for cue in clear for term in _terms(lower[cue.end() :])[:1])
     subject = _terms(text[: cues[0].start()])
     implied = tuple(term for term, pattern in _IMPLIED.items() if term not in terms and pattern.search(text))
-    return Statement(terms + implied, numbers, subject, changed, True, not clear, bool(_ADDS.search(text)), implied)
+    return Statement(
+        terms + implied, numbers, subject, changed, True, not (clear or implied), bool(_ADDS.search(text)), implied
+    )
 
 
 def _terms(text: str) -> tuple[str, ...]:

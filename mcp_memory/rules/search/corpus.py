@@ -63,6 +63,12 @@ def top(scores: Floats, among: Mask, most: int) -> Slots:
     return places[np.argpartition(scores[places], -most)[-most:]] if len(places) > most else places
 
 
+def distinct(*slots: Slots) -> Slots:
+    """In ascending order. Several times as quick as `np.unique` on a few hundred."""
+    ordered = np.sort(np.concatenate(slots))
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+
+
 def best_slots(scores: Floats, among: Mask, most: int) -> list[int]:
     places = top(scores, among, most)
     best: list[int] = places[np.argsort(-scores[places], kind="stable")].tolist()

@@ -216,6 +216,3 @@ _RELATIVE_FORMS = [
     _form(rf"(?:{_STEP}|on) (?P<weekday>{'|'.join(WEEKDAYS)})(?:['’]s)?", WEEKDAYS, _stepped_weekday),
     _form(rf"(?!this ma[yr]){_STEP} {_MONTH}", _MONTH_CUES, _stepped_month),
 ]
-_NOT_IN_RE2 = re.compile(r"\(\?<?![^)]*\)|(?<=\()\?P<\w+>")
-ANY_FORM = "|".join(rf"\b{_NOT_IN_RE2.sub('', each.pattern.pattern)}\b" for each in _CALENDAR_FORMS + _RELATIVE_FORMS)
-"""For Arrow's RE2, which tries it on every memory. It also finds a few texts in which `periods` finds nothing."""

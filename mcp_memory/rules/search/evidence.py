@@ -32,25 +32,22 @@ def clues(scoring: Scoring, slots: Sequence[int]) -> list[AnswerClues]:
     telling = [each for each in scoring.keywords if query.is_telling(each.word) and each.word.term not in named]
     weights = np.array([each.weight for each in telling], np.float32)
     weights /= weights.sum() or 1
-    around = scoring.corpus.neighbours[places].T
-    around = np.vstack([places, np.where(scoring.visible[around], around, places)])
+    around = places[None]
+    if scoring.chat[places].any():
+        neighbours = scoring.corpus.neighbours[places].T
+        around = np.vstack([places, np.where(scoring.visible[neighbours], neighbours, places)])
     credits = keywords.credits_at(telling, around, len(scoring.visible))
     # A word counts however long the memory is, and for a turn also where a neighbour has it.
-    held = np.minimum(1, np.maximum(credits[:, 0], 0.5 * credits[:, 1:].max(axis=1)) / 0.7)
+    held = np.minimum(1, np.maximum(credits[:, 0], 0.5 * credits.max(axis=1)) / 0.7)
     is_code = np.array([not each.word.term.isalpha() and words.is_spaced(each.word.term) for each in telling], np.bool_)
     unknown = float(weights @ np.array([not each.is_held for each in telling], np.float32))
     share = weights @ held if telling else np.full(len(places), 0.5)
     # Where the model cannot read, shared words are all that there is to go by.
     closeness = query.legibility * scoring.closeness[places] + (1 - query.legibility) * 0.8 * share
     lacks = (held[is_code] < 0.7).any(axis=0)
-    columns = (
-        closeness.tolist(),
-        share.tolist(),
-        [unknown] * len(slots),
-        lacks.tolist(),
-        scoring.chat[places].tolist(),
-    )
-    return [AnswerClues(1, *each) for each in zip(*columns, strict=True)]
+    elsewhere = np.zeros_like(lacks) if scoring.elsewhere is None else scoring.elsewhere[places]
+    columns = np.array([closeness, share, np.full_like(share, unknown), lacks, scoring.chat[places], elsewhere])
+    return [AnswerClues(1, *each) for each in columns.T.tolist()]
 
 
 def unmatched(query: Query, unknown: Collection[str] | None) -> tuple[str, ...]:

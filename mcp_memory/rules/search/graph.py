@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 
 from mcp_memory.records import Relation
-from mcp_memory.rules.search.ranking import Floats
+from mcp_memory.rules.search.corpus import Floats
 
 MOST_HOPPED = 100
 MOST_COMPARED = 32

@@ -21,6 +21,8 @@ _LATIN = (
 _OTHERS = ("russian", "ukrainian", "greek", "arabic", "hebrew", "hindi", "polish", "czech")
 _LETTERS = re.compile(r"[^\W\d_]+")
 _SHORTEST_STEM = 3
+# What the English stemmer may have taken off a stored word.
+_CUT_AS_ENGLISH = ("", "s", "e", "es")
 
 
 def language_of(text: str) -> str | None:
@@ -45,7 +47,8 @@ def forms(corpus: Corpus, word: words.Word, language: str | None) -> set[str]:
     if len(stem) < _SHORTEST_STEM:
         return {word.term}
     stems = {stem, stem_of(words.folded(word.spelling))}
-    return {word.term, *(term for term in corpus.terms_starting(stem) if term == stem or stem_of(term) in stems)}
+    stored = corpus.terms_starting(stem)
+    return {word.term, *(term for term in stored if any(stem_of(term + each) in stems for each in _CUT_AS_ENGLISH))}
 
 
 @cache

@@ -12,8 +12,9 @@ from mcp_memory.rules.search.query import Query
 
 _SATURATION = 1.2
 _LENGTH_SHARE = 0.4
-# What the parts of an identifier earn together, where the whole earns 1.
-_PARTS_SHARE = 0.7
+# What an identifier earns whole, and by all its parts, where a word earns 1. A cosine hardly tells the two apart.
+_WHOLE_SHARE = 1.3
+_PARTS_SHARE = 0.6
 # Most categories are guessed, and the built-in ones are broad.
 _TAG_SHARE = 0.8
 _MOST_PARTS = 8
@@ -36,14 +37,14 @@ def look_up(corpus: Corpus, reach: Mask, query: Query, text: str, light_weight: 
         is_light = query.is_light(word)
         language = None if is_light or place >= _MOST_WIDENED else query.language
         sources = [_credits(corpus, term) for term in inflections.forms(corpus, word, language)]
-        if len(tagged := corpus.postings(words.as_tag(word.term))[0]):
+        if not is_light and len(tagged := corpus.postings(words.as_tag(word.term))[0]):
             sources.append((tagged, np.full(len(tagged), _TAG_SHARE, np.float32)))
         holders, credits = _best_of(sources)
         weight = rarity(corpus, len(holders)) * (light_weight if is_light else 1)
         is_held = bool(reach[holders].any())
         if word.parts:
             partial, shares, complete = _by_parts(corpus, word.parts[:_MOST_PARTS])
-            holders, credits = _best_of([(holders, credits), (partial, _PARTS_SHARE * shares)])
+            holders, credits = _best_of([(holders, _WHOLE_SHARE * credits), (partial, _PARTS_SHARE * shares)])
             is_held = is_held or bool(reach[complete].any())
         found.append(Keyword(word, weight, holders, credits, is_held))
     return found

@@ -9,7 +9,7 @@ from mcp_memory.rules.search import changes, vantage
 from mcp_memory.rules.search.corpus import Corpus, Floats, best_slots
 
 _COMPARED = 8
-_LEAST_CLOSENESS = 0.25
+_LEAST_CLOSENESS = 0.18
 _OVERLAP_WEIGHT = 0.6
 # The least kinship, which is closeness and shared words together. "I now live in Ghent" has 0.7 with "I live in Tartu".
 _AFTER_A_CLEAR_CUE = 0.42

@@ -1,9 +1,10 @@
 """What a query asks for, as far as that can be told without the memories."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, tzinfo
 from functools import cached_property
+from typing import NamedTuple
 
 from mcp_memory.rules.closeness import Scale
 from mcp_memory.rules.search import dates, english, inflections, speakers, words
@@ -21,6 +22,13 @@ _BROAD = frozenset(words.terms(" ".join(english.listed("broad_words"))))
 _DAY_NAMES = frozenset(words.terms(" ".join([*dates.MONTHS, *dates.WEEKDAYS])))
 
 
+class Criteria(NamedTuple):
+    """What the project wants results to be about, whatever the query."""
+
+    vectors: Floats
+    weights: Sequence[float]
+
+
 @dataclass(frozen=True)
 class Query:
     text: str
@@ -34,6 +42,7 @@ class Query:
     zone: tzinfo = UTC
     query_scale: Scale = field(default_factory=Scale)
     text_scale: Scale = field(default_factory=Scale)
+    criteria: Criteria | None = None
 
     @cached_property
     def subject(self) -> str:

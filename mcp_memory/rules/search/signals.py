@@ -7,7 +7,7 @@ import numpy as np
 
 from mcp_memory.rules.filters import Mask
 from mcp_memory.rules.search import dates, keywords, speakers, vantage, words
-from mcp_memory.rules.search.corpus import Corpus, Floats, Slots, best_slots, is_chat, top
+from mcp_memory.rules.search.corpus import Corpus, Floats, Slots, is_chat, top
 from mcp_memory.rules.search.query import Query
 from mcp_memory.rules.search.weights import Weights
 
@@ -16,8 +16,6 @@ _DATED = 50
 _DATE_FADE_DAYS = 7
 # What is left of a date's lift just outside the period, so that "yesterday" tells yesterday from today.
 _DATE_MISSED = 0.7
-_RELATED_LEADERS = 5
-_RELATED_DEPTH = 100
 _USES_READ = 50
 # Captured chat is many times the size of what was saved on purpose, and often repeats it.
 _TRANSCRIPT_DISCOUNT = 0.2
@@ -35,7 +33,8 @@ class Scoring:
     def __init__(self, corpus: Corpus, visible: Mask, reach: Mask, query: Query, weights: Weights) -> None:
         self.corpus, self.visible, self.reach, self.query, self.weights = corpus, visible, reach, query, weights
         self.chat = is_chat(corpus)
-        self._workspaces = corpus.names("workspace", reach) if corpus.codes("workspace").any() else {}
+        self.facts = visible & ~self.chat
+        self._workspaces = corpus.names("workspace", reach)
         self._vantage = vantage.of(query.subject, query.workspace, self._workspaces)
         text = self._vantage.rest
         named = speakers.named_in(text, corpus.speakers, cache(partial(_is_used_as_a_word, corpus, visible)))
@@ -58,7 +57,7 @@ class Scoring:
         self._here, self.elsewhere = self._places()
 
     def shortlist(self, depth: int) -> Slots:
-        """In ascending order: those that a rough score puts first, and the turns around them."""
+        """Those that a rough score puts first, and the turns around them. A slot may come twice."""
         weights = self.weights
         rough = self.matched * (1 - np.float32(weights.chat_discount) * self.chat)
         if self._has_assistant and not self.query.asks_the_assistant:
@@ -71,7 +70,7 @@ class Scoring:
         if self.query.periods:
             best = np.concatenate([best, *(top(rough, self.reach & each, _DATED) for each in self._maybe_then())])
         around = self.corpus.neighbours[best[self.corpus.flags("is_turn")[best]]].ravel()
-        return np.unique(np.concatenate([best, around[self.visible[around]]]))
+        return np.concatenate([best, around[self.visible[around]]])
 
     def signals(self, slots: Slots) -> dict[str, Floats]:
         """The terms of each slot's raw score, by the names that `explain` shows."""
@@ -95,7 +94,6 @@ class Scoring:
             signals["date"] = np.zeros_like(left)
             names_a_day = self.corpus.named_days(slots[best], self.query.zone)[0] > 0
             signals["date"][best] = self.weights.when_gain * relevance[best] * names_a_day
-        signals["related"] = self._related_facts(slots, total(signals), signals["semantic"])
         if self._here is not None and self.elsewhere is not None:
             score = np.maximum(total(signals), 0)
             signals["workspace"] = self._workspace_gain(slots, score, self._here, self.elsewhere)
@@ -196,20 +194,6 @@ class Scoring:
                 apart[dated] = np.minimum(apart[dated], dates.days_apart(period, first, last) + vagueness)
         closeness: Floats = np.exp(apart / -_DATE_FADE_DAYS) * np.where(apart > 0, np.float32(_DATE_MISSED), 1)
         return closeness
-
-    def _related_facts(self, slots: Slots, scores: Floats, semantic: Floats) -> Floats:
-        """A second hop: moves a fact up towards one of the best facts, never past it, as far as the two are alike.
-
-        It makes up only for a gap in meaning, or look-alikes would share in a match on a code, a name or a date.
-        """
-        lift = np.zeros_like(scores)
-        facts = np.array(best_slots(scores, ~self.chat[slots], _RELATED_DEPTH), np.intp)
-        if len(facts):
-            leaders, vectors = facts[:_RELATED_LEADERS, None], self.corpus.first_vectors(slots[facts])
-            alike = self.query.text_scale.closeness(np.vecdot(vectors[:_RELATED_LEADERS, None], vectors))
-            gaps = np.minimum(scores[leaders] - scores[facts], semantic[leaders] - semantic[facts])
-            lift[facts] = self.weights.related * (np.minimum(alike, 1) * np.maximum(gaps, 0)).max(axis=0, initial=0)
-        return lift
 
 
 def total(signals: Mapping[str, Floats]) -> Floats:

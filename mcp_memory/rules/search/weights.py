@@ -57,14 +57,16 @@ class AnswerClues(NamedTuple):
     lacks_a_code: float
     """The query has an identifier or a number that it lacks."""
     is_chat: float
+    is_elsewhere: float
+    """It is of another workspace than the one that is searched from."""
 
 
 def likelihood(clues: Sequence[float], weights: Sequence[float]) -> float:
     return 0.5 + 0.5 * math.tanh(sum(map(operator.mul, clues, weights)) / 2)
 
 
-CHANGE_WEIGHTS = ChangeClues(always=-4.2, closeness=7.4, overlap=5.7, closer_to_another=-10.3, faint_cue=-1.8)
+CHANGE_WEIGHTS = ChangeClues(always=-4.2, closeness=7.8, overlap=5.2, closer_to_another=-6.3, faint_cue=-2.5)
 ANSWER_WEIGHTS = AnswerClues(
-    always=-2.2, closeness=6.2, words_held=1.0, words_unknown=-2.1, lacks_a_code=-3.5, is_chat=-0.9
+    always=-2.2, closeness=6.3, words_held=1.1, words_unknown=-2.1, lacks_a_code=-3.6, is_chat=-1.0, is_elsewhere=-2.9
 )
 WEIGHTS = Weights()

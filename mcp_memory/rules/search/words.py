@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
@@ -104,20 +103,13 @@ def passages(text: str) -> list[str]:
     return [*pieces, text[start:]]
 
 
-def term_counts(text: str) -> tuple[Counter[str], float]:
-    """How often each term occurs, and the length in terms.
-
-    A long text counts as its best passage for each term, or BM25's length penalty would bury a fact inside it.
-    """
-    parts = [terms(each) for each in passages(text)]
-    counts = Counter(parts[0])
-    for part in parts[1:]:
-        counts |= Counter(part)
-    return counts, sum(map(len, parts)) / len(parts)
-
-
 def texts_to_embed(text: str, speaker: str | None) -> list[str]:
-    return [f"{speaker}: {each}" if speaker else each for each in passages(text)]
+    return [spoken(each, speaker) for each in passages(text)]
+
+
+def spoken(passage: str, speaker: str | None) -> str:
+    """As the models read it."""
+    return f"{speaker}: {passage}" if speaker else passage
 
 
 def _chunk(chunk: str) -> tuple[Word, ...]:

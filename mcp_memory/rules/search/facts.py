@@ -1,0 +1,134 @@
+"""How the best facts for a query bear on each other: which are alike, and which changes which."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from mcp_memory.rules.filters import Mask
+from mcp_memory.rules.search import changes, vantage
+from mcp_memory.rules.search.corpus import Floats, Slots, order_of, top
+from mcp_memory.rules.search.signals import Scoring
+from mcp_memory.rules.search.weights import CHANGE_WEIGHTS, ChangeClues, likelihood
+
+_COMPARED = 100
+_LEADERS = 5
+_ANNOUNCEMENTS = 32
+_NEWER_FOR_EACH = 3
+_MOST_WEIGHED = 8
+_MOST_READ = 4
+_LEAST_CLOSENESS = 0.18
+# A memory that is this much closer to another is about that one. Most pairs end here, before any text is read.
+_MOST_CLOSER_TO_ANOTHER = 0.12
+_LEAST_LIKELIHOOD = 0.4
+_MOST_BEHIND = 0.15
+_CLOSENESS_OF_A_RESTATEMENT = 0.7
+
+
+class Pair(NamedTuple):
+    older: int
+    newer: int
+    clues: ChangeClues
+
+
+def announcements(scoring: Scoring) -> Slots:
+    """The facts with a word of change that match best, though they may match poorly: "We replaced it with SQLite"."""
+    return top(scoring.matched, scoring.facts & scoring.corpus.flags("announces_change"), _ANNOUNCEMENTS)
+
+
+class BestFacts:
+    """Of a shortlist. What it returns are places in that list."""
+
+    def __init__(self, scoring: Scoring, slots: Slots, scores: Floats) -> None:
+        self._scoring, self._corpus = scoring, scoring.corpus
+        places = np.flatnonzero(scoring.facts[slots])
+        places = places[np.argsort(-scores[places], kind="stable")]
+        announces = self._corpus.flags("announces_change")[slots[places]]
+        kept = announces | (np.arange(len(places)) < _COMPARED)
+        self._places, self._announces = places[kept], announces[kept]
+        self._slots = slots[self._places]
+        self._vectors = self._corpus.first_vectors(self._slots)
+        self._to_leaders = self._closeness(slice(_LEADERS))
+
+    def related(self, scores: Floats, semantic: Floats) -> Floats:
+        """A second hop: moves a fact up towards one of the best facts, never past it, as far as the two are alike.
+
+        It makes up only for a gap in meaning, or look-alikes would share in a match on a code, a name or a date.
+        """
+        lift = np.zeros_like(scores)
+        places, leaders = self._places, self._places[:_LEADERS, None]
+        gaps = np.minimum(scores[leaders] - scores[places], semantic[leaders] - semantic[places])
+        lift[places] = (np.minimum(self._to_leaders, 1) * np.maximum(gaps, 0)).max(axis=0, initial=0)
+        return lift
+
+    def changed(self) -> list[tuple[int, int]]:
+        """Older and newer. A memory can be changed twice, but a doubtful change does not displace a plain one."""
+        likely = {(each.older, each.newer): likelihood(each.clues, CHANGE_WEIGHTS) for each in self.pairs()}
+        least = {older: _LEAST_LIKELIHOOD for older, _ in likely}
+        for (older, _), each in likely.items():
+            least[older] = max(least[older], each - _MOST_BEHIND)
+        return [pair for pair, each in likely.items() if each >= least[pair[0]]]
+
+    def pairs(self) -> Iterator[Pair]:
+        """The very best facts, each with the newer ones like it that have a word of change."""
+        scoring = self._scoring
+        rarities, legibility = changes.Rarities(self._corpus, scoring.facts), scoring.query.legibility
+        for old, new, closeness, behind in self._close_pairs()[:_MOST_READ]:
+            texts = self._corpus.text(self._slots[old]), self._corpus.text(self._slots[new])
+            earlier, later = map(changes.statement, texts)
+            workspace = self._corpus.codes("workspace")[self._slots[[old, new]]]
+            # A repository's change leaves the person's general rule as it was, unless a personal fact has strayed.
+            is_local = workspace[1] not in (0, workspace[0]) and not any(map(vantage.is_personal, texts))
+            if not (is_local or changes.stands_beside(earlier, later)):
+                overlap = rarities.overlap(earlier, later)
+                clues = ChangeClues(
+                    1, legibility * closeness + (1 - legibility) * overlap, overlap, behind, later.is_faint
+                )
+                yield Pair(int(self._places[old]), int(self._places[new]), clues)
+
+    def restated(self) -> Iterator[tuple[int, int]]:
+        """Older and newer, where one repeats another with a new number, unless the query has the old one."""
+        corpus, workspace = self._corpus, self._corpus.codes("workspace")
+        asked = {term for each in self._scoring.keywords for term in (each.word.term, *each.word.parts)}
+        for pair in combinations(range(min(3, len(self._slots))), 2):
+            if self._to_leaders[pair] >= _CLOSENESS_OF_A_RESTATEMENT:
+                old, new = sorted(pair, key=lambda at: order_of(corpus, int(self._slots[at])))
+                earlier, later = (changes.statement(corpus.text(self._slots[at])) for at in (old, new))
+                is_beside = workspace[self._slots[old]] == workspace[self._slots[new]]
+                if is_beside and changes.restates(earlier, later) and asked.isdisjoint(earlier.numbers - later.numbers):
+                    yield int(self._places[old]), int(self._places[new])
+
+    def _close_pairs(self) -> list[tuple[int, int, float, float]]:
+        """Older, newer, their closeness, and how much closer the newer is to another. The best older comes first."""
+        newer = np.flatnonzero(self._announces)
+        if not len(newer):
+            return []
+        follows = self._may_follow(self._slots[newer])
+        close = self._to_leaders[:, newer] * follows[:, :_LEADERS].T
+        likeliest = np.argsort(-close, axis=1)[:, :_NEWER_FOR_EACH].tolist()
+        chosen = [(old, at) for old, row in enumerate(likeliest) for at in row if close[old, at] >= _LEAST_CLOSENESS]
+        if not (chosen := chosen[:_MOST_WEIGHED]):
+            return []
+        changers = list({at for _, at in chosen})
+        rivals = (self._closeness(newer[changers]) * follows[changers]).max(axis=1)
+        closest = dict(zip(changers, rivals.tolist(), strict=True))
+        found = ((old, int(newer[at]), close.item(old, at), closest[at] - close.item(old, at)) for old, at in chosen)
+        return [each for each in found if each[3] <= _MOST_CLOSER_TO_ANOTHER]
+
+    def _closeness(self, some: Slots | slice) -> Floats:
+        # Not `@`, which is slower here: its threads compete with the embedding model's.
+        cosines: Floats = np.vecdot(self._vectors[some, None], self._vectors)
+        return self._scoring.query.text_scale.closeness(cosines)
+
+    def _may_follow(self, newer: Slots) -> Mask:
+        """For each of these, the facts that are earlier, by the same speaker, and not of another workspace."""
+        corpus, older, newer = self._corpus, self._slots, newer[:, None]
+        made, position = corpus.times("created_at"), corpus.times("position")
+        gap = made[newer] - made[older]
+        allowed: Mask = np.where(gap, gap, position[newer] - position[older]) > 0
+        for field in ("workspace", "speaker"):
+            own, others = corpus.codes(field)[newer], corpus.codes(field)[older]
+            if own.any():
+                allowed &= (own == others) | (own == 0) | (others == 0)
+        return allowed
