@@ -25,6 +25,7 @@ from tests.interop.relay import relay_to
 from tests.interop.seaweed import BUCKET, seaweed
 from tests.scripted_model import ScriptedModel, ended
 from tests.serving import PROGRAM, http_process, listening, over_http, texts
+from tests.signing_in import PUBLIC_URL, in_memory
 
 LEASE_SECONDS = 0.6
 pytestmark = pytest.mark.filterwarnings("ignore:optimize")  # pytest takes the product's own filter away.
@@ -416,6 +417,19 @@ async def test_a_revoked_key_fails_on_the_other_replica_at_once(uri):
 
     with pytest.raises(AuthenticationError, match="revoked"):
         await other.authenticate(secret)
+
+
+async def test_a_connector_signs_in_on_one_replica_and_refreshes_and_is_revoked_on_the_other(uri):
+    one, other = (replica(uri, public_url=PUBLIC_URL) for _ in range(2))
+    app = in_memory(one)
+    first = await app.sign_in((await one.create_key("phone"))[1])
+    app.http = in_memory(other).http
+    second = (await app.refresh(first)).json()
+    assert (await app.use(second)).status_code == 200
+
+    await one.revoke_grant((await one.list_grants())[0].id)
+
+    assert (await app.use(second)).status_code == 401
 
 
 async def test_each_job_runs_once_whichever_replica_takes_it(uri):
