@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from benchmarks.plan import Plan, Table
 from benchmarks.sections import (
     background,
+    commands,
     fairness,
     five_clients,
     growth,
@@ -35,6 +36,7 @@ SECTIONS = {
     "startup": Section("Start-up with {memories:,} memories", startup.measure, with_peers=True),
     "five_clients": Section("Five clients, {memories:,} memories", five_clients.measure, with_peers=True),
     "writers": Section("One writer and {clients}", writers.measure, with_peers=True),
+    "commands": Section("Commands, {memories:,} memories", commands.measure),
     "preferences": Section("Preferences", preferences.measure),
     "background": Section("Background extraction", background.measure),
     "load": Section("HTTP load for {load_seconds} s", load.measure),

@@ -4,6 +4,7 @@ import os
 import socket
 import sys
 from functools import partial
+from typing import Any
 
 from mcp_memory.shared.identity import Identity
 from mcp_memory.shared.seats import Seat, seats
@@ -12,11 +13,11 @@ from mcp_memory.shared.seats import Seat, seats
 def run_engine(name: str) -> None:
     """It listens before it loads anything, so that clients can queue, and of ten that race only one loads."""
     seat = Seat(name)
-    if not seat.take():
+    if not seat.take_unless_held():
         return
     try:
         seat.announce(Identity(os.environ).store)
-        listener = None if sys.platform == "win32" else _listener(seat.address())
+        listener = _listener(seat.address())
     except OSError as error:
         seat.leave()
         sys.exit(f"It cannot listen: {error.strerror or error}.")
@@ -30,7 +31,9 @@ def run_engine(name: str) -> None:
     seat.leave()
 
 
-def _listener(address: str) -> socket.socket:
+def _listener(address: str) -> socket.socket | None:
+    if sys.platform == "win32":
+        return None  # The event loop has to make a pipe itself.
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(address)
     os.chmod(address, 0o600)  # noqa: PTH101
@@ -44,7 +47,6 @@ def _serve(seat: Seat, listener: socket.socket | None) -> None:
     prepare_for_a_waiting_client()
     import anyio
 
-    from mcp_memory.cli.delegation import answer_command
     from mcp_memory.core.memory import AsyncMemory
     from mcp_memory.server.engine.life import serve_engine
     from mcp_memory.server.engine.requests import REQUESTS
@@ -52,9 +54,15 @@ def _serve(seat: Seat, listener: socket.socket | None) -> None:
     for each in seats():  # Those of engines that were killed.
         if each.name != seat.name and each.take():
             each.leave()
-    requests = {**REQUESTS, "command": answer_command}
+    requests = {**REQUESTS, "command": _answer_command}
     # Python's own exit would wait for a thread that is fetching a model.
     anyio.run(lambda: serve_engine(AsyncMemory(), requests, seat, listener, partial(os._exit, 0)))
+
+
+async def _answer_command(*given: Any, **arguments: Any) -> object:
+    from mcp_memory.cli.delegation import answer_command  # The first client should not wait for click.
+
+    return await answer_command(*given, **arguments)
 
 
 if __name__ == "__main__":

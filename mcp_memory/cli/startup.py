@@ -1,10 +1,7 @@
 """Makes the libraries load sooner and hold less. Each step touches the whole process, so only the command takes it."""
 
-import ctypes
 import gc
-import logging
 import os
-import platform
 import sys
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec
@@ -22,6 +19,8 @@ def speed_up_imports() -> None:
 
 
 def prepare_a_server() -> None:
+    import logging
+
     keep_heaps_small()
     speed_up_imports()
     _defer("mcp")  # A server needs no client.
@@ -44,6 +43,9 @@ def prepare_for_a_waiting_client() -> None:
 
 def keep_heaps_small() -> None:
     """Left alone, glibc gives each of Lance's threads a heap, and keeps some 50 MB that nothing uses."""
+    import ctypes
+    import platform
+
     if platform.libc_ver()[0] == "glibc":
         for option, value in ((_M_ARENA_MAX, 2), (_M_MMAP_THRESHOLD, 2**20), (_M_TRIM_THRESHOLD, 2**22)):
             ctypes.CDLL(None).mallopt(option, value)

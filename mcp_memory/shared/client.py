@@ -109,7 +109,7 @@ def connect(
         elif (launches := launches + 1) <= _LAUNCHES:
             from mcp_memory.shared.launching import launch_engine
 
-            cause = launch_engine(identity, seat.name, left)
+            cause = launch_engine(identity, seat, left)
         else:
             raise NoEngineError(f"No engine could start. {cause or f'{seat.log} may say why.'}")
     raise EngineError(f"No engine answered within {seconds:g} s.")

@@ -1,7 +1,7 @@
 """Which engine serves a client, and which of the client's settings belong to its connection instead."""
 
 # Importing pathlib would cost a hook a tenth of its time.
-# ruff: noqa: PTH100, PTH109, PTH111, PTH112, PTH117, PTH118, PTH120
+# ruff: noqa: PTH100, PTH109, PTH110, PTH111, PTH112, PTH117, PTH118, PTH120
 
 import os
 import re
@@ -50,7 +50,7 @@ class Identity:
 
     def engine_name(self) -> str:
         """STORE-SETTINGS-CODE, each as a digest. It changes when an upgrade replaces the code."""
-        return f"{digest(self.store)}-{digest(self._settings)}-{code_digest()}"
+        return f"{digest(self.store)}-{digest((self._settings, _may_write(self.store)))}-{code_digest()}"
 
     def _resolve_workspace(self, folder: str | None) -> None:
         if "workspace" in self.connection:
@@ -103,6 +103,13 @@ def _files_in(folder: str) -> Iterator[tuple[str, int, int]]:
                 yield from _files_in(entry.path)
     except FileNotFoundError:  # An upgrade or an uninstall is under way, which the digest then shows.
         yield folder, 0, 0
+
+
+def _may_write(folder: str) -> bool:
+    """An engine keeps its starter's sandbox, so one that cannot write must not serve the clients that can."""
+    while not os.path.exists(folder) and os.path.isabs(folder) and folder != (above := os.path.dirname(folder)):
+        folder = above
+    return os.access(folder, os.W_OK)
 
 
 def _is_ours(variable: str) -> bool:

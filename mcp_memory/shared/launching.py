@@ -3,56 +3,70 @@
 import os
 import subprocess
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from subprocess import DEVNULL, PIPE, STDOUT, Popen
 
 from mcp_memory.shared.channel import NoEngineError
 from mcp_memory.shared.identity import Identity, import_path
+from mcp_memory.shared.seats import Seat
 
 
-def launch_engine(identity: Identity, name: str, seconds: float) -> str:
-    """Returns once it listens, has lost the seat to another or has failed, with the last line that it printed."""
-    process = _detached(["mcp_memory.cli.engine", name], identity, stdin=subprocess.DEVNULL, output=subprocess.PIPE)
-    try:
-        printed, _ = process.communicate(timeout=seconds)
-    except subprocess.TimeoutExpired:
-        return ""
+def launch_engine(identity: Identity, seat: Seat, seconds: float) -> str:
+    """Returns once it has the seat, has lost it to another or has failed, with the last line that it printed."""
+    words = ["mcp_memory.cli.engine", seat.name]
+    with _explained():
+        if sys.platform == "win32":  # A virtual environment's launcher would keep a pipe open.
+            process, deadline = _detached(words, identity, DEVNULL, DEVNULL), time.monotonic() + seconds
+            while process.poll() is None and not seat.holder() and time.monotonic() < deadline:
+                time.sleep(0.01)
+            return ""
+        try:
+            printed, _ = _detached(words, identity, DEVNULL, PIPE).communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            return ""
     return printed.decode(errors="replace").strip().rpartition("\n")[2]
 
 
 def launch_courier(identity: Identity, parcel: bytes) -> None:
-    _detached(["mcp_memory.cli.courier"], identity, stdin=subprocess.PIPE, output=subprocess.DEVNULL, parcel=parcel)
+    with _explained():
+        if pipe := _detached(["mcp_memory.cli.courier"], identity, PIPE, DEVNULL).stdin:
+            with pipe:
+                pipe.write(parcel)
 
 
-def _detached(
-    words: list[str], identity: Identity, stdin: int, output: int, parcel: bytes = b""
-) -> "subprocess.Popen[bytes]":
-    command = [sys.executable, "-P", "-m", *words]
-    env = identity.environment | {"PYTHONPATH": import_path(identity.environment)}
+@contextmanager
+def _explained() -> Iterator[None]:
     try:
-        process = _start(command, env, stdin, output)
-        if process.stdin:
-            with process.stdin:
-                process.stdin.write(parcel)
+        yield
     except OSError as error:
         raise NoEngineError(f"Cannot start a process: {error.strerror or error}.") from error
-    if sys.platform != "win32":
-        process.wait()
-    return process
 
 
-if sys.platform == "win32":
+def _detached(words: list[str], identity: Identity, stdin: int, stdout: int) -> "Popen[bytes]":
+    command = [sys.executable, "-P", "-m", *words]
+    env = identity.environment | {"PYTHONPATH": import_path(identity.environment)}
 
-    def _start(command: list[str], env: dict[str, str], stdin: int, output: int) -> "subprocess.Popen[bytes]":
-        # A client ends its job's processes with itself. One that forbids leaving the job gets no engine.
-        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_BREAKAWAY_FROM_JOB
-        return subprocess.Popen(
-            command, env=env, cwd=os.sep, stdin=stdin, stdout=output, stderr=subprocess.STDOUT, creationflags=flags
+    def start(command: list[str], flags: int = 0) -> "Popen[bytes]":
+        return Popen(
+            command,
+            env=env,
+            cwd=os.sep,
+            start_new_session=True,
+            creationflags=flags,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=STDOUT,
         )
 
-else:
-
-    def _start(command: list[str], env: dict[str, str], stdin: int, output: int) -> "subprocess.Popen[bytes]":
-        # The shell ends at once and leaves an orphan, which a client that kills its descendants does not find.
-        orphaning = ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 3<&- &', "sh", *command]
-        return subprocess.Popen(
-            orphaning, env=env, cwd=os.sep, stdin=stdin, stdout=output, stderr=subprocess.STDOUT, start_new_session=True
-        )
+    if sys.platform == "win32":
+        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+        try:
+            return start(command, flags | subprocess.CREATE_BREAKAWAY_FROM_JOB)
+        except PermissionError:  # It has to stay in the client's job, and ends with it. Other clients start the next.
+            return start(command, flags)
+    # The shell ends at once and leaves an orphan, which a client that kills its descendants does not find.
+    shell = start(["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 3<&- &', "sh", *command])
+    shell.wait()
+    return shell

@@ -28,7 +28,10 @@ def seats_folder() -> str:
 
     It is not in the store, whose path can be too long for a socket, read-only, or on a synced disk.
     """
-    folder = os.path.expanduser(r"~\.mcp-memory-engines") if sys.platform == "win32" else _in_tmp()
+    if sys.platform == "win32":
+        folder = os.path.expanduser(r"~\.mcp-memory-engines")
+    else:
+        folder = f"/tmp/mcp-memory-{os.geteuid()}"
     try:
         os.makedirs(folder, mode=0o700, exist_ok=True)
         status = os.lstat(folder)
@@ -37,10 +40,6 @@ def seats_folder() -> str:
     if sys.platform != "win32" and (status.st_uid, status.st_mode & ~0o7000) != (os.geteuid(), stat.S_IFDIR | 0o700):
         raise NoEngineError(f"{folder} is not a folder that only you can open. Remove it.")
     return folder
-
-
-def _in_tmp() -> str:
-    return f"/tmp/mcp-memory-{os.geteuid()}"
 
 
 def seats(prefix: str = "") -> "list[Seat]":
@@ -89,7 +88,7 @@ class Seat:
             time.sleep(0.01)
 
     def take(self) -> bool:
-        descriptor = os.open(self._lock, os.O_RDWR | os.O_CREAT, 0o600)
+        descriptor = os.open(self._lock, os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o600)
         # Whoever left the seat meanwhile has removed the file that was opened.
         if not _locked(descriptor, exclusive=True) or not _is_at(descriptor, self._lock):
             os.close(descriptor)
@@ -98,6 +97,16 @@ class Seat:
         os.ftruncate(descriptor, 0)
         _remove(self._socket)
         return True
+
+    def take_unless_held(self) -> bool:
+        """A client that only looks at the lock also holds it, for an instant."""
+        for _ in range(100):
+            if self.take():
+                return True
+            if self.holder():
+                break
+            time.sleep(0.005)
+        return False
 
     def announce(self, store: str) -> None:
         # Pipes share one namespace with other users, who could take a name that they can guess.
@@ -115,6 +124,7 @@ class Seat:
     def leave(self) -> None:
         if self._held < 0:
             return
+        os.ftruncate(self._held, 0)
         if sys.platform != "win32" and _is_at(self._held, self._lock):  # Windows cannot remove an open file.
             _remove(self._socket)
             _remove(self._lock)

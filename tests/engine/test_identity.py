@@ -49,6 +49,13 @@ def test_these_do_not(one, other):
     assert name(**one) != name(**other)
 
 
+def test_a_client_in_a_sandbox_that_cannot_write_the_store_gets_an_engine_of_its_own(monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: True)
+    free = name()
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    assert name() != free
+
+
 def test_an_engine_inherits_no_setting_or_key_that_is_the_clients_own():
     env = {"PATH": "/bin", "TZ": "Asia/Tokyo", "ANTHROPIC_API_KEY": "k", "CLAUDE_PROJECT_DIR": "/work"}
     ours = {"mcp_memory_user_id": "ines", "MCP_MEMORY_TIMEZONE": "local", "MCP_MEMORY_DIR": "notes"}

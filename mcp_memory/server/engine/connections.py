@@ -52,14 +52,22 @@ class Connections:
         self.calls = 0
         self.last_used = monotonic()
         self.told_to_stop = anyio.Event()
+        self._peers: set[Peer] = set()
         self._waiting_for_the_end: list[Peer] = []
 
+    def hang_up(self) -> None:
+        """Before the calls are cancelled, so that each relay treats those in flight as it does after a crash."""
+        for peer in self._peers.difference(self._waiting_for_the_end):
+            peer.close()
+
     async def serve(self, peer: Peer) -> None:
+        self._peers.add(peer)
         try:
             await self._converse(peer, peer.lines())
         except Exception as error:  # noqa: BLE001  One connection's fault must not end the others.
             peer.send(line_of(refusal(error)))
         finally:
+            self._peers.remove(peer)
             if peer not in self._waiting_for_the_end:
                 peer.close()
 

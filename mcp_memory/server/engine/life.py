@@ -5,8 +5,10 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from time import monotonic
+from typing import cast
 
 import anyio
 
@@ -31,18 +33,17 @@ async def serve_engine(
     if sys.platform != "win32":
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, connections.told_to_stop.set)
     async with memory, anyio.create_task_group() as tasks:
-        stop_listening = await _listen(
-            seat, listener, lambda reader, writer: tasks.start_soon(connections.serve, Peer(reader, writer))
-        )
+        stop_listening = await _listen(seat, listener, partial(tasks.start_soon, connections.serve))
         seat.announce_ready()
         await _while_needed(connections, seat, folder, memory.settings.idle_seconds)
-        seat.leave()
         stop_listening()
+        seat.leave()
         with anyio.move_on_after(_FINISHING_SECONDS):
             while True:
                 await anyio.sleep(_REPLY_SECONDS)
                 if not connections.calls:
                     break
+        connections.hang_up()
         if folder.is_gone():
             end()  # Closing the store would make the folder anew.
         tasks.cancel_scope.cancel()
@@ -90,17 +91,15 @@ def _exists(folder: Path) -> bool:
         return True
 
 
-async def _listen(
-    seat: Seat, listener: socket.socket | None, on_peer: Callable[[asyncio.StreamReader, asyncio.StreamWriter], object]
-) -> Callable[[], None]:
+async def _listen(seat: Seat, listener: socket.socket | None, on_peer: Callable[[Peer], object]) -> Callable[[], None]:
     def protocol() -> asyncio.StreamReaderProtocol:
         return asyncio.StreamReaderProtocol(asyncio.StreamReader(_LONGEST_LINE), connected)
 
     def connected(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        on_peer(reader, writer)
+        on_peer(Peer(reader, writer))
 
     loop = asyncio.get_running_loop()
     if sys.platform == "win32":
-        (pipe,) = await loop.start_serving_pipe(protocol, seat.address())
+        (pipe,) = await cast(asyncio.ProactorEventLoop, loop).start_serving_pipe(protocol, seat.address())
         return pipe.close
     return (await loop.create_unix_server(protocol, sock=listener, backlog=socket.SOMAXCONN)).close
