@@ -8,15 +8,16 @@ from itertools import chain
 from typing import NamedTuple, Self
 
 from mcp_memory.core.restoring import Restorer
+from mcp_memory.core.retiring import retire_lost
 from mcp_memory.core.runtime import Runtime
 from mcp_memory.errors import InvalidInputError, PrivacyError
 from mcp_memory.models.multilingual import suggestion
-from mcp_memory.records import DEFAULT_USER, Memory, Scope
-from mcp_memory.rules import revisions
+from mcp_memory.records import DEFAULT_USER, Memory
+from mcp_memory.rules.workspaces import answering_to
 from mcp_memory.store.lance.rows import Row
-from mcp_memory.transfer import origins, syncing
+from mcp_memory.transfer import syncing
 from mcp_memory.transfer.drafts import Choices, Draft, Drafter
-from mcp_memory.transfer.formats.entries import NO_SUCCESSOR, FileStart, ImportReport, Problem, Record, Remark, Skipped
+from mcp_memory.transfer.formats.entries import FileStart, ImportReport, Problem, Record, Remark, Skipped
 from mcp_memory.transfer.formats.source import Source, explained
 from mcp_memory.transfer.tally import Tally
 
@@ -78,7 +79,8 @@ class Importer:
 
     def finish(self) -> ImportReport:
         if self._choices.sync:
-            self._retire_what_is_lost()
+            users = [each for each in self._sync.users if each is None or not self._restorer.refuses(each)]
+            self._tally.retired = retire_lost(self._runtime, self._sync, users, dry_run=self._choices.dry_run)
         if not self._choices.dry_run and (advice := suggestion(self._runtime.embedder, self._tally.sample)):
             self._tally.warn(advice)
         return self._tally.report(self._source)
@@ -127,6 +129,14 @@ class Importer:
             self._tally.warn(_OWN_USER)
         if self._choices.since and draft.is_dated and draft.memory.updated_at < self._choices.since:
             self._tally.count_skipped(Skipped("before --since"))
+            return None
+        excluded = self._runtime.settings.capture_exclude
+        if (
+            record.turn
+            and (own := record.fields["metadata"].get("workspace"))
+            and any(answering_to(each, [own]) for each in excluded)
+        ):
+            self._tally.count_skipped(Skipped("turn in a workspace of MCP_MEMORY_CAPTURE_EXCLUDE"))
             return None
         return draft
 
@@ -220,27 +230,3 @@ class Importer:
         if self._choices.sync:
             new = [(each, each.memory) for each in batch.new]
             self._sync.note(held=[*batch.known, *new], fresh=[*restored, *new])
-
-    def _retire_what_is_lost(self) -> None:
-        runtime, sync = self._runtime, self._sync
-        lost: dict[str, list[Memory]] = defaultdict(list)
-        for user in (each for each in sync.users if each is None or not self._restorer.refuses(each)):
-            for row in chain.from_iterable(each.rows for each in runtime.store.memories.scan(Scope(user))):
-                if row.memory.user_id == user and sync.has_lost(row.memory):
-                    lost[str(origins.file_of(row.memory.metadata))].append(row.memory)
-        if self._choices.dry_run or not lost:
-            self._tally.retired = sum(map(len, lost.values()))
-            return
-        successors = {each.id: NO_SUCCESSOR for each in chain(*lost.values())}
-        for file, memories in lost.items():
-            fresh = runtime.store.memories.get(sync.fresh[file])
-            successors |= syncing.successors(
-                memories, [fresh[each].memory for each in sync.fresh[file] if each in fresh]
-            )
-        with runtime.store.transaction() as transaction:
-            rows = [row for row in transaction.get(successors).values() if sync.has_lost(row.memory)]
-            transaction.put(
-                replace(row, memory=revisions.retired(row.memory, successors[row.memory.id], runtime.now()))
-                for row in rows
-            )
-        self._tally.retired = len(rows)

@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from mcp_memory.records import Memory
 from mcp_memory.transfer import origins
@@ -83,11 +84,12 @@ def followed(stored: Memory, draft: Draft, successor: Memory | None, *, moves: b
 
 def successors(lost: Sequence[Memory], fresh: Sequence[Memory]) -> Mapping[str, str]:
     """Pairs one file's old texts with its new ones, the most alike first. Both are in the file's order."""
+    words = lru_cache(8 * _NEAREST)(lambda text: set(_WORD.findall(text.casefold())))
     likely = []
     for at, old in enumerate(lost):
         middle = at * len(fresh) // len(lost)
         near = (each for each in fresh[max(0, middle - _NEAREST) : middle + _NEAREST] if each.scope == old.scope)
-        likely += sorted(((_shared(old.memory, new.memory), old.id, new.id) for new in near), reverse=True)[:3]
+        likely += sorted(((_shared(old.memory, new.memory, words), old.id, new.id) for new in near), reverse=True)[:3]
     pairs: dict[str, str] = {}
     taken = set()
     for share, old_id, new_id in sorted(likely, reverse=True):
@@ -97,9 +99,9 @@ def successors(lost: Sequence[Memory], fresh: Sequence[Memory]) -> Mapping[str, 
     return pairs
 
 
-def _shared(one: str, other: str) -> float:
+def _shared(one: str, other: str, words: Callable[[str], set[str]]) -> float:
     """The share of their words that two texts have in common, beyond the headings that both stand under."""
     heading = one[: one.find(": ") + 1]
     start = len(heading) if other.startswith(heading) else 0
-    these, those = (set(_WORD.findall(each[start:].casefold())) for each in (one, other))
+    these, those = words(one[start:]), words(other[start:])
     return len(these & those) / (len(these | those) or 1)

@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pytest
 
-from mcp_memory import Access, AsyncMemory
+from mcp_memory import Access, AsyncMemory, Settings
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Scope
 from tests.core.test_transfer import SECRET, exported, stored, texts
-from tests.formats.histories import MARCH, as_lines, chatgpt, fill, repository, zipped
+from tests.formats.histories import CODEX, MARCH, as_lines, chatgpt, fill, repository, zipped
 from tests.scripted_model import ScriptedModel, add, facts
 
 
@@ -51,6 +51,11 @@ async def test_a_captured_turn_is_not_doubled_and_no_longer_expires(memory, tmp_
     report = await memory.import_file(file)
     assert (report.added, report.already_there) == ({"default": 1}, 1)
     assert [each.get("expiration_date") for each in await stored(memory)] == [None, None]
+
+
+async def test_a_workspace_that_is_excluded_from_capture_is_not_imported_either(folder):
+    report = await AsyncMemory(Settings(dir=folder, capture_exclude=["shop"])).import_file(CODEX)
+    assert (report.added, sum(report.skipped.values())) == ({}, 4)
 
 
 async def test_since_leaves_out_older_conversations_and_turns(memory, tmp_path):

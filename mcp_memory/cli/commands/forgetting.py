@@ -6,6 +6,7 @@ import click
 
 from mcp_memory.cli import options, terminal
 from mcp_memory.records import ID_FIELDS
+from mcp_memory.rules.ids import short
 
 if TYPE_CHECKING:
     from mcp_memory.records import Deletion, Memory, MemoryPage, Page
@@ -110,6 +111,13 @@ def _report_deletion(deletion: "Deletion", as_json: bool) -> None:
         terminal.say(f"Also deleted, as retired before: {terminal.memories(deletion.replaced_count)}.")
     for each in deletion.replaced:
         terminal.say(f"  {terminal.excerpt(each.memory, 76)}")
+    if deletion.echoes:
+        terminal.say(f"Turns of past conversations that seem to say the same, and stay: {deletion.echo_count:,}.")
+        for echo in deletion.echoes:
+            terminal.say(f"  {short(echo.memory.id)}  {terminal.excerpt(echo.passage or echo.memory.memory, 66)}")
+        terminal.say(
+            f"To delete these: mcp-memory delete {' '.join(short(echo.memory.id) for echo in deletion.echoes)}"
+        )
     return None
 
 

@@ -73,7 +73,7 @@ def passages(found: Sequence[Block], name: str, prefix: str, *, has_pages: bool)
     """Neighbours under the same headings and on the same page share a passage."""
     if sum(len(each.text) for each in found) > limits.TEXT_CHARACTERS:
         raise limits.over("The text", limits.TEXT_CHARACTERS, "characters")
-    for number, passage in enumerate(_packed(statements(found)), 1):
+    for number, passage in enumerate(_packed(statements(list(_with_chapters(found)))), 1):
         fields = {
             "memory": labelled([name.replace("_", " "), *passage.context], passage.text),
             "metadata": {"page": passage.at} if has_pages else {},
@@ -124,18 +124,27 @@ def _blocks(text: str, page: int) -> Iterator[Block]:
     full = _FULL_LINE * min(max(map(len, lines)), 100)
     current: list[str] = []
     for line in [*lines, ""]:
-        starts = not line[:1].islower() and is_label(line.strip())
+        starts = not line[:1].islower() and (is_label(line.strip()) or _NUMBERED_HEADING.fullmatch(line))
         has_ended = current and not line.lstrip()[:1].islower() and (len(current[-1]) < full or starts)
         if current and (not line or _BULLET.match(line) or has_ended):
             bullet = _BULLET.match(current[0])
             whole = "\n".join(each.strip() for each in (current[0][bullet.end() if bullet else 0 :], *current[1:]))
             if heading := _NUMBERED_HEADING.fullmatch(whole):
-                yield Block("heading", whole, page, heading[1].count("."))
+                yield Block("heading", whole, page, heading[1].count(".") + 1)
             elif whole.strip():
                 yield Block("bullet" if bullet else "paragraph", whole.strip(), page)
             current = []
         if line:
             current.append(line)
+
+
+def _with_chapters(found: Sequence[Block]) -> Iterator[Block]:
+    """In a text that has a section 2.1, a short "2. Title" that is in no list is a heading too."""
+    chapters = {each.text.partition(".")[0] for each in found if each.kind == "heading" and each.text[0].isdigit()}
+    for at, block in enumerate(found):
+        is_alone = [each.kind for each in found[max(0, at - 1) : at + 2]].count("bullet") == 1
+        is_numbered = block.kind == "bullet" and block.text.partition(". ")[0] in chapters
+        yield replace(block, kind="heading", level=1) if is_alone and is_numbered and len(block.text) < 60 else block
 
 
 def _packed(found: Iterable[Statement]) -> Iterator[Statement]:
