@@ -5,7 +5,6 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import cast
@@ -33,7 +32,7 @@ async def serve_engine(
     if sys.platform != "win32":
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, connections.told_to_stop.set)
     async with memory, anyio.create_task_group() as tasks:
-        stop_listening = await _listen(seat, listener, partial(tasks.start_soon, connections.serve))
+        stop_listening = await _listen(seat, listener, lambda peer: tasks.start_soon(connections.serve, peer))
         seat.announce_ready()
         await _while_needed(connections, seat, folder, memory.settings.idle_seconds)
         stop_listening()
