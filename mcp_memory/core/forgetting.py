@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Unpack, get_args
 
+from mcp_memory.core.hooks import capturing, traces
 from mcp_memory.core.runtime import Runtime
 from mcp_memory.core.use_cases import UseCases, reads, writes
 from mcp_memory.errors import ForbiddenError, InvalidInputError
@@ -13,13 +14,15 @@ from mcp_memory.store.small_files import Erasure
 from mcp_memory.store.transaction import Transaction
 
 _REPLACED_NAMED = 20
+_ECHOES_NAMED = 20
 
 
 class Forgetting(UseCases):
     async def delete(self, memory_id: str) -> Deletion:
         """Deletes a memory, its history and the memories that it retired, which the result names.
 
-        To keep those, restore them first. The next compaction clears the files.
+        To keep those, restore them first. The next compaction clears the files. The result also names the turns of
+        captured or imported conversations that say the same. Those stay, but no hook recalls them any more.
         """
         return await self.delete_and_report([memory_id])
 
@@ -30,12 +33,22 @@ class Forgetting(UseCases):
     @writes
     def delete_and_report(self, memory_ids: Sequence[str]) -> Deletion:
         """As `delete_many`, with the result of `delete`."""
+        runtime, stored, fence = self._runtime, self._runtime.store.memories, self.access.fence
         ids = {*map(self._whole_id, inputs.names(memory_ids, "memory_ids"))}
-        with self._runtime.store.transaction() as transaction:
-            replaced = self._runtime.store.memories.replaced_by(self._rows(ids, transaction), self.access.fence)
+        capturing.store_waiting_if_possible(runtime)
+        doomed = [*self._rows(ids).values(), *stored.get(stored.replaced_by(ids, fence)[:_REPLACED_NAMED]).values()]
+        echoes = traces.echoes_of(runtime, self.access, doomed)
+        with runtime.store.transaction() as transaction:
+            replaced = stored.replaced_by(self._rows(ids, transaction), fence)
             named = self._rows(replaced[:_REPLACED_NAMED], transaction)
-            transaction.delete(ids, self.access.fence)
-        return Deletion(len(ids), tuple(named[each].memory for each in replaced[:_REPLACED_NAMED]), len(replaced))
+            traces.silence(transaction, [each.memory.id for each in echoes])
+            turns = [*(row.memory for row in doomed if row.memory.is_transcript), *(each.memory for each in echoes)]
+            traces.take_out_of_jobs(runtime, transaction, [each.id for each in turns])
+            transaction.delete(ids, fence)
+        for row in doomed:
+            runtime.hooks.note_forgotten(row.memory.user_id, row.memory.memory, runtime.now())
+        nearest = tuple(named[each].memory for each in replaced[:_REPLACED_NAMED])
+        return Deletion(len(ids), nearest, len(replaced), tuple(echoes[:_ECHOES_NAMED]), len(echoes))
 
     @reads
     def list_replaced(self, memory_id: str) -> tuple[Memory, ...]:
@@ -50,7 +63,9 @@ class Forgetting(UseCases):
     ) -> int:
         """Deletes what `get_all` lists for the same arguments, expired and retired matches too. Name a scope."""
         selection = self._caller.select(ids, filters, scope_match, deleting=True)
+        capturing.store_waiting(self._runtime)  # Or they would come after the delete.
         with self._selecting(selection, lambda match: match.partition.ids(match.selected)) as (transaction, doomed):
+            traces.take_out_of_jobs(self._runtime, transaction, doomed)
             return len(doomed) + len(transaction.delete(doomed, self.access.fence))
 
     @writes
@@ -58,6 +73,8 @@ class Forgetting(UseCases):
         """Erases every memory, job and export that carries all the ids. Returns when no file holds them."""
         scope = self._caller.named_scope(ids)
         with self._runtime.store.transaction() as transaction:
+            if scope.run_id is not None:  # A job that draws facts from a run does not carry the run's id.
+                traces.take_out_of_jobs(self._runtime, transaction, self._runtime.store.memories.ids_within(scope))
             return transaction.erase(Erasure(scope, self.access.fence))
 
     @writes

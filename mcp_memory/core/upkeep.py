@@ -1,4 +1,4 @@
-"""What runs beside the calls: loading the libraries, and keeping the tables compact."""
+"""What runs beside the calls: loading the libraries, tending captured turns, and keeping the tables compact."""
 
 import logging
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from collections.abc import Callable
 import anyio
 import anyio.to_thread
 
+from mcp_memory.core.hooks import tending
 from mcp_memory.core.runtime import COMPACT_AT_A_LULL, COMPACT_AT_ONCE, Runtime
 from mcp_memory.errors import McpMemoryError
 
@@ -32,6 +33,13 @@ async def warm_up(runtime: Runtime) -> None:
 
 
 async def keep_tidy(runtime: Runtime) -> None:
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(tending.keep_storing, runtime)
+        tasks.start_soon(tending.keep_ageing, runtime)
+        await _keep_compact(runtime)
+
+
+async def _keep_compact(runtime: Runtime) -> None:
     """Compacts after a run of writes, and every `purge_seconds` if anybody has written, so that deleted text goes."""
     while True:
         await tidy(runtime)

@@ -60,6 +60,13 @@ class Inbox:
                 if not begun.isdecimal() or abs(time.time() - int(begun) / 1e9) > _WRITING_SECONDS:
                     yield name, None
 
+    def within(self, scope: Scope) -> list[str]:
+        """The files that an erasure of the scope takes."""
+        turns = [name for name, turn in self.waiting() if turn is None or scope.covers(turn.scope)]
+        named = [digest(each) for each in (scope.user_id, scope.run_id) if each is not None]
+        is_whole = scope.agent_id is None and scope.app_id is None
+        return turns + [name for name in self._home.names(_PAUSES) if is_whole and all(each in name for each in named)]
+
     def note_prompt(self, scope: Scope, at: datetime, *, is_recorded: bool) -> None:
         """An answer is recorded only if its prompt is. Just the times at which that changes are kept."""
         if self.is_recording(scope, at) != is_recorded:
@@ -82,7 +89,7 @@ class Inbox:
 
 
 def _pause_file(scope: Scope) -> str:
-    return f"{_PAUSES}/{digest([scope.user_id, scope.run_id])}.log"
+    return f"{_PAUSES}/{digest(scope.user_id)}-{digest(scope.run_id)}.log"
 
 
 @cache

@@ -16,6 +16,7 @@ from mcp_memory.records import Event, Outcome, Scope
 from mcp_memory.rules import jobs
 from mcp_memory.rules.retention import refusal
 from mcp_memory.store.home.folder import Home
+from mcp_memory.store.inbox import Inbox
 from mcp_memory.store.lance.events import EventWriter
 from mcp_memory.store.lance.memories import Change, Mark
 from mcp_memory.store.lance.memory_writer import MemoryWriter
@@ -180,6 +181,8 @@ class Transaction(Batch):
         scope = erasure.scope
         if erasure.opt_out:
             self.files.save_user(scope.user_id, UserState("none"))
+        for name in Inbox(self._home).within(scope):
+            self.files.remove(name)
         ids = self._memories.ids_within(scope)
         deleted = len(ids) + len(self.delete(ids, erasure.fence))
         self.events.delete([each.id for each in self.events.within(scope)])

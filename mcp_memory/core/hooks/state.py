@@ -20,12 +20,15 @@ class Talk:
     """One conversation. After a restart, the log of injections tells what it was given."""
 
     given: dict[str, datetime] = field(default_factory=dict)
+    read_up_to: datetime | None = None
+    """The time of the latest injection that `given` has taken in."""
     context_tag: str | None = None
     said: deque[frozenset[str]] = field(default_factory=lambda: deque(maxlen=_STATEMENTS))
     """The terms of each statement in its prompts."""
     private: deque[str] = field(default_factory=lambda: deque(maxlen=_STATEMENTS))
     """The words that only its private passages held, which an answer may repeat."""
     lock: threading.Lock = field(default_factory=threading.Lock)
+    """So that a hook that fires twice at once gives its memories once."""
 
 
 class _Forgotten(NamedTuple):
@@ -38,7 +41,8 @@ class HookState:
     def __init__(self) -> None:
         self.turn_arrived = Signal()
         self.turns_stored = Signal()
-        self.has_captured = False
+        self.is_tended = False
+        """Whether a background task stores the turns that arrive."""
         self._talks: OrderedDict[Scope, Talk] = OrderedDict()
         self._forgotten: deque[_Forgotten] = deque(maxlen=_FORGOTTEN)
         self._lock = threading.Lock()
@@ -47,7 +51,7 @@ class HookState:
         if scope.run_id is None:
             return Talk()
         with self._lock:
-            talk = self._talks[scope] = self._talks.pop(scope, None) or Talk()
+            talk = self._talks[scope] = self._talks.pop(scope) if scope in self._talks else Talk()
             if len(self._talks) > _CONVERSATIONS:
                 self._talks.popitem(last=False)
         return talk

@@ -49,7 +49,8 @@ class HookEvent:
     def from_json(cls, given: Json) -> Self:
         """Passes over fields that it does not know, which a newer hook may send."""
         known = {each.name: given[each.name] for each in fields(cls) if given.get(each.name) is not None}
-        return cls(**{"kind": None, "client": None, **known})
+        required: Json = {"kind": None, "client": None}
+        return cls(**{**required, **known})
 
     @property
     def place(self) -> Conversation | None:

@@ -1,0 +1,100 @@
+"""The background work on captured turns: storing them, drawing facts from them, and removing them in the end."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+
+import anyio
+
+from mcp_memory.core.hooks import capturing, traces
+from mcp_memory.core.imported import Imported
+from mcp_memory.core.runtime import Runtime
+from mcp_memory.errors import McpMemoryError
+from mcp_memory.records import Access, Memory, Scope
+from mcp_memory.rules.additions import batches
+from mcp_memory.rules.scopes import Caller
+
+logger = logging.getLogger("mcp_memory")
+
+_QUIET = timedelta(minutes=10)
+_NOTES_KEPT = timedelta(days=7)
+
+
+async def keep_storing(runtime: Runtime) -> None:
+    """Also stores what an ended process has left. What cannot be stored stays in the inbox for the next try."""
+    runtime.hooks.is_tended = True
+    try:
+        while True:
+            arrived = runtime.hooks.turn_arrived.next
+            await store_waiting(runtime)
+            with anyio.move_on_after(runtime.settings.purge_seconds):
+                await arrived.wait()
+    finally:
+        runtime.hooks.is_tended = False
+        with anyio.CancelScope(shield=True):
+            await store_waiting(runtime)
+
+
+async def store_waiting(runtime: Runtime) -> None:
+    await _attempt(runtime, capturing.store_waiting, "Captured turns wait in the store's inbox folder")
+    runtime.hooks.turns_stored.pulse()
+
+
+async def keep_ageing(runtime: Runtime) -> None:
+    swept_on = None
+    while True:
+        today = runtime.now().astimezone(runtime.settings.zone).date()
+        if today != swept_on and await _attempt(runtime, _remove_expired, "Expired turns stay in the files for now"):
+            swept_on = today
+        if runtime.settings.extraction:
+            await _attempt(runtime, _queue_extraction, "No facts are drawn from captured turns for now")
+            runtime.jobs_changed.pulse()
+        await anyio.sleep(runtime.settings.purge_seconds)
+
+
+async def _attempt(runtime: Runtime, work: Callable[[Runtime], None], consequence: str) -> bool:
+    try:
+        await runtime.write(partial(work, runtime), "captured turns", repeatable=True)
+    except McpMemoryError as error:
+        logger.warning("%s: %s", consequence, error)
+        return False
+    return True
+
+
+def _remove_expired(runtime: Runtime) -> None:
+    store, now = runtime.store, runtime.now()
+    yesterday = now.astimezone(runtime.settings.zone).date() - timedelta(1)
+    if not store.memories.captured_until(yesterday) and not store.inbox.notes_before(now - _NOTES_KEPT):
+        return
+    with store.transaction() as transaction:
+        for name in store.inbox.notes_before(now - _NOTES_KEPT):
+            transaction.files.remove(name)
+        while ids := [each.id for each in store.memories.captured_until(yesterday)]:
+            traces.take_out_of_jobs(runtime, transaction, ids)
+            traces.spare_the_replaced(runtime, transaction, ids)
+            transaction.delete(ids, Scope())
+        transaction.compact()
+
+
+def _queue_extraction(runtime: Runtime) -> None:
+    """A conversation makes a request each time it has filled one, and one for the rest when it has gone quiet."""
+    runs: dict[tuple[Scope, str | None], list[Memory]] = defaultdict(list)
+    for turn in sorted(runtime.store.memories.captured_for_extraction(), key=lambda each: each.created_at):
+        if turn.is_findable(runtime.now()) and runtime.store.files.user(turn.user_id).retention == "default":
+            runs[turn.scope, turn.workspace].append(turn)
+    for turns in runs.values():
+        pieces = batches(turns, lambda each: len(each.memory))
+        for piece in pieces if runtime.now() - turns[-1].created_at >= _QUIET else pieces[:-1]:
+            _Extracting(runtime).queue([each.id for each in piece])
+
+
+class _Extracting(Imported):
+    """Captured turns become a job just as imported ones do."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._caller = runtime, Caller(Access())
+
+    def queue(self, turn_ids: list[str]) -> None:
+        self._queue_turns(turn_ids)

@@ -1,0 +1,124 @@
+"""Which memories clearly bear on a prompt. Most prompts have none."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mcp_memory.records import Memory
+from mcp_memory.rules.filters import Mask
+from mcp_memory.rules.recall import wording
+from mcp_memory.rules.recall.blocks import Recalled
+from mcp_memory.rules.recall.clues import Candidate, Prompt
+from mcp_memory.rules.search import ranking, vantage
+from mcp_memory.rules.search.corpus import Corpus, Floats, best_slots
+from mcp_memory.rules.search.query import Query
+
+CLEARLY = 0.3
+"""The likelihood from which a memory is given."""
+_BESIDE_A_CLEAR_ONE = 0.12
+_WEIGHED = 8
+_MOST_GIVEN = 4
+_PASSED_OVER_SHOWN = 5
+_SAID_SHARE = 0.8
+_SAME_MEANING = 0.85
+_SAME_SUBJECT = 0.5
+_OWN_TURNS_READ = 2
+
+
+def candidates(
+    corpus: Corpus, reach: Mask, retired: Mask, here: Mask, query: Query, embed: Callable[[str], Floats]
+) -> list[Candidate]:
+    """Facts and turns are ranked apart, so that no amount of talk hides a fact. `embed` is for stored texts.
+
+    Of other workspaces come only facts: those of one that the prompt names, and personal ones that strayed.
+    """
+    near = here | (corpus.codes("workspace") == 0)
+    turns = reach & corpus.flags("is_transcript")
+    facts = reach & ~turns & ~corpus.flags("is_preference")
+    place = vantage.of(query.subject, query.workspace, corpus.names("workspace", facts))
+    prompt = Prompt(corpus, query, place.rest, embed)
+    open_to = near | corpus.id_in("workspace", place.homes)
+    found = []
+    if (visible := facts if prompt.is_mine else facts & open_to).any():
+        at_home = {None, *corpus.names("workspace", visible & open_to)}
+        best = ranking.rank(corpus, visible, query, _WEIGHED, retired & open_to).best
+        found += prompt.facts(
+            [e for e in best if e.memory.workspace in at_home or vantage.is_personal(e.memory.memory)]
+        )
+    if (turns & near).any():
+        found += prompt.turns(ranking.rank(corpus, turns & near, query, _WEIGHED).best)
+    return found
+
+
+def said_about(corpus: Corpus, own_prompts: Mask, found: Sequence[Candidate]) -> list[frozenset[str]]:
+    """What those of a conversation's prompts state that share most words with each likely candidate."""
+    slots: set[int] = set()
+    for each in found if own_prompts.any() else ():
+        if each.likelihood() >= _BESIDE_A_CLEAR_ONE:
+            held = np.zeros(len(own_prompts), np.float32)
+            for term in wording.telling_terms(each.text):
+                held[corpus.postings(term)[0]] += 1
+            slots.update(best_slots(held, own_prompts & (held > 0), _OWN_TURNS_READ))
+    return [statement for slot in slots for statement in wording.statements_in(corpus.text(slot))]
+
+
+def chosen(
+    found: Sequence[Candidate],
+    is_given: Callable[[Memory], bool],
+    said: Sequence[frozenset[str]],
+    room: int,
+    cost: Callable[[Recalled], int],
+) -> tuple[list[Recalled], list[Recalled]]:
+    """What to give, facts before turns, and the nearest of what is passed over."""
+    likelihoods = _with_corrections(found)
+    least = _BESIDE_A_CLEAR_ONE if max(likelihoods.values(), default=0) >= CLEARLY else CLEARLY
+    given: list[Recalled] = []
+    passed_over: list[Recalled] = []
+    covered: list[Candidate] = []
+    is_news = False
+    for each in sorted(found, key=lambda each: (each.memory.is_transcript, -likelihoods[each.memory.id])):
+        likely = likelihoods[each.memory.id]
+        item = Recalled(each.memory, "prompt", each.text, _grounds(each), likely, each.outdated_by is not None)
+        if likely < (CLEARLY if each.memory.is_transcript else least):
+            objection = "not clearly about this"
+        elif is_given(each.memory):
+            objection = "already given"
+        elif any(wording.share_held(wording.roots(each.text), own) >= _SAID_SHARE for own in said):
+            objection = "said in this conversation"
+        elif any(_stands_for(other, each) for other in covered):
+            objection = "another says it"
+        elif likely < CLEARLY and not is_news:
+            objection = "not clearly about this"
+        else:
+            objection = "" if len(given) < _MOST_GIVEN and cost(item) <= room else "no room"
+        if likely >= least:
+            covered.append(each)
+        if objection:
+            passed_over.append(replace(item, reason=f"{objection}; {item.reason}"))
+        else:
+            given.append(item)
+            room, is_news = room - cost(item), True
+    return given, sorted(passed_over, key=lambda item: -(item.likelihood or 0))[:_PASSED_OVER_SHOWN]
+
+
+def _with_corrections(found: Sequence[Candidate]) -> dict[str, float]:
+    """A correction seldom has the words of what it corrects, and is needed whenever that is."""
+    likelihoods = {each.memory.id: each.likelihood() for each in found}
+    for each in sorted(found, key=lambda each: each.memory.created_at):
+        if each.outdated_by in likelihoods:
+            likelihoods[each.outdated_by] = max(likelihoods[each.outdated_by], likelihoods[each.memory.id] + 1e-6)
+    return likelihoods
+
+
+def _stands_for(one: Candidate, other: Candidate) -> bool:
+    """Also where a fact was saved after a turn on its subject: the fact is what came of it."""
+    closeness = float(one.vector @ other.vector)
+    if other.memory.is_transcript and not one.memory.is_transcript and one.memory.created_at >= other.memory.created_at:
+        return closeness >= _SAME_SUBJECT
+    return closeness >= _SAME_MEANING and wording.roots(other.text) <= wording.roots(one.text)
+
+
+def _grounds(candidate: Candidate) -> str:
+    shared = f", shares {', '.join(candidate.shared_words[:5])}" if candidate.shared_words else ""
+    return f"closeness {candidate.clues.closeness:.2f}{shared}"

@@ -1,0 +1,61 @@
+"""What is kept of a prompt or an answer."""
+
+import re
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
+
+from mcp_memory.rules import transcripts, workspaces
+from mcp_memory.rules.recall import wording
+from mcp_memory.rules.search import words
+
+_END_CHARACTERS = 1_000
+_PRIVATE_WORDS = 200
+_SENTENCE = re.compile(r".*?(?:[.!?]\s+|[。！？\n]\s*|\Z)", re.DOTALL)
+# An answer shares common words with any text, so one in common must stand out: a name, a number, an identifier.
+_LEAST_IN_COMMON = 2
+_FORGOTTEN_SHARE = 0.5
+
+
+def is_excluded(workspace: str | None, patterns: Iterable[str]) -> bool:
+    """A pattern is a workspace's name or its last part, and may hold `*`. "global" stands for none."""
+    name = (workspace or workspaces.GLOBAL).casefold()
+    return any(fnmatchcase(part, each.casefold()) for each in patterns for part in (name, workspaces.last_part(name)))
+
+
+def bounded(text: str) -> tuple[str, ...]:
+    """The first piece of a cleaned message. Of a longer one also the end, where the request follows a paste."""
+    pieces = list(transcripts.pieces(text, transcripts.TURN_CHARACTERS))
+    if len(pieces) < 2:
+        return tuple(pieces)
+    rest = text[len(pieces[0]) :].strip()
+    end = rest[-_END_CHARACTERS:]
+    return pieces[0], end if end == rest else "…" + end.split(maxsplit=1)[-1]
+
+
+def private_words(message: str) -> list[str]:
+    """Those that only its private passages hold."""
+    if (public := transcripts.without_private(message)) == message:
+        return []
+    known = {"privat", *words.terms(public)}
+    only = {word.term: word.spelling for word in words.read(message) if word.term not in known}
+    return list(only.values())[:_PRIVATE_WORDS]
+
+
+def without_repeats(answer: str, private: Collection[str], forgotten: Collection[str]) -> str:
+    """The answer without the sentences that repeat private words, or a text that was just deleted."""
+    if not private and not forgotten:
+        return answer
+    secret = wording.roots(" ".join(private))
+    gone = [wording.roots(each) for each in forgotten]
+    short = (each for each in forgotten if len(each) <= words.PASSAGE_CHARACTERS)
+    striking = wording.names_in("\n".join([" ".join(["-", *private]), *short]))
+
+    def repeats(sentence: str) -> bool:
+        held = wording.roots(sentence)
+        return (
+            bool(held & striking)
+            or 0 < min(_LEAST_IN_COMMON, len(secret)) <= len(held & secret)
+            or any(wording.share_held(each, held) >= _FORGOTTEN_SHARE for each in gone)
+        )
+
+    return "".join(each for each in _SENTENCE.findall(answer) if not repeats(each)).strip()

@@ -1,0 +1,139 @@
+"""What a conversation starts with. Nothing here needs the embedding model."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, zip_longest
+from typing import Protocol
+
+import numpy as np
+
+from mcp_memory.records import Memory
+from mcp_memory.rules.filters import Mask
+from mcp_memory.rules.recall import blocks, wording
+from mcp_memory.rules.recall.blocks import Recalled, Section
+from mcp_memory.rules.search import words
+from mcp_memory.rules.search.corpus import Corpus
+
+SECTIONS: tuple[Section, ...] = ("preferences", "person", "workspace", "last_conversation")
+
+_CONSIDERED = 80
+_TURN_CHARACTERS = 240
+_TERMS_OF_A_SUBJECT = 3
+_LASTING_CHARACTERS = 200
+_NEVER_MISSED = ("name", "allergies")
+_PERSONAL_TAGS = words.tag_terms(["personal_details", "health", "family", "professional_details"])
+_ANY_TOPIC = "|".join(each.pattern for each in wording.LASTING)
+# The share of the room that each kind is sure of. What one does not need goes to the others.
+_SHARES = {"lasting": 0.25, "preferences": 0.25, "last_conversation": 0.2, "workspace": 0.25, "person": 0.05}
+
+
+class Searchable(Corpus, Protocol):
+    def matching_pattern(self, pattern: str, among: Mask) -> Mask: ...
+
+
+def candidates(corpus: Searchable, reach: Mask, here: Mask, preferences: Sequence[Memory]) -> dict[str, list[Recalled]]:
+    """Each kind, best first. `here` is the workspace's memories or, outside a repository, those without one."""
+    turns = reach & corpus.flags("is_transcript")
+    facts = reach & ~turns & ~corpus.flags("is_preference") & (corpus.floats("lift") >= 0)
+    anywhere = corpus.codes("workspace") == 0
+    personal = np.zeros_like(reach)
+    for tag in _PERSONAL_TAGS:
+        personal[corpus.postings(tag)[0]] = True
+    # Chats from the web have no workspace either, and are not what one goes on with in a terminal.
+    of_a_folder = ~anywhere | ~corpus.id_in("origin", _web_chats(corpus, turns & here & anywhere))
+    return {
+        "lasting": _lasting(corpus, facts & anywhere, turns & (here | anywhere)),
+        "preferences": [Recalled(each, "preferences", each.memory, "a preference") for each in preferences],
+        "last_conversation": _left_off(corpus, turns & here & of_a_folder),
+        "workspace": _facts(corpus, facts & here & ~anywhere, "workspace", np.zeros_like(reach)),
+        "person": _facts(corpus, facts & anywhere, "person", personal),
+    }
+
+
+def fitted(kinds: Mapping[str, Sequence[Recalled]], room: int, cost: Callable[[Recalled], int]) -> list[Recalled]:
+    """As much as fits the room, most needed first."""
+    chosen: dict[str, Recalled] = {}
+    said: set[str] = set()
+
+    def take(items: Iterable[Recalled], most: float) -> int:
+        spent = 0
+        for item in items:
+            if item.memory.id not in chosen and item.text not in said and spent + (price := cost(item)) <= most:
+                chosen[item.memory.id] = item
+                said.add(item.text)
+                spent += price
+        return spent
+
+    left = room
+    for kind, share in _SHARES.items():
+        left -= take(kinds.get(kind, ()), share * room)
+    first, rest = ("lasting", "preferences", "last_conversation"), ("workspace", "person")
+    take(chain(*(kinds.get(each, ()) for each in first), _in_turns(kinds.get(each, ()) for each in rest)), left)
+    return list(chosen.values())
+
+
+def _lasting(corpus: Searchable, facts: Mask, turns: Mask) -> list[Recalled]:
+    """Each topic has places of its own, so that no amount of anything else takes them."""
+    short_prompts = turns & corpus.id_in("role", frozenset(["user"])) & (corpus.floats("passages") == 1)
+    on_a_topic = corpus.matching_pattern(_ANY_TOPIC, facts | short_prompts)
+    of_the_user = corpus.matching_pattern(wording.OF_THE_USER, on_a_topic)
+    is_long, is_imported = corpus.floats("passages") > 1, corpus.codes("origin") != 0
+    by_topic = {}
+    for topic in wording.LASTING:
+        found = corpus.matching_pattern(topic.pattern, on_a_topic)
+        slots = _ordered(corpus, found & facts & (of_the_user | ~is_imported), is_long, ~of_the_user, is_imported)
+        if not slots and topic.name in _NEVER_MISSED:
+            slots = _ordered(corpus, found & short_prompts & of_the_user)
+        by_topic[topic.name] = list(_on_topic(corpus, slots, topic))[: topic.most]
+    # The latest word on each of the other topics comes before a second on any.
+    return [*chain(*(by_topic.pop(each) for each in _NEVER_MISSED)), *_in_turns(by_topic.values())]
+
+
+def _on_topic(corpus: Corpus, slots: Sequence[int], topic: wording.Topic) -> Iterator[Recalled]:
+    for memory in map(corpus.memory, slots[: 2 * topic.most]):
+        telling = (each for each in wording.sentences(memory.memory) if re.search(topic.pattern, each, re.IGNORECASE))
+        sentence = next((each for each in telling if wording.states(each)), "")
+        text = sentence if memory.is_transcript or len(memory.memory) > _LASTING_CHARACTERS else memory.memory
+        if text:
+            yield Recalled(memory, "person", blocks.excerpt(text), f"lasting: {topic.name}")
+
+
+def _facts(corpus: Corpus, among: Mask, section: Section, favoured: Mask) -> list[Recalled]:
+    liked, is_imported = corpus.floats("lift") > 0, corpus.codes("origin") != 0
+    # What is favoured takes every other place, since a category is only a guess.
+    orders = (_ordered(corpus, among & each, ~liked, is_imported) for each in (among, favoured))
+    slots = dict.fromkeys(each for pair in zip_longest(*orders) for each in pair if each is not None)
+    found = ((corpus.memory(slot), "liked" if liked[slot] else "among the newest") for slot in slots)
+    return [Recalled(memory, section, blocks.excerpt(memory.memory), reason) for memory, reason in found]
+
+
+def _left_off(corpus: Corpus, turns: Mask) -> list[Recalled]:
+    """Of the latest conversation, the last prompt that has a subject, the last answer, and how it began."""
+    if not turns.any():
+        return []
+    run = turns & (corpus.codes("run_id") == corpus.codes("run_id")[_ordered(corpus, turns)[0]])
+    by_user = run & corpus.id_in("role", frozenset(["user"]))
+    telling = by_user & (corpus.floats("length") >= _TERMS_OF_A_SUBJECT)
+    prompts = telling if telling.any() else by_user
+    first = np.flatnonzero(prompts)[corpus.times("created_at")[prompts].argsort()[:1]].tolist()
+    slots = dict.fromkeys([*_ordered(corpus, prompts)[:1], *_ordered(corpus, run & ~by_user)[:1], *first])
+    return [
+        Recalled(each, "last_conversation", blocks.excerpt(each.memory, _TURN_CHARACTERS), "the last conversation here")
+        for each in map(corpus.memory, slots)
+    ]
+
+
+def _web_chats(corpus: Corpus, among: Mask) -> frozenset[str | None]:
+    return frozenset(each for each in corpus.names("origin", among) if each.startswith(("chatgpt:", "claude-ai:")))
+
+
+def _ordered(corpus: Corpus, among: Mask, *drawbacks: Mask) -> list[int]:
+    """The best few: those without the first drawback, then without the next, and so on, and then the newest."""
+    slots = np.flatnonzero(among)
+    ages = (-corpus.times(each)[slots] for each in ("position", "created_at"))
+    best: list[int] = slots[np.lexsort((*ages, *(each[slots] for each in reversed(drawbacks))))[:_CONSIDERED]].tolist()
+    return best
+
+
+def _in_turns(lists: Iterable[Sequence[Recalled]]) -> Iterator[Recalled]:
+    return (each for row in zip_longest(*lists) for each in row if each is not None)

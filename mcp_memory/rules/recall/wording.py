@@ -1,0 +1,109 @@
+"""What a message says, as against what it asks. wording.toml has the patterns."""
+
+import re
+import tomllib
+from collections.abc import Collection, Iterable
+from importlib.resources import files
+from typing import NamedTuple
+
+from mcp_memory.rules.search import english, words
+
+_PATTERNS = tomllib.loads(files(__package__).joinpath("wording.toml").read_text(encoding="utf-8"))
+_SENTENCE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[。！？])|\s*\n\s*")
+_CODE_BLOCK = re.compile(r"^ {0,3}```.*?(?:^ {0,3}```|\Z)", re.DOTALL | re.MULTILINE)
+_EMPTY_TERMS = frozenset(words.terms(" ".join(["user", *english.listed("light_words")])))
+# The stemmer leaves "allergy" and "allergic" apart.
+_ROOT_LETTERS = 6
+_ENDS_READ = 400
+
+
+class Topic(NamedTuple):
+    name: str
+    most: int
+    pattern: str
+
+
+def _either(patterns: Iterable[str]) -> str:
+    return "|".join(f"(?:{each})" for each in patterns)
+
+
+def _compiled(name: str) -> re.Pattern[str]:
+    return re.compile(_either(_PATTERNS[name]), re.IGNORECASE)
+
+
+OF_THE_USER = _either(_PATTERNS["of_the_user"])
+LASTING = tuple(Topic(name, each["most"], _either(each["patterns"])) for name, each in _PATTERNS["lasting"].items())
+_ASKING_TO_FORGET, _REPORTING_FORGETTING = _compiled("asking_to_forget"), _compiled("reporting_forgetting")
+_ASKING, _REQUESTING, _LOOKING_BACK = _compiled("asking"), _compiled("requesting"), _compiled("looking_back")
+_OURS, _MINE, _TEXTBOOK = _compiled("about_this_project"), _compiled("about_me"), _compiled("textbook")
+
+
+def sentences(text: str) -> list[str]:
+    return [each for each in _SENTENCE_END.split(text) if each.strip()]
+
+
+def gist(message: str) -> str:
+    """The start and the end of a long message, without its code: what is pasted lies between."""
+    text = _CODE_BLOCK.sub("", message).strip() or message
+    return text if len(text) <= 2 * _ENDS_READ else f"{text[:_ENDS_READ]}\n{text[-_ENDS_READ:]}"
+
+
+def asks(sentence: str) -> bool:
+    return words.is_question(sentence) or bool(_ASKING.match(sentence))
+
+
+def states(sentence: str) -> bool:
+    return not (asks(sentence) or _REQUESTING.match(sentence))
+
+
+def statements_in(prompt: str) -> list[frozenset[str]]:
+    """The roots of each sentence that tells something."""
+    return [roots(each) for each in sentences(gist(prompt)) if not asks(each)]
+
+
+def names_in(text: str) -> frozenset[str]:
+    """The roots of its identifiers and numbers, and of the words whose capital is not a sentence's."""
+    inner = [word for sentence in sentences(text) for word in sentence.split()[1:] if word != word.lower()]
+    codes = [word.spelling for word in words.read(text) if word.parts or any(map(str.isdigit, word.term))]
+    return frozenset(root(word.term) for word in words.read(" ".join(inner + codes)) if len(word.term) > 2)
+
+
+def is_ours(prompt: str) -> bool:
+    return bool(_OURS.search(prompt))
+
+
+def is_mine(prompt: str) -> bool:
+    return bool(_MINE.search(prompt))
+
+
+def is_textbook(prompt: str) -> bool:
+    return bool(_TEXTBOOK.search(prompt))
+
+
+def looks_back(prompt: str) -> bool:
+    return bool(_LOOKING_BACK.search(prompt))
+
+
+def asks_to_forget(prompt: str) -> bool:
+    return bool(_ASKING_TO_FORGET.search(gist(prompt)))
+
+
+def reports_forgetting(answer: str) -> bool:
+    """A long answer is about other work, whatever it mentions."""
+    return len(answer) <= 2 * _ENDS_READ and bool(_REPORTING_FORGETTING.search(answer))
+
+
+def telling_terms(text: str) -> list[str]:
+    return [each for each in dict.fromkeys(words.terms(text)) if each not in _EMPTY_TERMS]
+
+
+def root(term: str) -> str:
+    return term[:_ROOT_LETTERS] if term.isalpha() else term
+
+
+def roots(text: str) -> frozenset[str]:
+    return frozenset(map(root, telling_terms(text)))
+
+
+def share_held(wanted: Collection[str], held: Collection[str]) -> float:
+    return sum(each in held for each in wanted) / len(wanted) if wanted else 0.0

@@ -1,0 +1,51 @@
+"""Conversations as a client's hooks report them."""
+
+import re
+from itertools import count
+
+from mcp_memory.rules.recall.events import HookEvent
+
+_numbers = count()
+
+
+def within(memory, workspace, **settings):
+    return memory.for_connection(memory.settings.model_copy(update={"workspace": workspace, **settings}))
+
+
+def entries(block):
+    return re.findall(r"^- \[[^\]]*\] (.*)$", block, re.MULTILINE)
+
+
+async def turns(memory, **asked):
+    found = await memory.get_all(include_transcripts=True, scope_match="broad", page_size=200, **asked)
+    return sorted((each for each in found.results if each.is_transcript), key=lambda each: each.created_at)
+
+
+async def texts(memory):
+    return [each.memory for each in await turns(memory)]
+
+
+class Chat:
+    def __init__(self, memory, name=None, *, capture=False, clock=None):
+        self.memory, self.capture, self.clock = memory, capture, clock
+        self.name = name or f"chat-{next(_numbers)}"
+        self.run_id = f"claude-code:{self.name}"
+        self.turn_id = ""
+
+    async def fire(self, kind, text="", **fields):
+        if self.clock:
+            self.clock.advance(seconds=1)
+        fields = {"turn_id": self.turn_id, "capture": self.capture, **fields}
+        return await self.memory.on_hook(HookEvent(kind, "claude-code", self.name, text=text, **fields))
+
+    async def start(self, source="startup"):
+        return entries(await self.fire("start", source=source))
+
+    async def prompt(self, text):
+        self.turn_id = f"turn-{next(_numbers)}"
+        return entries(await self.fire("prompt", text))
+
+    async def exchange(self, prompt, answer):
+        given = await self.prompt(prompt)
+        assert await self.fire("answer", answer) == ""
+        return given
