@@ -10,6 +10,7 @@ from mcp_memory.rules.filters import Mask
 from mcp_memory.rules.recall import wording
 from mcp_memory.rules.recall.blocks import Recalled
 from mcp_memory.rules.recall.clues import Candidate, Prompt
+from mcp_memory.rules.recall.recallable import Recallable
 from mcp_memory.rules.search import ranking, vantage
 from mcp_memory.rules.search.corpus import Corpus, Floats, best_slots
 from mcp_memory.rules.search.query import Query
@@ -27,7 +28,7 @@ _OWN_TURNS_READ = 2
 
 
 def candidates(
-    corpus: Corpus, reach: Mask, retired: Mask, here: Mask, query: Query, embed: Callable[[str], Floats]
+    corpus: Recallable, reach: Mask, retired: Mask, here: Mask, query: Query, embed: Callable[[str], Floats]
 ) -> list[Candidate]:
     """Facts and turns are ranked apart, so that no amount of talk hides a fact. `embed` is for stored texts.
 

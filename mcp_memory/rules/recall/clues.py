@@ -8,15 +8,17 @@ from typing import NamedTuple
 
 from mcp_memory.records import Memory
 from mcp_memory.rules.recall import blocks, wording
+from mcp_memory.rules.recall.recallable import Recallable
 from mcp_memory.rules.search import vantage, words
-from mcp_memory.rules.search.corpus import Corpus, Floats, rarity
+from mcp_memory.rules.search.corpus import Floats, rarity
 from mcp_memory.rules.search.query import Query
 from mcp_memory.rules.search.ranking import Ranked
 from mcp_memory.rules.search.weights import likelihood
 
 _STRETCHES_EMBEDDED = 2
+_WORTH_READING = 0.15
 _WORTH_EMBEDDING = 0.45
-_PASSAGES_READ = 3
+_NEARLY_ALL = 0.9
 _USUAL_CLOSENESS = 0.15
 _RIVALS = 4
 _MOST_SHARED = 3
@@ -66,10 +68,17 @@ class Candidate(NamedTuple):
         return likelihood(self.clues, WEIGHTS)
 
 
+class _Found(NamedTuple):
+    ranked: Ranked
+    vector: Floats
+    """Of its closest passage."""
+    closeness: float
+
+
 class Prompt:
     """One prompt, against one corpus. `subject` is its text without the name of a workspace."""
 
-    def __init__(self, corpus: Corpus, query: Query, subject: str, embed: Callable[[str], Floats]) -> None:
+    def __init__(self, corpus: Recallable, query: Query, subject: str, embed: Callable[[str], Floats]) -> None:
         self._corpus, self._query, self._embed = corpus, query, embed
         self._vector = query.embed(subject)
         telling = [each for each in query.keywords(subject) if query.is_telling(each)]
@@ -85,37 +94,46 @@ class Prompt:
         self._is_textbook = wording.is_textbook(query.text) and not (self._is_ours or self._looks_back)
 
     def facts(self, ranked: Sequence[Ranked]) -> list[Candidate]:
-        texts = [self._stretch(each)[1] if len(each.vectors) > 1 else each.memory.memory for each in ranked]
-        return [
-            self._candidate(each, text, each.vectors[each.best_passage], ranked)
-            for each, text in zip(ranked, texts, strict=True)
-        ]
+        field = [self._found(each) for each in ranked]
+        texts = [each.memory.memory if each.passage is None else self._stretch(each)[1] for each in ranked]
+        return [self._candidate(each, text, each.vector, field) for each, text in zip(field, texts, strict=True)]
 
     def turns(self, ranked: Sequence[Ranked]) -> list[Candidate]:
         """A turn speaks of many things, so its best stretch is embedded and judged like a fact."""
-        stretches = [(self._closeness(each.vectors[each.best_passage]), *self._stretch(each), each) for each in ranked]
-        promising = [each for each in stretches if each[2] and each[0] + each[1] >= _WORTH_EMBEDDING]
+        field = [self._found(each) for each in ranked]
+        promising = []
+        for each in field:
+            share, text = self._stretch(each.ranked) if each.closeness >= _WORTH_READING else (0, "")
+            if text and each.closeness + share >= _WORTH_EMBEDDING:
+                promising.append((each.closeness + share, text, each))
         found = []
-        for _, _, text, each in sorted(promising, key=lambda each: -each[0] - each[1])[:_STRETCHES_EMBEDDED]:
-            is_whole = len(each.vectors) == 1 and len(text) >= 0.9 * len(each.memory.memory)
-            found.append(self._candidate(each, text, each.vectors[0] if is_whole else self._embed(text), ranked))
+        for _, text, each in sorted(promising, key=lambda each: -each[0])[:_STRETCHES_EMBEDDED]:
+            is_whole = len(text) >= _NEARLY_ALL * len(each.ranked.memory.memory)
+            found.append(self._candidate(each, text, each.vector if is_whole else self._embed(text), field))
         return found
 
-    def _candidate(self, ranked: Ranked, text: str, vector: Floats, field: Sequence[Ranked]) -> Candidate:
-        memory, legibility = ranked.memory, self._query.legibility
+    def _found(self, ranked: Ranked) -> _Found:
+        vectors = self._corpus.vectors(int(self._corpus.with_ids([ranked.memory.id]).argmax()))
+        vector = vectors[(vectors @ self._vector).argmax()]
+        return _Found(ranked, vector, self._closeness(vector))
+
+    def _candidate(self, found: _Found, text: str, vector: Floats, field: Sequence[_Found]) -> Candidate:
+        ranked, memory, legibility = found.ranked, found.ranked.memory, self._query.legibility
+        # A memory that replaces another is also needed where that one's wording matches.
+        meaning = self._closeness(vector) + ranked.signals.get("successor", 0)
         own = self._rarities(wording.telling_terms(text))
         shared = [root for root in self._words if root in own]
         prompt_words = _share(self._weights, own)
         # Where the model cannot read, shared words are all that there is to go by.
-        closeness = legibility * self._closeness(vector) + (1 - legibility) * 0.8 * prompt_words
-        others = sorted(self._closeness(each.vectors[each.best_passage]) for each in field if each is not ranked)
+        closeness = legibility * meaning + (1 - legibility) * 0.8 * prompt_words
+        others = sorted(each.closeness for each in field if each is not found)
         rivals = fmean(([_USUAL_CLOSENESS] * _RIVALS + others)[-_RIVALS:])
         is_assistants = memory.is_transcript and memory.role != "user"
         is_personal = memory.workspace is None or vantage.is_personal(text)
         clues = Clues(
             always=1,
             closeness=closeness,
-            lead=legibility * (self._closeness(vector) - rivals),
+            lead=legibility * (meaning - rivals),
             prompt_words=prompt_words,
             own_words=_share(own, self._roots),
             words_shared=min(len(shared), _MOST_SHARED),
@@ -136,9 +154,8 @@ class Prompt:
     def _stretch(self, ranked: Ranked) -> tuple[float, str]:
         """The statement that holds most of the prompt's words, with a neighbour if there is room, and their share."""
         memory = ranked.memory
-        passages = words.passages(memory.memory)
-        first = max(0, ranked.best_passage - _PASSAGES_READ // 2)
-        found = wording.sentences("".join(passages[first : first + _PASSAGES_READ]))
+        passage = ranked.passage or memory.memory
+        found = wording.sentences(passage)
         is_prompt = memory.is_transcript and memory.role == "user"
         telling = [each for each in found if (wording.states(each) if is_prompt else not words.is_question(each))]
         roots = [wording.roots(each) for each in telling]
@@ -147,7 +164,7 @@ class Prompt:
         # What only repeats the prompt tells nothing.
         news = [(text, held) for text, held in (*singles, *pairs) if held - self._roots]
         scored = ((_share(self._weights, held), text) for text, held in news if len(text) <= blocks.LINE_CHARACTERS)
-        fallback = "" if memory.is_transcript else passages[ranked.best_passage]
+        fallback = "" if memory.is_transcript else passage
         return max(scored, key=lambda each: each[0], default=(0.0, fallback))
 
     def _closeness(self, vector: Floats) -> float:

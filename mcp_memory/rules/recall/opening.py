@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, zip_longest
-from typing import Protocol
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from mcp_memory.records import Memory
 from mcp_memory.rules.filters import Mask
 from mcp_memory.rules.recall import blocks, wording
 from mcp_memory.rules.recall.blocks import Recalled, Section
+from mcp_memory.rules.recall.recallable import Recallable
 from mcp_memory.rules.search import words
 from mcp_memory.rules.search.corpus import Corpus
 
@@ -27,11 +27,7 @@ _ANY_TOPIC = "|".join(each.pattern for each in wording.LASTING)
 _SHARES = {"lasting": 0.25, "preferences": 0.25, "last_conversation": 0.2, "workspace": 0.25, "person": 0.05}
 
 
-class Searchable(Corpus, Protocol):
-    def matching_pattern(self, pattern: str, among: Mask) -> Mask: ...
-
-
-def candidates(corpus: Searchable, reach: Mask, here: Mask, preferences: Sequence[Memory]) -> dict[str, list[Recalled]]:
+def candidates(corpus: Recallable, reach: Mask, here: Mask, preferences: Sequence[Memory]) -> dict[str, list[Recalled]]:
     """Each kind, best first. `here` is the workspace's memories or, outside a repository, those without one."""
     turns = reach & corpus.flags("is_transcript")
     facts = reach & ~turns & ~corpus.flags("is_preference") & (corpus.floats("lift") >= 0)
@@ -72,7 +68,7 @@ def fitted(kinds: Mapping[str, Sequence[Recalled]], room: int, cost: Callable[[R
     return list(chosen.values())
 
 
-def _lasting(corpus: Searchable, facts: Mask, turns: Mask) -> list[Recalled]:
+def _lasting(corpus: Recallable, facts: Mask, turns: Mask) -> list[Recalled]:
     """Each topic has places of its own, so that no amount of anything else takes them."""
     short_prompts = turns & corpus.id_in("role", frozenset(["user"])) & (corpus.floats("passages") == 1)
     on_a_topic = corpus.matching_pattern(_ANY_TOPIC, facts | short_prompts)
