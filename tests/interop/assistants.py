@@ -147,7 +147,8 @@ class Assistants:
         for folder in (".claude", ".codex", ".gemini"):
             (home / folder).mkdir(parents=True)
         (home / ".codex/config.toml").write_text(
-            'model = "scripted"\nmodel_provider = "scripted"\ncheck_for_update_on_startup = false\n\n'
+            'model = "scripted"\nmodel_provider = "scripted"\ncheck_for_update_on_startup = false\n'
+            "mcp_optional_startup_grace_ms = 30000  # Or a cold engine's tools could miss the first turn.\n\n"
             "[analytics]\nenabled = false\n\n"
             f'[model_providers.scripted]\nname = "scripted"\nbase_url = "{model.url}/v1"\nenv_key = "SCRIPTED_KEY"\n'
         )
