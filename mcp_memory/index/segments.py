@@ -19,6 +19,8 @@ from mcp_memory.store.lance.table import Arrow
 # These bound the time and the passing memory that any one step takes.
 _BATCH_ROWS = 4096
 _MERGED_BYTES = 16 * 2**20
+# Copying fewer rows than this takes less time than a further segment adds to a search.
+_FEWEST_ROWS = 128
 # Measured: the Arrow and numpy objects of a segment, apart from their data.
 _OBJECT_BYTES = 24_000
 
@@ -30,7 +32,7 @@ class Segment:
         self.records = records
         self.vectors = vectors
         self._postings = postings
-        self._columns: dict[str, Arrow] = {}
+        self._make_record: columnar.RecordMaker | None = None
         self._bytes: int = _OBJECT_BYTES + records.get_total_buffer_size() + vectors.nbytes
 
     def __len__(self) -> int:
@@ -47,9 +49,9 @@ class Segment:
         return self._postings
 
     def memory(self, at: int) -> Memory:
-        if not self._columns:
-            self._columns = dict(zip(self.records.schema.names, self.records.columns, strict=True))
-        return columnar.memory_at(self._columns, at)
+        if self._make_record is None:
+            self._make_record = columnar.RecordMaker(self.records)
+        return self._make_record(at)
 
     def followed_by(self, later: "Segment") -> "Segment":
         return Segment(
@@ -146,4 +148,4 @@ class Segments:
 
 
 def _worth_merging(earlier: Segment, later: Segment) -> bool:
-    return len(earlier) < 2 * len(later) and earlier.nbytes + later.nbytes <= _MERGED_BYTES
+    return len(earlier) < max(2 * len(later), _FEWEST_ROWS) and earlier.nbytes + later.nbytes <= _MERGED_BYTES

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from mcp_memory.errors import InvalidInputError
+from mcp_memory.index import segments
 from mcp_memory.index.partition import Partition
 from mcp_memory.records import Memory, Scope
 from mcp_memory.rules.filter_syntax import FilterParser
@@ -88,7 +89,8 @@ def random_filter(rng, depth=2):
     return {word: list(filters)}, lambda memory: combine(meaning(memory) for meaning in meanings)
 
 
-def test_a_filter_selects_what_it_means():
+def test_a_filter_selects_what_it_means(monkeypatch):
+    monkeypatch.setattr(segments, "_FEWEST_ROWS", 2)
     rng = random.Random(3)
     memories = [
         Memory(

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
+from mcp_memory.index import segments
 from mcp_memory.index.partition import Partition
 from mcp_memory.records import Candidate, Memory, Relation, Revision, Scope
 from mcp_memory.rules.preferences.learning import is_preference
@@ -176,7 +177,8 @@ CHECKS = [check_records, check_columns, check_terms, check_vectors, check_links,
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_partition_agrees_with_a_plain_model_whatever_is_written_and_whenever_it_is_read(seed):
+def test_a_partition_agrees_with_a_plain_model_whatever_is_written_and_whenever_it_is_read(seed, monkeypatch):
+    monkeypatch.setattr(segments, "_FEWEST_ROWS", 2)
     rng = random.Random(seed)
     partition, model = Partition(), {}
     for step in range(70):

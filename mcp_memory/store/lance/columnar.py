@@ -1,7 +1,8 @@
 """Rows of the `memories` table read as columns, without a Python object for each."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -43,10 +44,22 @@ def without_vectors(batch: Arrow) -> Arrow:
     return batch.drop_columns(["vector", "more_vectors", "owner", "seq"])
 
 
-def memory_at(columns: Mapping[str, Arrow], at: int) -> Memory:
-    """For one row, cell by cell takes a third of the time of a slice."""
-    fields = {name: column[at].as_py() for name, column in columns.items()}
-    return rows.memory_from(fields, Scope(*(fields[name] for name in ID_FIELDS)))
+class RecordMaker:
+    """Makes one row's record cell by cell, in a third of the time of a slice. Most columns are empty, and not read."""
+
+    def __init__(self, batch: Arrow) -> None:
+        self._filled: dict[str, Arrow] = {}
+        self._empty: dict[str, Any] = {}
+        for name, column in zip(batch.schema.names, batch.columns, strict=True):
+            is_list = hasattr(column, "values")
+            if len(column.values) if is_list else column.null_count < len(column):
+                self._filled[name] = column
+            else:
+                self._empty[name] = () if is_list else None
+
+    def __call__(self, at: int) -> Memory:
+        fields = self._empty | {name: column[at].as_py() for name, column in self._filled.items()}
+        return rows.memory_from(fields, Scope(*(fields[name] for name in ID_FIELDS)))
 
 
 def spelling_of_key(key: str) -> bytes:
