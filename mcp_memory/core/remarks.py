@@ -17,8 +17,6 @@ from mcp_memory.rules.scopes import Selection
 from mcp_memory.rules.search import graph
 from mcp_memory.rules.search.corpus import Floats
 
-_AS_IT_IS = Scale()
-
 
 class Remarks:
     """What a search or a list reports beside its results, gathered from each partition."""
@@ -57,7 +55,7 @@ class Remarks:
         )
 
     def relations_around(
-        self, memories: Sequence[Memory], embed: Callable[[Sequence[str]], Floats], scale: Scale = _AS_IT_IS
+        self, memories: Sequence[Memory], embed: Callable[[Sequence[str]], Floats], scale: Scale
     ) -> tuple[Relation, ...] | None:
         """None unless the graph is on."""
         if self._relations is None:

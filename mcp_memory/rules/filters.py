@@ -8,8 +8,6 @@ from typing import Literal, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mcp_memory.records import Memory
-
 Mask: TypeAlias = NDArray[np.bool_]
 NO_TIME = np.iinfo(np.int64).max
 
@@ -72,7 +70,6 @@ class Columns(Protocol):
     def times(self, field: str) -> NDArray[np.int64]: ...
     def metadata_in(self, test: MetadataIn) -> Mask: ...
     def has_text(self, test: HasText, among: Mask) -> Mask: ...
-    def memory(self, slot: int) -> Memory: ...
 
 
 def canonical_json(value: object) -> str:
