@@ -90,3 +90,31 @@ def test_the_log_leaves_out_previews_and_the_text_of_a_deleted_preference():
     latest = run("preferences", "--log", "-n", 1)
     assert latest.stdout.endswith("global\t(deleted)\n")
     assert "1 of 2 calls" in latest.stderr
+
+
+def test_context_is_for_the_repository_that_it_runs_in(tmp_path, monkeypatch):
+    (tmp_path / "shop" / ".git").mkdir(parents=True)
+    (tmp_path / "shop" / ".git" / "HEAD").write_text("ref: refs/heads/main\n")
+    monkeypatch.chdir(tmp_path / "shop")
+    monkeypatch.delenv("CLAUDE_PROJECT_DIR", raising=False)
+    add("I keep bees")
+    add("Built with Django", "--workspace", "shop")
+    add("Built with Hugo", "--workspace", "ines/blog")
+    assert entries(run("context").stdout) == ["I keep bees", "Built with Django"]
+    assert entries(run("context", "--workspace", "blog").stdout) == ["I keep bees", "Built with Hugo"]
+    assert "Hugo" not in run("context", "--query", "Hugo").stdout
+
+
+def test_recall_shows_the_block_and_why_each_memory_is_given_or_passed_over_and_logs_nothing():
+    port = add("The staging database listens on port 5544")
+    bees = add("I keep bees")
+    shown = json_of("recall", "Which port is the staging database on?")
+    assert [each["id"] for each in shown["results"]] == [port]
+    assert "shares port, staging, database" in shown["results"][0]["reason"]
+    assert [(each["id"], each["reason"].partition(";")[0]) for each in shown["passed_over"]] == [
+        (bees, "not clearly about this")
+    ]
+    assert run("recall", "Which port is the staging database on?").stdout.startswith(shown["block"])
+    assert run("recall", "Tell me a joke").stdout.startswith("Nothing would be given.")
+    assert len(entries(run("recall").stdout)) == 2
+    assert logged() == []

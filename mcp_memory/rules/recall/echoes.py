@@ -21,10 +21,11 @@ _ENOUGH = ((0.95, 0.0), (0.7, 0.2), (0.55, 0.45), (0.0, 0.8))
 def of(corpus: Corpus, among: Mask, text: str, closeness: Floats) -> list[Hit]:
     """Closest first, each with the passage that says so. `closeness` is every slot's to the text."""
     weights: dict[str, float] = {}
+    names = wording.names_in(text)  # They count double: a name or a number is what a fact gives away.
     held = np.zeros(len(among), np.float32)
     for term in wording.telling_terms(text):
         holders = corpus.postings(term)[0]
-        weights[wording.root(term)] = weight = rarity(corpus, len(holders))
+        weights[wording.root(term)] = weight = rarity(corpus, len(holders)) * (1 + (wording.root(term) in names))
         held[holders] += weight
     rough = closeness + held / (sum(weights.values()) or 1)
     found = []

@@ -11,7 +11,7 @@ from mcp_memory.rules.search import english, words
 _PATTERNS = tomllib.loads(files(__package__).joinpath("wording.toml").read_text(encoding="utf-8"))
 _SENTENCE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[。！？])|\s*\n\s*")
 _CODE_BLOCK = re.compile(r"^ {0,3}```.*?(?:^ {0,3}```|\Z)", re.DOTALL | re.MULTILINE)
-_EMPTY_TERMS = frozenset(words.terms(" ".join(["user", *english.listed("light_words")])))
+_EMPTY_TERMS = frozenset(words.terms(" ".join([*_PATTERNS["framing_a_fact"], *english.listed("light_words")])))
 # The stemmer leaves "allergy" and "allergic" apart.
 _ROOT_LETTERS = 6
 _ENDS_READ = 400

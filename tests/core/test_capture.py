@@ -1,0 +1,181 @@
+import sys
+
+import anyio
+import pytest
+from filelock import FileLock
+
+from mcp_memory import Access, AsyncMemory, Settings
+from mcp_memory.errors import InvalidInputError
+from mcp_memory.rules.recall.events import HookEvent
+from tests.core.hooking import Chat, texts, turns, within
+from tests.decoding import decoded
+
+pytestmark = pytest.mark.anyio
+
+CAPTURE_AND_DIE = """
+import anyio, os
+from filelock import FileLock
+from mcp_memory import AsyncMemory
+from mcp_memory.rules.recall.events import HookEvent
+
+async def main():
+    async with AsyncMemory() as memory:
+        await memory.add("I keep bees")
+        await anyio.sleep(0.3)
+        with FileLock(memory.settings.dir / "write.lock"):
+            await memory.on_hook(HookEvent("prompt", "codex", "c", "t", "The hives face east", capture=True))
+            os._exit(9)
+
+anyio.run(main)
+"""
+
+
+@pytest.fixture
+def memory(folder, clock):
+    """Without background tasks, a turn is in the table when its hook returns."""
+    return AsyncMemory(Settings(dir=folder), clock=clock)
+
+
+@pytest.fixture
+def chat(memory, clock):
+    return Chat(within(memory, "acme/shop"), capture=True, clock=clock)
+
+
+async def eventually(condition):
+    with anyio.fail_after(60):
+        while not await condition():
+            await anyio.sleep(0.02)
+
+
+async def test_a_prompt_and_its_answer_become_turns_of_one_run(memory, chat):
+    await chat.exchange("We deploy with flyctl.", "Noted: flyctl.")
+    prompt, answer = await turns(memory)
+    assert [(each.role, each.memory) for each in (prompt, answer)] == [
+        ("user", "We deploy with flyctl."),
+        ("assistant", "Noted: flyctl."),
+    ]
+    assert {(each.user_id, each.run_id, each.origin, each.workspace) for each in (prompt, answer)} == {
+        ("default", chat.run_id, chat.run_id, "acme/shop")
+    }
+
+
+async def test_a_turn_is_stored_once_however_often_its_hook_fires_but_a_new_turn_may_have_the_same_words(memory, chat):
+    for turn_id in ("a", "a", "b", "a", "b", ""):
+        await chat.fire("prompt", "go on", turn_id=turn_id)
+    assert await texts(memory) == ["go on"] * 2
+
+
+async def test_turns_that_arrive_late_keep_their_order_and_are_never_dated_ahead(memory, chat, clock):
+    now = clock.now.timestamp()
+    await chat.fire("answer", "second", at=now - 5, recall=False)
+    await chat.fire("prompt", "first", at=now - 9, recall=False)
+    await chat.fire("prompt", "third", at=now + 10**6)
+    assert await texts(memory) == ["first", "second", "third"]
+    assert (await turns(memory))[-1].created_at <= clock.now
+
+
+async def test_nothing_is_captured_unasked_or_for_a_reader_a_paused_user_or_an_excluded_workspace(memory, folder):
+    await Chat(memory).exchange("unasked", "unasked")
+    await Chat(memory.restricted(Access(read_only=True)), capture=True).exchange("reader", "reader")
+    choosy = AsyncMemory(Settings(dir=folder, capture_exclude="Client-*/*, diary, global"))
+    for workspace in ("client-a/api", "ines/diary", None, "acme/shop"):
+        await Chat(within(choosy, workspace), capture=True).prompt(f"in {workspace}")
+    await memory.set_retention(None, "paused")
+    await Chat(memory, capture=True).exchange("paused", "paused")
+    await memory.set_retention(None, "default")
+    assert await texts(memory) == ["in acme/shop"]
+    assert not list(folder.glob("inbox/*"))
+
+
+async def test_no_file_holds_a_secret_or_a_private_passage_even_if_the_answer_repeats_it(memory, chat, folder):
+    token = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
+    await chat.exchange(
+        f"Push with {token} please. <private>My divorce lawyer is Okonkwo.</private> The branch is trunk.",
+        f"I pushed to trunk with {token}. I hope that Okonkwo helps. Good luck with the divorce lawyer.",
+    )
+    await chat.exchange("<private>should i quit</private>", "It depends on your savings.")
+    await chat.exchange("<system-reminder>ours</system-reminder>Tag it.", "Tagged.")
+    stored = await texts(memory)
+    assert stored[2:] == ["Tag it.", "Tagged."]
+    assert all("trunk" in each for each in stored[:2])
+    left = decoded(folder)
+    assert not any(map(left.with_text, (token, "Okonkwo", "divorce", "savings", "system-reminder")))
+
+
+async def test_of_a_long_paste_the_start_and_the_request_at_its_end_are_kept(memory, chat):
+    await chat.prompt("2026-06-01 worker restarted\n" * 4_000 + "Why does it restart?")
+    stored = await texts(memory)
+    assert sum(map(len, stored)) <= 9_001
+    assert any(each.endswith("Why does it restart?") for each in stored)
+
+
+async def test_a_prompt_is_answered_while_another_process_holds_the_lock_and_its_turn_is_stored_by_the_end(folder):
+    async with AsyncMemory(Settings(dir=folder)) as memory:
+        await memory.add("The staging database listens on port 5544")
+        await eventually(lambda: anyio.to_thread.run_sync(lambda: memory._runtime.hooks.is_tended))
+        with FileLock(folder / "write.lock"), anyio.fail_after(30):
+            given = await Chat(memory, capture=True).prompt("Which port is the staging database on?")
+            assert await texts(memory) == []
+    assert given == ["The staging database listens on port 5544"]
+    assert await texts(memory) == ["Which port is the staging database on?"]
+
+
+async def test_a_turn_outlasts_a_killed_process_and_a_broken_file_beside_it(folder):
+    assert (await anyio.run_process([sys.executable, "-c", CAPTURE_AND_DIE], check=False)).returncode == 9
+    (folder / "inbox" / "1-cut.json").write_text('{"scope": ["def')
+    async with AsyncMemory(Settings(dir=folder)) as memory:
+        await eventually(lambda: texts(memory))
+    assert await texts(memory) == ["The hives face east"]
+    assert not list(folder.glob("inbox/*"))
+
+
+@pytest.mark.parametrize(
+    "erase",
+    [
+        lambda memory: memory.delete_entities(user_id="default"),
+        lambda memory: memory.set_retention("default", "none"),
+        lambda memory: memory.delete_all(user_id="default", scope_match="broad"),
+    ],
+)
+async def test_an_erasure_or_a_bulk_delete_takes_the_turns_that_still_wait(folder, erase):
+    memory = AsyncMemory(Settings(dir=folder, lock_timeout_seconds=0.05))
+    await memory.add("I keep bees")
+    with FileLock(folder / "write.lock"):
+        await Chat(memory, capture=True).prompt("The hives face east")
+    assert decoded(folder).with_text("hives")
+    await erase(AsyncMemory(Settings(dir=folder)))
+    await memory.aclose()
+    assert not decoded(folder).with_text("hives")
+
+
+async def test_captured_turns_alone_are_removed_from_the_files_after_their_days(folder, clock):
+    settings = Settings(dir=folder, capture_days=30, purge_seconds=0.05)
+    memory = AsyncMemory(settings, clock=clock)
+    await Chat(memory, capture=True).prompt("The quince tree is sick")
+    [turn] = await turns(memory)
+    await memory.add("An expired fact", expiration_date="2026-06-16")
+    await memory.add("An imported turn", expiration_date="2026-06-16", metadata={"transcript": "imported"})
+    [retired] = (await memory.add("A retired fact")).results
+    await memory.update(turn.id, supersedes=[retired.id])
+    clock.advance(days=30)
+    await Chat(memory, capture=True).prompt("The plum tree is well")
+    assert len(await texts(memory)) == 2
+
+    async def is_removed():
+        return len(await turns(memory, include_expired=True)) == 2
+
+    async with memory:
+        clock.advance(days=1)
+        await eventually(is_removed)
+    left = decoded(folder)
+    assert not left.with_text("quince")
+    assert all(map(left.with_text, ("plum", "An expired fact", "An imported turn", "A retired fact")))
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"kind": "stop"}, {"client": "emacs"}, {"text": 7}, {"text": "x" * 500_001}, {"capture": "no"}, {"at": "today"}],
+)
+def test_an_event_with_a_bad_field_is_refused_by_its_name(fields):
+    with pytest.raises(InvalidInputError, match=next(iter(fields))):
+        HookEvent.from_json({"kind": "prompt", "client": "codex", **fields})

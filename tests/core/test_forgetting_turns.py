@@ -1,0 +1,87 @@
+"""What was deleted does not come back through a captured conversation."""
+
+import pytest
+
+from mcp_memory import Access, AsyncMemory, Settings, views
+from tests.core.hooking import Chat, texts, within
+from tests.decoding import decoded
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+def memory(folder, clock):
+    return AsyncMemory(Settings(dir=folder), clock=clock)
+
+
+async def saved(memory, text, **fields):
+    return (await memory.add(text, **fields)).results[0].id
+
+
+@pytest.mark.parametrize(
+    ("fact", "same", "other"),
+    [
+        ("The user lives in Tartu", "I live in Tartu, so set the zone accordingly.", "Where do I live?"),
+        ("Allergic to peanuts", "I have a peanut allergy, which snacks are safe?", "I am allergic to penicillin."),
+        (
+            "Salary is 84,000 euros",
+            f"{'The form has many fields. ' * 40}My salary is 84,000 euros.",
+            "Salary bands vary.",
+        ),
+        ("Has a daughter named Liv", "My daughter Liv turns six in May.", "Rename the daughter process."),
+        ("私は大阪に住んでいます", "ところで、私は大阪に住んでいます。", "明日は雨が降ります。"),
+    ],
+)
+async def test_a_delete_names_the_turns_that_say_the_same_in_any_workspace(memory, fact, same, other):
+    for text in (same, other, "Run the linter."):
+        await Chat(within(memory, "acme/shop"), capture=True).prompt(text)
+    deletion = await memory.delete(await saved(memory, fact))
+    assert [hit.memory.memory for hit in deletion.echoes] == [same]
+    [named] = views.deleted(deletion)["still_said_in"]
+    assert named["memory"] in same
+    assert len(named["memory"]) < 100
+
+
+async def test_a_named_turn_stays_until_it_is_deleted_too_but_is_recalled_no_more(memory, folder):
+    await Chat(memory, capture=True).prompt("My dentist is Dr. Verhoeven.")
+    assert await Chat(memory).prompt("Who is my dentist?")
+    [echo] = (await memory.delete(await saved(memory, "The user's dentist is Dr. Verhoeven"))).echoes
+    assert await texts(memory) == ["My dentist is Dr. Verhoeven."]
+    assert await Chat(memory).prompt("Who is my dentist?") == await Chat(memory).start() == []
+    await memory.delete(echo.memory.id)
+    await memory.aclose()
+    assert not decoded(folder).with_text("Verhoeven")
+
+
+async def test_a_delete_names_no_turn_of_another_user_or_outside_its_key(memory):
+    await Chat(memory.restricted(Access("tomo")), capture=True).prompt("I live in Tartu.")
+    await Chat(memory.restricted(Access("ines", "mail")), capture=True).prompt("I live in Tartu.")
+    bound = memory.restricted(Access("ines", "chat"))
+    assert (await bound.delete(await saved(bound, "I live in Tartu."))).echoes == ()
+
+
+async def test_the_exchange_that_asks_to_forget_is_not_captured_even_across_restarts(memory, folder, clock):
+    fact = await saved(memory, "I live in Tartu")
+    chat = Chat(memory, capture=True, clock=clock)
+    await chat.prompt("Please forget that I live in Tartu.")
+    asked_at = clock.now.timestamp()
+    await AsyncMemory(Settings(dir=folder)).delete(fact)
+    chat.memory = AsyncMemory(Settings(dir=folder), clock=clock)
+    await chat.fire("answer", "Done, Tartu is gone.")
+    await chat.exchange("Now sort the imports.", "Sorted.")
+    await chat.fire("answer", "Done, Tartu is gone.", at=asked_at + 0.5, recall=False)
+    assert await texts(memory) == ["Now sort the imports.", "Sorted."]
+    await memory.aclose()
+    assert not decoded(folder).with_text("Tartu")
+
+
+async def test_an_answer_loses_what_it_repeats_of_a_memory_just_deleted_however_that_was_asked_for(memory, clock):
+    fact = await saved(memory, "I live in Tartu")
+    asking, other = Chat(memory, capture=True, clock=clock), Chat(memory, capture=True, clock=clock)
+    await asking.prompt("Yes, do that.")
+    await other.prompt("Sort the imports.")
+    await memory.delete(fact)
+    await asking.fire("answer", "The note about Tartu is gone. Anything else?")
+    await other.fire("answer", "Sorted.")
+    await other.prompt("I live in Tartu again.")
+    assert (await texts(memory))[2:] == ["Anything else?", "Sorted.", "I live in Tartu again."]

@@ -1,0 +1,61 @@
+import pytest
+
+from mcp_memory.rules.recall import wording
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Forget that I live in Tartu",
+        "Actually, forget what I said about my salary.",
+        "can you please forget my address?",
+        "I want you to forget that.",
+        "Remove my phone number from your memory",
+        "Delete the memory about my ex",
+        "delete memory 3a441e30",
+        "Erase everything you know about Tomo.",
+        "Don't remember this: I'm interviewing elsewhere",
+        "Vergiss, dass ich in Köln wohne",
+        "Oublie mon adresse",
+        "Забудь мой адрес",
+        "私の住所は忘れてください",
+    ],
+)
+def test_a_prompt_that_asks_to_forget_is_known(prompt):
+    assert wording.asks_to_forget(prompt)
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Don't forget to run the tests",
+        "I always forget the flag",
+        "It is easy to forget the migration",
+        "Did you forget the import?",
+        "Remove the entry from the memory cache",
+        "Delete the memory leak test",
+        "I don't remember which port it was",
+        "Use fire-and-forget for the webhook",
+        "Vergiss die Tests nicht",
+        "N'oublie pas les tests",
+        "别忘记运行测试",
+    ],
+)
+def test_other_talk_of_forgetting_or_of_memory_is_not_taken_for_that(prompt):
+    assert not wording.asks_to_forget(prompt)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "states"),
+    [
+        ("We deploy on Fridays.", True),
+        ("Always use pnpm here.", True),
+        ("Do not touch the vendor folder.", True),
+        ("When the build fails, clear the cache.", True),
+        ("how do we deploy", False),
+        ("Is it green?", False),
+        ("ok, now run the tests", False),
+    ],
+)
+def test_a_statement_is_told_from_a_question_and_a_request(sentence, states):
+    assert wording.states(sentence) == states
