@@ -21,6 +21,7 @@ COMMANDS = {
     "forget": "forgetting.forget",
     "preferences": "preferences.preferences",
     "context": "context.context",
+    "recall": "context.recall",
     "hook": "hook.hook",
     "events": "events.events",
     "stats": "stats.stats",
