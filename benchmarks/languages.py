@@ -39,15 +39,22 @@ def show(name: str, counts: list[int], total: int) -> None:
     print(f"{name:<18}" + "".join(f"{count:>5} of {total:<3}{count / total:>5.0%}" for count in counts))
 
 
-async def report(model: str, which: str) -> int:
+def load(which: str) -> list[Fact]:
     lines = (Path(__file__).parent / "data" / f"languages_{which}.jsonl").read_text(encoding="utf-8").splitlines()
-    facts: list[Fact] = [json.loads(line) for line in lines]
+    return [json.loads(line) for line in lines]
+
+
+def by_language(facts: list[Fact]) -> dict[str, list[Fact]]:
+    return {fact["language"]: [each for each in facts if each["language"] == fact["language"]] for fact in facts}
+
+
+async def report(model: str, which: str) -> int:
+    facts = load(which)
     print(f"{'':<18}{'in its language':>17}{'in English':>17}")
     apart = [0] * len(WAYS)
     with tempfile.TemporaryDirectory() as folder:
         async with AsyncMemory(Settings(dir=folder, uri=None, embedding_model=model)) as memory:
-            for language in dict.fromkeys(fact["language"] for fact in facts):
-                own = [fact for fact in facts if fact["language"] == language]
+            for language, own in by_language(facts).items():
                 counts = await right_first(memory, language, own)
                 apart = [total + count for total, count in zip(apart, counts, strict=True)]
                 show(language, counts, len(own))

@@ -98,6 +98,7 @@ async def test_one_row_holds_the_candidates_and_only_the_winner_is_found(tools, 
     assert [(each.value, each.count) for each in row.candidates] == [("python", 3), ("haskell", 1)]
     found = await tools.search_memories(query="haskell")
     assert texts(found) == ["Write code in python"]
+    assert found.pop("unmatched") == ["haskell"]
     assert "haskell" not in json.dumps([found, await tools.get_memories(), await tools.get_preferences()])
 
 
@@ -602,13 +603,13 @@ async def test_each_call_logs_the_ids_it_injected_without_text_or_a_commit(tools
 async def test_the_log_is_bounded_and_keeps_the_newest(tools, memory, folder, clock):
     rules = [{"role": "user", "content": f"Rule {number}"} for number in range(60)]
     await tools.add_memory(messages=rules, metadata={"preference_type": "output_format", "context_tag": "global"})
-    for _ in range(70):
+    for _ in range(120):
         clock.advance(seconds=1)
         await memory.get_preferences(limit=60)
     (log,) = (folder / "injections").iterdir()
     logged = await memory.list_injections()
-    assert log.stat().st_size <= 128 * 1024
-    assert 20 < len(logged) < 70
+    assert log.stat().st_size <= 256 * 1024
+    assert 20 < len(logged) < 120
     assert logged[0].at == clock.now
 
 

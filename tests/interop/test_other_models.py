@@ -66,8 +66,11 @@ async def test_a_folder_with_the_multilingual_model_stands_in_for_the_download()
     assert (await store_embedder(Settings())).folder == folder
 
 
-async def test_facts_in_other_languages_come_first_three_times_in_four():
-    assert await languages.report(str(converted(MULTILINGUAL_MODEL)), "check") == 0
+async def test_in_a_store_of_one_language_the_right_fact_comes_first_three_times_in_four():
+    facts = languages.load("check")
+    async with AsyncMemory(Settings(embedding_model=str(converted(MULTILINGUAL_MODEL)))) as memory:
+        counts = [await languages.right_first(memory, *each) for each in languages.by_language(facts).items()]
+    assert min(map(sum, zip(*counts, strict=True))) >= languages.TARGET * len(facts)
 
 
 @pytest.mark.parametrize(("model", "reads_only_english"), [(E5, True), (MULTILINGUAL_MODEL, False)])
