@@ -62,10 +62,9 @@ class Vectors:
 
     def cosines(self, query: "Vectors") -> Floats:
         """For each memory, that of its closest passage with the query's one vector."""
-        products = np.empty((1, len(self.numbers)), np.float32)
-        simsimd.cdist(query.numbers, self.numbers, "dot", out=products)
-        cosines: Floats = products[0]
-        cosines *= self.scales
+        # Not with `out`: each such call loses a reference to None, and Python 3.11 aborts when they run out.
+        products = simsimd.cdist(query.numbers, self.numbers, "dot", out_dtype="float32")
+        cosines: Floats = np.asarray(products)[0] * self.scales
         if len(cosines) >= len(self.starts):
             cosines = np.maximum.reduceat(cosines, self.starts[:-1])
         cosines *= query.scales[0]
