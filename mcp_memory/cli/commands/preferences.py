@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @click.command()
 @options.owner_options
 @options.match_option
-@click.option("--log", is_flag=True, help="Show instead which preferences the user's latest calls gave to a model.")
+@click.option("--log", is_flag=True, help="Show instead what the user's latest calls and hooks gave to a model.")
 @click.option(
     "--limit", "-n", type=click.IntRange(1), default=20, show_default=True, help="With --log, how many calls."
 )
@@ -71,12 +71,16 @@ async def _print_log(memory: "AsyncMemory", user_id: str | None, limit: int, as_
     from mcp_memory import views
 
     logged = await memory.list_injections(user_id)
-    texts = {each: await _text_of(memory, each) for each in {id_ for call in logged[:limit] for id_ in call.memory_ids}}
+    given = {each for call in logged[:limit] for each in (*call.memory_ids, *call.recalled_ids)}
+    texts = {each: await _text_of(memory, each) for each in given}
     calls: list[View] = [
         {
             "at": views.moment(call.at),
             "context_tag": call.context_tag,
             "preferences": [{"id": each, "memory": texts[each]} for each in call.memory_ids],
+            "memories": [{"id": each, "memory": texts[each]} for each in call.recalled_ids],
+            "occasion": call.occasion,
+            "conversation": call.conversation,
         }
         for call in logged[:limit]
     ]
@@ -85,13 +89,13 @@ async def _print_log(memory: "AsyncMemory", user_id: str | None, limit: int, as_
     else:
         terminal.print_table(
             [
-                {"When": terminal.minute(call["at"]), "Context": call["context_tag"], "Preference": text or "(deleted)"}
+                {"When": terminal.minute(call["at"]), "Context": call["context_tag"], "Given": text or "(deleted)"}
                 for call in calls
-                for text in (each["memory"] for each in call["preferences"])
+                for text in (each["memory"] for each in (*call["preferences"], *call["memories"]))
             ]
         )
     if not logged:
-        terminal.note("No call has given a preference to a model yet.")
+        terminal.note("No call has given a preference or a memory to a model yet.")
     elif len(logged) > limit:
         terminal.note(f"These are the latest {limit:,} of {len(logged):,} calls. For more, raise --limit.")
 
