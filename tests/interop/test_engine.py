@@ -14,6 +14,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import anyio
+import click
 import psutil
 import pytest
 
@@ -313,3 +314,18 @@ async def test_the_released_server_shares_a_store_with_an_engine_or_is_refused_b
         else:
             await new.delete_entities(user_id="early")
             await agree_with_a_plain_model([old, new], 4)
+
+
+def test_a_table_from_the_engine_fits_the_callers_terminal():
+    def in_a_terminal():
+        screen, terminal = os.openpty()
+        with open(screen, "rb", buffering=0) as shown:  # noqa: PTH123
+            subprocess.run([*PROGRAM, "list"], stdout=terminal, env={**os.environ, "COLUMNS": "44"}, check=True)
+            os.close(terminal)
+            return click.unstyle(shown.read(10_000).decode())
+
+    shell.add("I keep bees on the roof of the old dairy, and sell their honey at the Saturday market")
+    alone = in_a_terminal()
+    assert max(map(len, alone.splitlines())) <= 44
+    ask("ping", {}, env=os.environ, seconds=PATIENCE)
+    assert in_a_terminal() == alone
