@@ -13,6 +13,7 @@ from benchmarks.sections import (
     importing,
     load,
     preferences,
+    prompts,
     recall,
     replicas,
     scale,
@@ -32,6 +33,7 @@ class Section:
 
 SECTIONS = {
     "recall": Section("Recall@10", recall.measure, with_peers=True, needs_data=True),
+    "prompts": Section("What a prompt is given, among facts and captured turns", prompts.measure, needs_data=True),
     "speed": Section("{memories:,} memories, added one at a time", speed.measure, with_peers=True),
     "startup": Section("Start-up with {memories:,} memories", startup.measure, with_peers=True),
     "five_clients": Section("Five clients, {memories:,} memories", five_clients.measure, with_peers=True),

@@ -71,6 +71,10 @@ TARGETS: dict[str, list[Target]] = {
         Target("Questions with an answer that are flagged", ours("everyday_answerable_flagged"), "≤", 0.2),
         Target("The same, stretch goal", ours("mixed"), "≥", 0.82),
     ],
+    "prompts": [
+        Target("Silent on prompts that nothing bears on", cell("held out", "silent"), "≥", 0.9),
+        Target("The right memory for prompts that ask for one", cell("held out", "right_memory"), "≥", 0.75),
+    ],
     "speed": [
         Target("Search p50: faster peer ÷ ours", lead(SEARCH), "≥", 5),
         Target("Search p50: faster peer ÷ ours through the relay", lead(SEARCH, "shared"), "≥", 5),
