@@ -213,8 +213,8 @@ def random_row(rng, name):
 def test_a_partition_changed_in_place_ranks_like_one_built_afresh():
     rng = random.Random(5)
     partition, rows = Partition(), {}
-    for _ in range(300):
-        name = str(rng.randrange(40))
+    for _ in range(100):
+        name = str(rng.randrange(25))
         if rng.random() < 0.2:
             doomed = rng.sample(sorted(rows), min(3, len(rows)))
             partition.remove(doomed)

@@ -73,13 +73,16 @@ def _has_other_subject(older: Statement, newer: Statement) -> bool:
     )
 
 
+def is_faint(older: Statement, newer: Statement) -> bool:
+    """Whether the word of change leaves doubt. "My editor is now Zed" leaves none after "My editor is Vim"."""
+    return newer.is_faint and not (len(newer.terms) > 1 and newer.terms[:-1] == older.terms[:-1])
+
+
 def restates(older: Statement, newer: Statement) -> bool:
-    """Whether they say the same but for one number each, which is not at the start, where it would be a name."""
-    if len(older.numbers - newer.numbers) == 0 or len(newer.numbers - older.numbers) == 0:
-        return False
-    few, many = sorted((set(each.terms) - each.numbers for each in (older, newer)), key=len)
-    is_named = any(term in each.numbers for each in (older, newer) for term in each.terms[:2])
-    return len(few) > 1 and few <= many and len(many - few) <= 1 and not is_named
+    """Whether they differ in one number alone, which is not at the start, where it would be a name: "Room 4"."""
+    swapped = set(older.terms).symmetric_difference(newer.terms)
+    is_named = any(term in swapped for each in (older, newer) for term in each.terms[:2])
+    return len(swapped & older.numbers) == len(swapped & newer.numbers) == 1 and len(swapped) == 2 and not is_named
 
 
 class Rarities:
@@ -94,8 +97,8 @@ class Rarities:
         return {term: self._known[term] if term in self._known else self._measure(term) for term in terms}
 
     def overlap(self, one: Statement, other: Statement) -> float:
-        """The shared terms, by rarity, as a share of the shorter text."""
-        shared = self.of(set(one.terms).intersection(other.terms))
+        """The shared terms, by rarity, as a share of the shorter text. A small number is shared by chance."""
+        shared = self.of(term for term in one.terms if term in other.terms and not (term.isdigit() and len(term) < 3))
         return sum(shared.values()) / max(min(len(one.terms), len(other.terms)), 1)
 
     def _measure(self, term: str) -> float:
@@ -110,15 +113,15 @@ def _statement(text: str) -> Statement:
     numbers = frozenset(term for term in terms if not term.isalpha())
     lower = text.lower()
     cues = list(_CUE.finditer(lower))
+    adds = bool(_ADDS.search(text))
     if not cues:
-        return Statement(terms, numbers)
+        return Statement(terms, numbers, is_faint=True, adds=adds)
     clear = [cue for cue in cues if cue[0] not in _FAINT]
     changed = tuple(term for cue in clear for term in _terms(lower[cue.end() :])[:1])
     subject = _terms(text[: cues[0].start()])
-    implied = tuple(term for term, pattern in _IMPLIED.items() if term not in terms and pattern.search(text))
-    return Statement(
-        terms + implied, numbers, subject, changed, True, not (clear or implied), bool(_ADDS.search(text)), implied
-    )
+    ended = [term for term, pattern in _IMPLIED.items() if pattern.search(text)]
+    implied = tuple(term for term in ended if term not in terms)
+    return Statement(terms + implied, numbers, subject, changed, True, not (clear or ended), adds, implied)
 
 
 def _terms(text: str) -> tuple[str, ...]:

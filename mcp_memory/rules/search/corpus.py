@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from datetime import tzinfo
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +36,7 @@ class Corpus(Columns, Protocol):
     @property
     def speakers(self) -> Iterable[str]: ...
     @property
-    def neighbours(self) -> Slots:
+    def neighbours(self) -> NDArray[Any]:
         """For each slot, the two turns before it and the two after. For one that is missing, the slot itself."""
 
     @property

@@ -12,7 +12,7 @@ from mcp_memory.rules.search.weights import ANSWER_WEIGHTS, AnswerClues, likelih
 
 STRONG = 0.4
 """The evidence from which a match is strong."""
-_FAINT = 0.08
+_FAINT = 0.11
 _RESULTS_WEIGHED = 3
 _MOST_UNMATCHED = 12
 _LONGEST_SHOWN = 80
@@ -41,7 +41,7 @@ def clues(scoring: Scoring, slots: Sequence[int]) -> list[AnswerClues]:
     held = np.minimum(1, np.maximum(credits[:, 0], 0.5 * credits.max(axis=1)) / 0.7)
     is_code = np.array([not each.word.term.isalpha() and words.is_spaced(each.word.term) for each in telling], np.bool_)
     unknown = float(weights @ np.array([not each.is_held for each in telling], np.float32))
-    share = weights @ held if telling else np.full(len(places), 0.5)
+    share = weights @ held if telling else np.full(len(places), 0.5 if scoring.keywords else 0)
     # Where the model cannot read, shared words are all that there is to go by.
     closeness = query.legibility * scoring.closeness[places] + (1 - query.legibility) * 0.8 * share
     lacks = (held[is_code] < 0.7).any(axis=0)
@@ -56,7 +56,7 @@ def unmatched(query: Query, unknown: Collection[str] | None) -> tuple[str, ...]:
     telling = [word.spelling for word in found if query.is_telling(word)]
     spaced = [each for each in telling if words.is_spaced(each)]
     # Without spaces, a word is taken to be a run of characters that are all unknown.
-    lone = {each for each in telling if len(each) == 1 and not words.is_spaced(each)}
+    lone = {each for each in telling if len(each) == 1 and each.isalpha() and not words.is_spaced(each)}
     runs = "".join(each if each in lone else " " for each in query.subject).split() if lone else []
     return tuple(each[:_LONGEST_SHOWN] for each in dict.fromkeys([*spaced, *runs]))[:_MOST_UNMATCHED]
 

@@ -14,9 +14,9 @@ from mcp_memory.rules.search.weights import CHANGE_WEIGHTS, ChangeClues, likelih
 
 _COMPARED = 100
 _LEADERS = 5
+_MAY_BE_OUTDATED = 3
 _ANNOUNCEMENTS = 32
 _NEWER_FOR_EACH = 3
-_MOST_WEIGHED = 8
 _MOST_READ = 4
 _LEAST_CLOSENESS = 0.18
 # A memory that is this much closer to another is about that one. Most pairs end here, before any text is read.
@@ -83,19 +83,23 @@ class BestFacts:
             if not (is_local or changes.stands_beside(earlier, later)):
                 overlap = rarities.overlap(earlier, later)
                 clues = ChangeClues(
-                    1, legibility * closeness + (1 - legibility) * overlap, overlap, behind, later.is_faint
+                    1,
+                    legibility * closeness + (1 - legibility) * overlap,
+                    overlap,
+                    behind,
+                    changes.is_faint(earlier, later),
                 )
                 yield Pair(int(self._places[old]), int(self._places[new]), clues)
 
     def restated(self) -> Iterator[tuple[int, int]]:
         """Older and newer, where one repeats another with a new number, unless the query has the old one."""
-        corpus, workspace = self._corpus, self._corpus.codes("workspace")
+        corpus, owners = self._corpus, [self._corpus.codes(field) for field in ("workspace", "speaker")]
         asked = {term for each in self._scoring.keywords for term in (each.word.term, *each.word.parts)}
-        for pair in combinations(range(min(3, len(self._slots))), 2):
+        for pair in combinations(range(min(_MAY_BE_OUTDATED, len(self._slots))), 2):
             if self._to_leaders[pair] >= _CLOSENESS_OF_A_RESTATEMENT:
                 old, new = sorted(pair, key=lambda at: order_of(corpus, int(self._slots[at])))
                 earlier, later = (changes.statement(corpus.text(self._slots[at])) for at in (old, new))
-                is_beside = workspace[self._slots[old]] == workspace[self._slots[new]]
+                is_beside = all(each[self._slots[old]] == each[self._slots[new]] for each in owners)
                 if is_beside and changes.restates(earlier, later) and asked.isdisjoint(earlier.numbers - later.numbers):
                     yield int(self._places[old]), int(self._places[new])
 
@@ -105,10 +109,10 @@ class BestFacts:
         if not len(newer):
             return []
         follows = self._may_follow(self._slots[newer])
-        close = self._to_leaders[:, newer] * follows[:, :_LEADERS].T
+        close = self._to_leaders[:_MAY_BE_OUTDATED, newer] * follows[:, :_MAY_BE_OUTDATED].T
         likeliest = np.argsort(-close, axis=1)[:, :_NEWER_FOR_EACH].tolist()
         chosen = [(old, at) for old, row in enumerate(likeliest) for at in row if close[old, at] >= _LEAST_CLOSENESS]
-        if not (chosen := chosen[:_MOST_WEIGHED]):
+        if not chosen:
             return []
         changers = list({at for _, at in chosen})
         rivals = (self._closeness(newer[changers]) * follows[changers]).max(axis=1)

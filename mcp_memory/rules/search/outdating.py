@@ -37,14 +37,14 @@ def suspects(corpus: Corpus, visible: Mask, draft: Draft) -> list[tuple[int, flo
         near &= corpus.id_in("workspace", frozenset([home, None]))
     newer, rarities = changes.statement(text), changes.Rarities(corpus, facts)
     least = _WITHOUT_A_CUE
-    if newer.has_cue and not (newer.is_faint and newer.adds):
+    if newer.has_cue:
         least = _AFTER_A_FAINT_CUE if newer.is_faint else _AFTER_A_CLEAR_CUE
     kinships = {}
     for slot in best_slots(closeness, near, _COMPARED):
         older = changes.statement(corpus.text(slot))
         overlap = rarities.overlap(older, newer)
         kinship = draft.legibility * float(closeness[slot]) + (_OVERLAP_WEIGHT + 1 - draft.legibility) * overlap
-        is_apart = not newer.has_cue and changes.stands_beside(older, newer)
+        is_apart = (newer.adds or not newer.has_cue) and changes.stands_beside(older, newer)
         if kinship >= (_WITH_A_TURN if corpus.flags("is_turn")[slot] else least) and not is_apart:
             kinships[slot] = kinship
     # A memory that is only repeated must not hide the one that is changed.

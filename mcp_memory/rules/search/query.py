@@ -11,11 +11,14 @@ from mcp_memory.rules.search import dates, english, inflections, speakers, words
 from mcp_memory.rules.search.corpus import Floats
 
 _MOST_PERIODS = 4
-_MOST_WORDS = 256
+_MOST_WORDS = 500
+# Of a longer query only the start and the end are read, so that it cannot hold the index for long.
+_SUBJECT_ENDS = 6000
 # What a question is after shows at its start or its end, and some of these patterns are slow on a long text.
 _ENDS_READ = 300
 _FRAMING = english.pattern("framing")
 _ASKS_THE_ASSISTANT = english.pattern("asking_the_assistant")
+_ASKS_BOTH = english.pattern("asking_both")
 _ASKS_THE_PAST = english.pattern("asking_the_past")
 _LIGHT = frozenset(words.terms(" ".join(english.listed("light_words"))))
 _BROAD = frozenset(words.terms(" ".join(english.listed("broad_words"))))
@@ -47,8 +50,9 @@ class Query:
     @cached_property
     def subject(self) -> str:
         """The text without "can you remind me" and the like, which would match every other request."""
-        rest, count = _FRAMING.subn(" ", self.text)
-        return " ".join(rest.split()) if count and words.terms(rest) else self.text
+        text = _ends(self.text, _SUBJECT_ENDS)
+        rest, count = _FRAMING.subn(" ", text)
+        return " ".join(rest.split()) if count and words.terms(rest) else text
 
     @cached_property
     def today(self) -> date:
@@ -56,20 +60,25 @@ class Query:
 
     @cached_property
     def periods(self) -> list[dates.Period]:
-        return dates.periods(self.text, self.today)[:_MOST_PERIODS]
+        return dates.periods(self.subject, self.today)[:_MOST_PERIODS]
 
     @cached_property
     def asks_the_assistant(self) -> bool:
-        return bool(_ASKS_THE_ASSISTANT.search(self._ends))
+        return bool(_ASKS_THE_ASSISTANT.search(_ends(self.text, _ENDS_READ)))
+
+    @cached_property
+    def asks_both(self) -> bool:
+        """Whether it is about work that the user and an assistant did together."""
+        return bool(_ASKS_BOTH.search(_ends(self.text, _ENDS_READ)))
 
     @cached_property
     def asks_the_past(self) -> bool:
-        return bool(_ASKS_THE_PAST.search(self._ends))
+        return bool(_ASKS_THE_PAST.search(_ends(self.text, _ENDS_READ)))
 
     @cached_property
     def language(self) -> str | None:
         """None for English, and for a text that shows no language."""
-        return inflections.language_of(self._ends)
+        return inflections.language_of(_ends(self.text, _ENDS_READ))
 
     def likely_embedded(self, known_speakers: Iterable[str]) -> str:
         """The text whose vector the ranker will most likely ask for."""
@@ -79,7 +88,8 @@ class Query:
         """The words of a part of the query, each once. "Yesterday" in a memory means another day, so it is none."""
         found = list({word.term: word for word in words.read(text)}.values())
         relative = self._date_terms[1] - _DAY_NAMES
-        return [word for word in found if word.term not in relative][:_MOST_WORDS]
+        kept = [word for word in found if word.term not in relative]
+        return kept if len(kept) <= _MOST_WORDS else kept[: _MOST_WORDS // 2] + kept[-_MOST_WORDS // 2 :]
 
     def is_light(self, word: words.Word) -> bool:
         """Whether it says little of the subject."""
@@ -92,10 +102,9 @@ class Query:
 
     @cached_property
     def _date_terms(self) -> list[frozenset[str]]:
-        phrases = dates.phrases(self.text) if self.periods else ([], [])
+        phrases = dates.phrases(self.subject) if self.periods else ([], [])
         return [frozenset(words.terms(" ".join(each))) for each in phrases]
 
-    @property
-    def _ends(self) -> str:
-        text = self.text
-        return text if len(text) <= 2 * _ENDS_READ else f"{text[:_ENDS_READ]}\n{text[-_ENDS_READ:]}"
+
+def _ends(text: str, length: int) -> str:
+    return text if len(text) <= 2 * length else f"{text[:length]}\n{text[-length:]}"

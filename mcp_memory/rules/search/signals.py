@@ -18,10 +18,10 @@ _DATE_FADE_DAYS = 7
 _DATE_MISSED = 0.7
 _USES_READ = 50
 # Captured chat is many times the size of what was saved on purpose, and often repeats it.
-_TRANSCRIPT_DISCOUNT = 0.2
+_TRANSCRIPT_DISCOUNT = 0.05
 # A prompt with no more terms than this that ends in a question mark tells nothing, and matches its repeats best.
 _BARE_QUESTION_TERMS = 6
-_BARE_QUESTION_DISCOUNT = 0.5
+_BARE_QUESTION_DISCOUNT = 0.45
 # In answer to "what did you suggest", the user's own turns give way.
 _NOT_THE_ASSISTANT_DISCOUNT = 0.15
 _STRAYS_READ = 8
@@ -60,7 +60,7 @@ class Scoring:
         """Those that a rough score puts first, and the turns around them. A slot may come twice."""
         weights = self.weights
         rough = self.matched * (1 - np.float32(weights.chat_discount) * self.chat)
-        if self._has_assistant and not self.query.asks_the_assistant:
+        if self._has_assistant and not (self.query.asks_the_assistant or self.query.asks_both):
             rough *= 1 - np.float32(weights.assistant_discount) * self._by_assistant
         if self.elsewhere is not None:
             rough *= 1 - np.float32(weights.other_workspace_discount) * self.elsewhere
@@ -151,7 +151,7 @@ class Scoring:
             yield "chat", 1 - kept
         if wants_answer:
             yield "role", np.float32(_NOT_THE_ASSISTANT_DISCOUNT) * (chat & ~self._by_assistant[slots])
-        elif self._has_assistant:
+        elif self._has_assistant and not self.query.asks_both:
             unasked = self._by_assistant[slots] if self._about is None else (self._by_assistant & ~self._about)[slots]
             yield "role", np.float32(weights.assistant_discount) * unasked
         if not wants_answer and (passages := corpus.floats("passages")[slots]).max(initial=1) > 1:

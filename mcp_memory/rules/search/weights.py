@@ -12,15 +12,15 @@ class Weights:
     """The cosine counts 1. A discount is a share of a memory's relevance."""
 
     keywords: float = 0.6
-    light_word: float = 0.3
+    light_word: float = 0.41
     nearby_keywords: float = 0.7
-    two_before: float = 0.25
+    two_before: float = 0.19
     one_before: float = 0.3
     one_after: float = 0.25
     two_after: float = 0.05
     answers_a_question: float = 0.1
     assistants_reply: float = 0.25
-    chat_discount: float = 0.3
+    chat_discount: float = 0.41
     assistant_discount: float = 0.35
     length_discount: float = 0.1
     question: float = 0.06
