@@ -77,9 +77,9 @@ async def test_the_setting_says_where_a_search_is_from(repositories):
 
 
 async def test_another_repositorys_answer_is_less_evidence(repositories):
-    found = [await repositories.search("how are the tests started", workspace=each) for each in ("shop", "acme/new")]
+    found = [await repositories.search("how do I run the tests", workspace=each) for each in ("shop", "acme/new")]
     at_home, away = ({hit.memory.memory: hit.evidence for hit in each.results}[SHOP] for each in found)
-    assert at_home > 0.5 > away
+    assert at_home > away + 0.3
 
 
 async def test_a_personal_fact_saved_in_a_repository_is_found_from_everywhere(repositories):
@@ -301,6 +301,17 @@ async def test_a_long_answer_does_not_bury_what_the_user_said_and_is_found_when_
     advice, prompt = (await memory.search("covering index", run_id="r1")).results[:2]
     assert "add a covering index" in advice.passage
     assert (len(advice.passage) < 500, prompt.passage) == (True, None)
+
+
+@pytest.mark.parametrize(
+    "query", ["token bucket", "what did you recommend for rate limiting", "how did we handle bursts"]
+)
+async def test_a_captured_answer_that_plainly_matches_beats_facts_that_do_not(memory, query):
+    answer = "I would use a token bucket in Redis for rate limiting, since it handles bursts."
+    await chat(memory, "ok, go on", answer, metadata={"transcript": "captured"})
+    await add(memory, "Shipping labels are kept in the freight-labels bucket")
+    await add(memory, "Rate quotes are cached for 15 minutes")
+    assert await first(memory, query, scope_match="broad") == answer
 
 
 async def test_a_fact_saved_on_purpose_outranks_captured_turns_which_are_never_similar(memory):

@@ -12,10 +12,10 @@ from mcp_memory.rules.search.corpus import Floats, Slots, order_of, top
 from mcp_memory.rules.search.signals import Scoring
 from mcp_memory.rules.search.weights import CHANGE_WEIGHTS, ChangeClues, likelihood
 
-_COMPARED = 100
+_COMPARED = 50
 _LEADERS = 5
 _MAY_BE_OUTDATED = 3
-_ANNOUNCEMENTS = 32
+_ANNOUNCEMENTS = 24
 _NEWER_FOR_EACH = 3
 _MOST_READ = 4
 _LEAST_CLOSENESS = 0.18

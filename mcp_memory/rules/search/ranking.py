@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -70,16 +71,16 @@ def rank(corpus: Corpus, visible: Mask, query: Query, depth: int, retired: Mask 
     places = best_slots(total(signals), visible[slots], depth)
     best = slots[places].tolist()
     amounts = zip(*(each[places].tolist() for each in signals.values()), strict=True)
-    ranked = []
+    memory_at, ranked = cache(corpus.memory), []
     for slot, each, likelihood in zip(best, amounts, evidence.of(scoring, best, updates.stands_for), strict=True):
-        memory, newer = corpus.memory(slot), updates.outdated_by.get(slot)
+        memory, newer = memory_at(slot), updates.outdated_by.get(slot)
         is_long = len(memory.memory) > words.PASSAGE_CHARACTERS
         ranked.append(
             Ranked(
                 memory,
                 dict(zip(signals, each, strict=True)),
                 likelihood,
-                None if newer is None else corpus.memory(newer).id,
+                None if newer is None else memory_at(newer).id,
                 _best_passage(scoring, memory.memory, corpus.vectors(slot)) if is_long else None,
             )
         )

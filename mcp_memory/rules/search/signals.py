@@ -22,8 +22,8 @@ _TRANSCRIPT_DISCOUNT = 0.05
 # A prompt with no more terms than this that ends in a question mark tells nothing, and matches its repeats best.
 _BARE_QUESTION_TERMS = 6
 _BARE_QUESTION_DISCOUNT = 0.45
-# In answer to "what did you suggest", the user's own turns give way.
-_NOT_THE_ASSISTANT_DISCOUNT = 0.15
+# In answer to "what did you suggest", the discounts of facts and of the user's own turns.
+_NOT_THE_ASSISTANTS = np.array([0.4, 0.25], np.float32)
 _STRAYS_READ = 8
 
 
@@ -78,7 +78,7 @@ class Scoring:
         if self.corpus.flags("is_turn")[slots].any():
             self._add_neighbours(signals, slots)
         relevance = np.maximum(total(signals), 0)
-        left = relevance
+        left = np.maximum(relevance - self._plain_match(slots), 0) if self._has_assistant else relevance
         for name, discount in self._discounts(slots):
             signals[name] = -discount * left
             left = left + signals[name]
@@ -90,7 +90,7 @@ class Scoring:
                 np.float32(self.weights.date_gain) * relevance + np.float32(self.weights.date)
             )
         elif dates.asks_when(self.query.subject):
-            best = top(left, left > 0, _DATED)
+            best = top(total(signals), relevance > 0, _DATED)
             signals["date"] = np.zeros_like(left)
             names_a_day = self.corpus.named_days(slots[best], self.query.zone)[0] > 0
             signals["date"][best] = self.weights.when_gain * relevance[best] * names_a_day
@@ -139,6 +139,14 @@ class Scoring:
         lift += weights.answers_a_question * gaps[1] * self.corpus.flags("is_question")[around[1]]
         signals["neighbours"] = lift + weights.assistants_reply * gaps[2] * from_assistant[2]
 
+    def _plain_match(self, slots: Slots) -> Floats:
+        """What no discount takes: an assistant's short answer with most of the query's words is no accident."""
+        words_share = self._own["keywords"][slots] / self.keyword_weight if "keywords" in self._own else 0
+        plain: Floats = (
+            self.weights.plain_match * np.minimum(words_share, 1) ** 2 / self.corpus.floats("passages")[slots]
+        )
+        return plain * self._by_assistant[slots]
+
     def _discounts(self, slots: Slots) -> Iterable[tuple[str, Floats]]:
         """Chat touches every subject in passing, and a long text has many chances to match."""
         corpus, weights, chat = self.corpus, self.weights, self.chat[slots]
@@ -150,11 +158,11 @@ class Scoring:
                 kept *= 1 - captured * np.where(bare, _BARE_QUESTION_DISCOUNT, _TRANSCRIPT_DISCOUNT)
             yield "chat", 1 - kept
         if wants_answer:
-            yield "role", np.float32(_NOT_THE_ASSISTANT_DISCOUNT) * (chat & ~self._by_assistant[slots])
+            yield "role", _NOT_THE_ASSISTANTS[chat.astype(np.intp)] * ~self._by_assistant[slots]
         elif self._has_assistant and not self.query.asks_both:
             unasked = self._by_assistant[slots] if self._about is None else (self._by_assistant & ~self._about)[slots]
             yield "role", np.float32(weights.assistant_discount) * unasked
-        if not wants_answer and (passages := corpus.floats("passages")[slots]).max(initial=1) > 1:
+        if (passages := corpus.floats("passages")[slots]).max(initial=1) > 1:
             yield "length", (1 - 1 / (1 + weights.length_discount * np.log(passages))).astype(np.float32)
 
     def _asks_a_person(self, slots: Slots) -> Mask:

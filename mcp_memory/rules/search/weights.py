@@ -23,13 +23,14 @@ class Weights:
     chat_discount: float = 0.41
     assistant_discount: float = 0.35
     length_discount: float = 0.1
+    plain_match: float = 0.6
     question: float = 0.06
     speaker: float = 0.15
     date: float = 0.15
     date_gain: float = 0.35
-    when_gain: float = 0.15
+    when_gain: float = 0.11
     related: float = 0.8
-    this_workspace: float = 0.1
+    this_workspace: float = 0.14
     named_workspace: float = 0.15
     other_workspace_discount: float = 0.35
 
