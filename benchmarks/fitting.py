@@ -169,7 +169,7 @@ def fit_changes(cases: dict[str, list[Case]]) -> None:
         for older, newer, clues in facts.BestFacts(scoring, slots, total(scoring.signals(slots))).pairs():
             if slots[older] in concerned:
                 examples.append((clues, (slots[older], slots[newer]) in case.changes, 1.0))
-    click.echo(ChangeClues(*_logistic(examples, ridge=0.05)))
+    click.echo(ChangeClues(*logistic(examples, ridge=0.05)))
 
 
 def fit_answers(cases: dict[str, list[Case]]) -> None:
@@ -197,10 +197,10 @@ def fit_answers(cases: dict[str, list[Case]]) -> None:
             else:
                 continue
             examples.append((evidence.clues(scoring, _best(scoring)[:1])[0], False, share / 2))
-    click.echo(AnswerClues(*_logistic(examples, ridge=0.02)))
+    click.echo(AnswerClues(*logistic(examples, ridge=0.02)))
 
 
-def _logistic(examples: Sequence[tuple[Sequence[float], bool, float]], ridge: float) -> list[float]:
+def logistic(examples: Sequence[tuple[Sequence[float], bool, float]], ridge: float) -> list[float]:
     """Newton's method, on examples of clues, outcome and importance."""
     clues, outcomes, importance = (np.array(each, float) for each in zip(*examples, strict=True))
     click.echo(f"{len(outcomes)} examples, {outcomes.sum():.0f} of them yes")
