@@ -102,6 +102,7 @@ def test_cursor_running_claude_codes_hooks_handles_an_event_once_and_captures_on
 def test_the_plugins_hook_gives_way_to_an_installed_one(server):
     plugin = [*this_program(), "hook", "claude-code", "--plugin", "--deadline=60"]
     assert run_hook(plugin, event_of("claude-code", "start")) is None
+    assert run_hook(plugin, event_of("cursor", "start")) == {}
     CLIENTS["claude-code"].hooks.path().unlink()
     assert run_hook(plugin, event_of("claude-code", "start")) == nested("SessionStart")
 

@@ -11,7 +11,7 @@ import pytest
 from mcp import Client
 
 from mcp_memory.cli.setup.registration import this_program
-from tests.interop.test_packaging import ROOT, run, shell_in
+from tests.interop.test_packaging import ROOT, run, shell_in, stop_engines
 
 CACHE = ROOT / ".cache"
 OLDEST_NODE = (22, 19)
@@ -47,7 +47,8 @@ def node_folder():
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
-    return tmp_path_factory.mktemp("home")
+    yield (folder := tmp_path_factory.mktemp("home"))
+    stop_engines(folder)
 
 
 @pytest.fixture(scope="module")

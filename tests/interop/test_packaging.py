@@ -14,6 +14,8 @@ import pytest
 import uv
 from mcp import Client, StdioServerParameters
 
+from mcp_memory.shared import engines
+
 ROOT = Path(__file__).parents[2]
 PINS = ["--constraint", ROOT / "constraints.txt"]
 UV_FOLDERS = {"UV_CACHE_DIR": str(ROOT / ".cache/uv"), "UV_PYTHON_INSTALL_DIR": str(ROOT / ".cache/uv-python")}
@@ -32,15 +34,20 @@ def home_variables(home):
 
 def shell_in(home):
     """The variables of a user whose home is `home`. Proxies and certificates stay, for downloads."""
-    ours = ("MCP_MEMORY_", "XDG_", "CLAUDE_", "ANTHROPIC_", "PYTHON", "VIRTUAL_ENV")
+    ours = ("MCP_MEMORY_", "XDG_", "CLAUDE_", "CODEX_", "GEMINI_", "ANTHROPIC_", "PYTHON", "VIRTUAL_ENV")
     return {name: value for name, value in os.environ.items() if not name.startswith(ours)} | home_variables(home)
+
+
+def stop_engines(home):
+    engines.stop(engines.running(home_variables(home)))
 
 
 @pytest.fixture
 def home(tmp_path):
     folder = tmp_path / "empty home"
     folder.mkdir()
-    return folder
+    yield folder
+    stop_engines(folder)
 
 
 def wheel_with_pip(python, folder):
@@ -84,6 +91,7 @@ async def test_a_fresh_install_registers_a_command_that_remembers(install, tmp_p
     )
     assert "I keep bees" in run(program, "list", cwd=home, env=shell_in(home))
     assert "search works" in run(program, "doctor", cwd=home, env=shell_in(home))
+    assert "Stopped the engine" in run(program, "uninstall", cwd=home, env=shell_in(home))
     shutil.rmtree(environment)  # about a gigabyte, which pytest would keep for three runs
 
 
@@ -99,6 +107,8 @@ async def test_the_unpacked_bundle_installs_its_dependencies_and_remembers(tmp_p
 
     await assert_remembers(StdioServerParameters(command=uv.find_uv_bin(), args=args, env=env, cwd=ROOT.anchor))
 
+    assert len(engines.running(env)) == 1, "both starts shared an engine, which outlived uv"
+    stop_engines(home)
     assert 'source = { editable = "." }' in (folder / "uv.lock").read_text(encoding="utf-8")
     shutil.rmtree(folder)
 

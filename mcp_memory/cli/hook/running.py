@@ -67,8 +67,7 @@ def main(args: list[str]) -> NoReturn:
 def _run(args: list[str]) -> None:
     began, event, block = time.monotonic(), None, ""
     try:
-        for number in (signal.SIGTERM, signal.SIGINT, getattr(signal, "SIGHUP", signal.SIGINT)):
-            signal.signal(number, _give_up)
+        _when_told_to_end(_give_up)
         options = _options(args)
         event = event_in(_within(options.deadline or DEADLINE_SECONDS, "The event", _read_input), options.client)
         if event:
@@ -82,7 +81,7 @@ def _run(args: list[str]) -> None:
 
 def _answer(event: ClientEvent, options: _Options, began: float) -> str:
     borrowed = event.sender is not options.client
-    if (borrowed or options.plugin) and _has_own_hook(event):
+    if (borrowed and _is_installed(event.sender, event)) or (options.plugin and _is_installed(options.client, event)):
         return ""
     # Capture was allowed for one client's conversations, not for those of whoever else reads its settings.
     fields = event.fields(options.capture and not borrowed)
@@ -100,15 +99,18 @@ def _ask(route: EngineRoute | HttpRoute, fields: dict[str, Any], seconds: float,
     try:
         return _within(seconds, route.title, lambda: route.ask(fields, seconds))
     except McpMemoryError as error:
+        _when_told_to_end(lambda *_: None)  # The turn is handed over first. A child would inherit SIG_IGN.
         route.after_failure(error, (fields | {"recall": False}) if has_turn else None)
         raise
 
 
-def _has_own_hook(event: ClientEvent) -> bool:
+def _is_installed(client: ClientApp, event: ClientEvent) -> bool:
     from mcp_memory.cli.setup.config_text import read_config
     from mcp_memory.cli.setup.hook_files import our_hooks
 
-    return any(each.event == event.name for each in our_hooks(read_config(event.hooks.path()), event.hooks))
+    assert client.hooks
+    installed = our_hooks(read_config(client.hooks.place()), client.hooks)
+    return any(each.event == getattr(client.hooks, event.kind) for each in installed)
 
 
 def _options(args: list[str]) -> _Options:
@@ -154,8 +156,12 @@ def _within(seconds: float, subject: str, work: Callable[[], T]) -> T:
     raise errors[0] if errors else GaveUpError(f"{subject} took more than {seconds:.1f} s, so nothing was recalled.")
 
 
-def _give_up(number: int, _frame: object) -> None:
-    signal.signal(number, signal.SIG_IGN)
+def _when_told_to_end(handler: Callable[[int, object], None]) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT, getattr(signal, "SIGHUP", signal.SIGINT)):
+        signal.signal(number, handler)
+
+
+def _give_up(*_: object) -> None:
     raise GaveUpError("The client ended the hook early.")
 
 
