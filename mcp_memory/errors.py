@@ -2,7 +2,8 @@
 
 McpMemoryError
 ├── InvalidInputError        the call is wrong; nothing changed
-│   └── PrivacyError         the text holds something that must not be stored
+│   ├── PrivacyError         the text holds something that must not be stored
+│   └── ConflictError        what the caller saw has been changed since
 ├── NotFoundError            no such memory, event, export or key
 ├── AuthenticationError      the key is missing, unknown or revoked
 ├── ForbiddenError           the key may not do this
@@ -38,6 +39,10 @@ class PrivacyError(InvalidInputError):
         self.where = where
         self.reason = reason or str(self)
         self.for_people = for_people or str(self)
+
+
+class ConflictError(InvalidInputError):
+    pass
 
 
 class NotFoundError(McpMemoryError):

@@ -306,6 +306,28 @@ class Tally:
 
 
 @dataclass(frozen=True, slots=True)
+class Conversation:
+    """The captured or imported turns of one user that share an origin."""
+
+    opening: Memory
+    turns: int
+    updated_at: datetime
+    """When the last turn was said."""
+
+
+@dataclass(frozen=True, slots=True)
+class Matching:
+    """What a change of many memories would reach."""
+
+    count: int
+    examples: tuple[Memory, ...]
+    replaced: int
+    """How many more, which these retired, a delete would take along."""
+    fingerprint: str
+    """Names exactly these memories."""
+
+
+@dataclass(frozen=True, slots=True)
 class Concern:
     """Something that probably needs a person's decision."""
 

@@ -31,9 +31,14 @@ _SECOND_CATEGORY_SHARE = 0.9
 def examples(custom: Mapping[str, str]) -> tuple[tuple[str | None, str], ...]:
     """The (category, text) pairs to embed; the category None marks texts that belong in none.
 
-    `custom`, name to description, replaces the defaults unless it is empty.
+    `custom`, name to description, replaces the defaults unless it is empty. A default that it lists unchanged keeps
+    its statements.
     """
-    return tuple((name, _describe(name, description)) for name, description in custom.items()) or _DEFAULT_EXAMPLES
+    if not custom:
+        return _DEFAULT_EXAMPLES
+    kept = {name for name, description in custom.items() if DEFAULT_CATEGORIES.get(name) == description}
+    own = ((name, _describe(name, description)) for name, description in custom.items() if name not in kept)
+    return (*(each for each in _DEFAULT_EXAMPLES if each[0] in kept or (kept and each[0] is None)), *own)
 
 
 def assign(labels: Sequence[str | None], closeness: NDArray[np.float32]) -> tuple[str, ...]:

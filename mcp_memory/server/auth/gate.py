@@ -133,9 +133,13 @@ class SizeCheck:
     """The SDK's limit, which also counts a body of no stated length, with a refusal that names it."""
 
     def __init__(self, app: ASGIApp) -> None:
+        self._app = app
         self._limited = RequestBodyLimitMiddleware(app, MAX_REQUEST_BYTES)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("path") == "/dashboard/import":  # It takes whole files, and streams them to the disk.
+            await self._app(scope, receive, send)
+            return
         is_refused = False
 
         async def reworded(message: Message) -> None:
