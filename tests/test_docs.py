@@ -1,13 +1,16 @@
-"""The manual is held to the product. tests/interop/test_readme.py runs the README's commands."""
+"""The manual is held to the product. tests/interop/test_readme.py runs the README's and the guide's commands."""
 
 import inspect
 import re
 import runpy
 from pathlib import Path
 
+import click
 import pytest
 
 from mcp_memory import AsyncMemory, Settings
+from mcp_memory.cli import main
+from mcp_memory.rules.recall.events import HookEvent
 from tests import tool_reference
 
 ROOT = Path(__file__).parent.parent
@@ -35,6 +38,36 @@ def test_every_setting_is_described_with_its_default():
 def test_every_public_method_is_in_the_python_page():
     methods = {name for name, _ in inspect.getmembers(AsyncMemory, inspect.isfunction) if not name.startswith("_")}
     assert methods - set(re.findall(r"`(\w+)", text_of("docs/python.md"))) == set()
+
+
+def test_every_command_is_in_the_command_line_page():
+    assert set(main.list_commands(click.Context(main))) - set(re.findall(r"`(\w+)", text_of("docs/cli.md"))) == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_and_flag_that_a_page_shows_exists(page):
+    shown = "\n".join(re.findall(r"```sh\n(.*?)```", text_of(page), re.DOTALL))
+    typed = re.findall(r"(?:^| )mcp-memory ([a-z][^#\n]*)", shown, re.MULTILINE)
+    for words in map(str.split, typed + re.findall(r"`mcp-memory ([a-z][^`]*)`", text_of(page))):
+        command = main.get_command(click.Context(main), words[0])
+        assert command, words
+        if isinstance(command, click.Group) and words[1:]:
+            command = command.commands.get(words[1], command)
+        flags = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
+        assert {word for word in words if word.startswith("--")} <= flags, words
+
+
+async def test_the_readme_shows_what_a_hook_really_gives():
+    readme = " ".join(text_of("README.md").split())
+    said, asked = re.search(r'tell Claude Code "(.*?)" Later, ask Codex "(.*?)"', readme).groups()
+    async with AsyncMemory(Settings(workspace="larkmill/shop")) as memory:
+        for event, text in {"prompt": said, "answer": "Understood."}.items():
+            await memory.on_hook(HookEvent(event, "claude-code", "first", text=text, capture=True))
+    async with AsyncMemory(Settings(workspace="larkmill/shop")) as memory:
+        given = await memory.on_hook(HookEvent("prompt", "codex", "second", text=asked))
+    shown = re.search(r"```text\n(.*?)\n```", text_of("README.md"), re.DOTALL)[1]
+    date_and_id = re.compile(r"\[[\d-]{10} \w{8}\]")
+    assert date_and_id.sub("", given.strip()) == date_and_id.sub("", shown)
 
 
 def test_the_python_example_runs(tmp_path, capsys):

@@ -6,30 +6,29 @@ from pathlib import Path
 import anyio
 
 from mcp_memory import AsyncMemory, Settings
+from mcp_memory.records import ID_FIELDS
 from tests.serving import in_process
 
 PAGE = Path(__file__).parent.parent / "docs" / "tools.md"
 OPENING = """# Tools
 
-```sh
-mcp-memory serve                  # stdio; add --http for http://127.0.0.1:8765/mcp
-mcp-memory serve --tools core     # only the first nine tools
-mcp-memory serve --read-only      # only those that change nothing
-```
-
 This page is written from the server's own `tools/list`. [Memories, scopes and filters](memories.md) has the rules that
 the tools share. Each returns `structuredContent`, and the same JSON as text.
 
-An unknown argument is an error that names it. An argument also takes the obvious other forms: an object or array as
-JSON text, a number as text, a time as Unix seconds. Null counts as left out. Required arguments are in bold.
+Required arguments are in bold, and *the ids* are `user_id`, `agent_id`, `app_id` and `run_id`. An unknown argument is
+an error, and null counts as left out. An object or number may also come as text.
+
+A list holds about 1,200 bytes for each result, and at least 24,000. Past that, the longest memories are cut and marked
+`truncated`. With `MCP_MEMORY_REPLIES=brief`, a reply has short ids, days instead of times, only the matching passage of
+a long hit, and no scores or categories. It stays under 35,000 characters, and `more` says how to get the rest.
 """
 RESULTS = {
     "add_memory": "`results` (`id`, `memory`, `event`), `similar`, `status`, `mode`, and `event_id` for a job",
-    "search_memories": "`results`, each with a `score` from 0 to 1; `hidden_by_scope`; `relations` if asked for",
-    "get_memories": "`results`, `count`, `next_page`, `hidden_by_scope`, and `relations` if asked for",
+    "search_memories": "`results`, each with a `score`; `match`, `unmatched`, `hidden_by_scope`, `relations`",
+    "get_memories": "`results`, `count`, `next_page`, `hidden_by_scope`, `hidden_transcripts`, `relations`",
     "get_memory": "the memory, and its `history` if asked for",
     "update_memory": "the memory",
-    "delete_memory": "`deleted`",
+    "delete_memory": "`deleted`, `also_deleted`, `still_said_in`",
     "delete_all_memories": "`deleted`",
     "delete_entities": "`deleted`",
     "list_entities": "`results` (`type`, `name`, `memories`), `count`, `next_page`",
@@ -40,22 +39,30 @@ RESULTS = {
     "list_events": "`results`, `count`, `next_page`",
     "retry_event": "the event",
     "remember_preference": "`preference`, `event`, `replaced`, `similar`",
-    "get_preferences": "`context_tag`, `context_changed`, `preferences`, `prompt`, `interaction_count`",
+    "get_preferences": "`context_tag`, `context_changed`, `preferences`, `prompt`, `left_out`, `interaction_count`",
     "observe_interaction": "`event_id`, `status`, `interaction_count`, and a `message` if there is something to do",
     "set_retention": "`data_retention`, `deleted`",
 }
 
 
 def section(tool):
-    rows = []
-    for name, schema in tool.input_schema["properties"].items():
-        label = f"**`{name}`**" if name in tool.input_schema.get("required", ()) else f"`{name}`"
-        kind = ", ".join(f"`{each}`" for each in schema.get("enum", ())) or schema["type"]
-        if fields := schema.get("items", {}).get("properties"):
-            kind += f" of {{{', '.join(fields)}}}"
-        rows.append(f"| {label} | {kind} | {schema.get('description', '')} |\n")
-    table = "".join(["| Argument | Type | Notes |\n|---|---|---|\n", *rows, "\n"]) if rows else ""
-    return f"\n## {tool.name}\n\n{tool.description}\n\n{table}Returns {RESULTS[tool.name]}.\n"
+    arguments = tool.input_schema["properties"]
+    takes_ids = set(ID_FIELDS) <= arguments.keys()
+    lines = ["- The ids\n"] if takes_ids else []
+    for name, schema in arguments.items():
+        if not (takes_ids and name in ID_FIELDS):
+            lines.append(line(name, schema, name in tool.input_schema.get("required", ())))
+    paragraphs = [f"## {tool.name}\n", f"{tool.description}\n", "".join(lines), f"Returns {RESULTS[tool.name]}.\n"]
+    return "".join(f"\n{each}" for each in paragraphs if each)
+
+
+def line(name, schema, is_required):
+    label = f"**`{name}`**" if is_required else f"`{name}`"
+    kind = ", ".join(f"`{each}`" for each in schema.get("enum", ())) or schema["type"]
+    if fields := schema.get("items", {}).get("properties"):
+        kind += f" of {{{', '.join(fields)}}}"
+    note = f": {schema['description']}" if "description" in schema else ""
+    return f"- {label} ({kind}){note}\n"
 
 
 async def page():

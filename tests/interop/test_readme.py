@@ -1,4 +1,4 @@
-"""The README's commands, as typed, in a fresh copy of the project and an empty home folder."""
+"""The commands of the README and the guide, as typed, in a fresh copy of the project and an empty home folder."""
 
 import os
 import re
@@ -25,28 +25,27 @@ def copy_of_the_project(target):
 
 
 async def test_the_readme_takes_a_new_user_from_a_clone_to_a_found_memory(tmp_path):
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)
-    lines = "".join(blocks).splitlines()
-    # `make run` follows below, `make test` is what runs the tests, and test_node_clients.py registers a URL.
-    assert [line.split()[:2] for line in lines if line.startswith(("make", "npx"))] == [
-        ["make", "run"],
-        ["make", "test"],
-        ["npx", "mcp-add"],
-    ]
+    pages = "".join((ROOT / page).read_text(encoding="utf-8") for page in ("README.md", "docs/guide.md"))
+    lines = "".join(re.findall(r"```sh\n(.*?)```", pages, re.DOTALL)).splitlines()
+    # `make run` follows below, and `make test` is what runs the tests.
+    assert [line.split()[1] for line in lines if line.startswith("make")] == ["run", "test"]
     project, home = copy_of_the_project(tmp_path / "clone"), tmp_path / "home"
     (home / ".cursor").mkdir(parents=True)
-    moved = ("MCP_MEMORY_", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR", "MAKE", "VENV")
+    moved = ("MCP_MEMORY_", "XDG_DATA", "XDG_CONFIG", "XDG_STATE", "CLAUDE_", "CODEX_", "GEMINI_", "MAKE", "VENV")
     env = {name: value for name, value in os.environ.items() if not name.startswith(moved)}
     env |= {
         "MCP_MEMORY_MODEL_CACHE": str(Settings().model_cache),
         "PATH": f"{Path(sys.executable).parent}:{env['PATH']}",
     }
     # pip keeps the real home, where its configuration and cache are.
-    typed = [f"HOME='{home}' {line}" if line.startswith("mcp-memory") else line for line in lines]
-    script = "\n".join(line for line in typed if not line.startswith(("make", "npx")))
-    shell = subprocess.run(["sh", "-ec", script], cwd=project, env=env, capture_output=True, text=True)
+    typed = [f"HOME='{home}' {line}" if "mcp-memory " in line else line for line in lines]
+    stop_the_engine = f"trap \"HOME='{home}' mcp-memory stop\" EXIT"
+    script = "\n".join([stop_the_engine, *(line for line in typed if not line.startswith("make"))])
+    # The one question, of `review`, is answered with y.
+    shell = subprocess.run(["sh", "-ec", script], cwd=project, env=env, input="y\n", capture_output=True, text=True)
     assert shell.returncode == 0, shell.stdout + shell.stderr[-2000:]
-    assert "search works" in shell.stdout
+    for shown in ("search works", "<mcp-memory>", "maybe outdated", "Decided 1 of 1"):
+        assert shown in shell.stdout
     assert str(project / ".venv") in (home / ".cursor" / "mcp.json").read_text()
 
     (store,) = (each.parent for each in home.rglob("memories.lance"))
@@ -58,7 +57,8 @@ async def test_the_readme_takes_a_new_user_from_a_clone_to_a_found_memory(tmp_pa
             url = next(line for line in make.stdout if "listening on" in line).split()[-1]
             async with over_http(url) as tools:
                 assert texts(await tools.search_memories(query="hobbies")) == [
-                    "I keep bees, and I am allergic to wasps"
+                    "I keep bees, and I am allergic to wasps",
+                    "The staging database moved to port 6432",
                 ]
         finally:
             os.killpg(make.pid, signal.SIGTERM)
