@@ -98,17 +98,21 @@ if sys.platform == "win32":
             self._pipe.close()
 
 else:
-    import socket
+    import _socket  # `socket` adds only enums and helpers, for a tenth of a hook's time.
 
     class _End:
         """multiprocessing.connection would do here too, but its import takes a third of a hook's time."""
 
         def __init__(self, address: str) -> None:
-            with socket.socket(socket.AF_UNIX) as connecting:
-                connecting.settimeout(1)
-                connecting.connect(address)
-                # One for each direction, since a time-out belongs to the object and two threads may use the channel.
-                self._in, self._out = connecting.dup(), connecting.dup()
+            # One for each direction, since a time-out belongs to the object and two threads may use the channel.
+            self._in = _socket.socket(_socket.AF_UNIX)
+            try:
+                self._in.settimeout(1)
+                self._in.connect(address)
+                self._out = _socket.socket(fileno=_socket.dup(self._in.fileno()))
+            except OSError:
+                self._in.close()
+                raise
 
         def send(self, content: bytes, seconds: float = SILENT_SECONDS) -> None:
             self._out.settimeout(max(0.001, seconds))

@@ -6,8 +6,8 @@
 import os
 import re
 import sys
+from _blake2 import blake2b  # hashlib's own, without the loading of OpenSSL
 from collections.abc import Iterator, Mapping
-from hashlib import blake2b
 
 from mcp_memory import __version__
 
