@@ -1,7 +1,10 @@
 """Adding memories: word for word, or through a job that extracts facts."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import replace
+from functools import partial
 from typing import Unpack
 
 from mcp_memory.core import storing, workspaces
@@ -13,6 +16,7 @@ from mcp_memory.records import AddResult, Descriptions, Event, Json, Outcome, Sc
 from mcp_memory.rules import inputs, times
 from mcp_memory.rules.additions import Addition, with_relations
 from mcp_memory.rules.privacy.redaction import redacted
+from mcp_memory.store.lance.rows import Row
 from mcp_memory.store.transaction import Batch
 
 
@@ -110,30 +114,31 @@ class Adding(Queueing):
         now = runtime.now()
         memories = with_relations([addition.draft(each, now) for each in addition.messages], addition.relations)
         custom = addition.custom_categories or runtime.project().custom_categories
-        drafts = [runtime.categorised(runtime.row(each), custom) for each in memories]
-        nearby = similar_to(runtime, self._caller, drafts, addition.supersedes)
-        twins = storing.Twins(runtime, memories)
-
-        def store(batch: Batch) -> list[Outcome]:
-            batch.check_retention(addition.users)
-            obsolete = self._rows(addition.supersedes, batch).values()
-            storing.check_replaceable(addition.users, obsolete)
-            effect = storing.Effect()
-            storing.add_drafts(addition, drafts, twins.now(batch), effect)
-            users = [each.user_id for each in memories]
-            for row in obsolete:
-                storing.retire(runtime, row, effect.results[users.index(row.memory.user_id)].id, effect)
-            batch.put(effect.rows.values())
-            return effect.results
-
-        results = runtime.store.together(store)
+        # The index is consulted beside the model and the disk, which both leave the interpreter free.
+        with ThreadPoolExecutor(1) as beside:
+            twins = beside.submit(copy_context().run, storing.Twins, runtime, memories)
+            drafts = [runtime.categorised(row, custom) for row in runtime.rows(memories)]
+            nearby = beside.submit(copy_context().run, similar_to, runtime, self._caller, drafts, addition.supersedes)
+            results = runtime.store.together(partial(self._put, addition, drafts, twins.result()))
         stored = {each.id for each in results}
         return AddResult(
             tuple(results),
-            similar=tuple(hit for hit in nearby if hit.memory.id not in stored)[:MOST_SIMILAR],
+            similar=tuple(hit for hit in nearby.result() if hit.memory.id not in stored)[:MOST_SIMILAR],
             superseded=addition.supersedes,
             warnings=_verbatim_warnings(addition),
         )
+
+    def _put(self, addition: Addition, drafts: Sequence[Row], twins: storing.Twins, batch: Batch) -> list[Outcome]:
+        batch.check_retention(addition.users)
+        obsolete = self._rows(addition.supersedes, batch).values()
+        storing.check_replaceable(addition.users, obsolete)
+        effect = storing.Effect()
+        storing.add_drafts(addition, drafts, twins.now(batch), effect)
+        users = [each.memory.user_id for each in drafts]
+        for row in obsolete:
+            storing.retire(self._runtime, row, effect.results[users.index(row.memory.user_id)].id, effect)
+        batch.put(effect.rows.values())
+        return effect.results
 
 
 def _redaction_warnings(said: Sequence[inputs.Message], kept: Sequence[inputs.Message]) -> list[str]:

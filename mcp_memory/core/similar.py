@@ -14,14 +14,18 @@ _DRAFTS_COMPARED = 4
 
 
 def similar_to(runtime: Runtime, caller: Caller, drafts: Sequence[Row], superseded: Collection[str]) -> list[Hit]:
-    """Closest first, before the drafts are stored. The caller leaves out repeats and cuts to `MOST_SIMILAR`."""
+    """Closest first, and the same before and after the drafts are stored.
+
+    The caller leaves out repeats and cuts to `MOST_SIMILAR`.
+    """
     stated = [each for each in drafts if not each.memory.is_transcript][-_DRAFTS_COMPARED:]
-    hits = [hit for draft in stated for hit in _near(runtime, caller, draft)]
+    changing = [*superseded, *(each.memory.id for each in drafts)]
+    hits = [hit for draft in stated for hit in _near(runtime, caller, draft, changing)]
     hits.sort(key=lambda hit: hit.score, reverse=True)
-    return list({hit.memory.id: hit for hit in hits if hit.memory.id not in superseded}.values())
+    return list({hit.memory.id: hit for hit in hits}.values())
 
 
-def _near(runtime: Runtime, caller: Caller, draft: Row) -> list[Hit]:
+def _near(runtime: Runtime, caller: Caller, draft: Row, changing: Collection[str]) -> list[Hit]:
     """Among the memories that a search with the draft's ids would find."""
     scope = draft.memory.scope
     whole_user = caller.default_match == "broad" and scope.user_id is not None
@@ -32,5 +36,5 @@ def _near(runtime: Runtime, caller: Caller, draft: Row) -> list[Hit]:
     )
     with runtime.index.matching(selection) as matches:
         partition, selected, _ = next(matches)
-        found = outdating.suspects(partition, selected & partition.findable(now), newer)
+        found = outdating.suspects(partition, selected & partition.findable(now) & ~partition.with_ids(changing), newer)
         return [Hit(partition.memory(slot), closeness) for slot, closeness in found]
