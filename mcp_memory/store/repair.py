@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from mcp_memory.errors import DamageError, StorageError
 from mcp_memory.files import STAGED_PREFIX
 from mcp_memory.records import Damage, RepairReport
+from mcp_memory.rules.oauth import GRANTS_FILE
 from mcp_memory.store.home.folder import SET_ASIDE, Folder, Home
 from mcp_memory.store.lance.salvage import Salvage
 from mcp_memory.store.small_files import INTENT, KEYS, PROJECT, Keys, Project, SmallFileWriter, UserState
@@ -20,6 +21,7 @@ _USER_LOST = "One user's choice of retention is lost, so they are paused until i
 _STAND_INS: dict[str, tuple[object, str]] = {
     PROJECT: (Project(), "The project settings are lost. Importing a backup brings them back."),
     KEYS: (Keys(), "The keys are lost. The server stays shut until `mcp-memory keys create` makes a new one."),
+    GRANTS_FILE: (None, "The OAuth grants are lost, so each connector must be added again. The keys stay."),
     INTENT: (None, "Work that was under way is dropped. If it was an erasure, run that again."),
 }
 _CONTENTS = {"memories": ("memory", "memories"), "events": ("job or export", "jobs and exports")}

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from mcp_memory.errors import ConfigurationError, DamageError
 from mcp_memory.records import ApiKey, Injection, Outcome, ProjectSettings, Retention, Scope
+from mcp_memory.rules.oauth import GRANTS_FILE, GrantsFile
 from mcp_memory.store.home.folder import Home
 from mcp_memory.store.lance.table import digest
 
@@ -75,7 +76,8 @@ class Dismissals:
     """A digest of the memories' ids, for each concern that a review has left as it is."""
 
 
-_KINDS: dict[str, type] = {PROJECT: Project, KEYS: Keys, INTENT: Intent}
+SHARED_BY_ALL: dict[str, type] = {PROJECT: Project, KEYS: Keys, INTENT: Intent, GRANTS_FILE: GrantsFile}
+_BY_FOLDER: dict[str, type] = {"users": UserState, "reviews": Dismissals}
 
 
 class SmallFiles:
@@ -97,11 +99,13 @@ class SmallFiles:
         return document
 
     def names(self) -> list[str]:
-        others = (each for each in self._home.names("") if each.endswith(".json") and self._home.spare(each))
-        return list(dict.fromkeys([*_KINDS, *others, *self._home.names("users"), *self._home.names("reviews")]))
+        return [*SHARED_BY_ALL, *(name for folder in _BY_FOLDER for name in self._names_in(folder))]
 
     def check(self, name: str) -> None:
-        self.load(name, UserState if name.startswith("users/") else _KINDS.get(name, dict))
+        self.load(name, SHARED_BY_ALL.get(name) or _BY_FOLDER[name.partition("/")[0]])
+
+    def _names_in(self, folder: str) -> list[str]:
+        return [name for name in self._home.names(folder) if name.endswith(".json")]
 
     def project(self) -> Project:
         return self.load(PROJECT, Project) or Project()
@@ -114,7 +118,7 @@ class SmallFiles:
 
     def users(self) -> dict[str, UserState]:
         """Everybody who has a state, by the digest of their id, which is all that an opt-out leaves of it."""
-        states = {name: self.load(name, UserState) for name in self._home.names("users")}
+        states = {name: self.load(name, UserState) for name in self._names_in("users")}
         return {name.removeprefix("users/").removesuffix(".json"): state for name, state in states.items() if state}
 
     def dismissals(self, user_id: str | None) -> frozenset[str]:

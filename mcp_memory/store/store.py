@@ -18,7 +18,7 @@ from mcp_memory.store.lance.memories import MemoryReader
 from mcp_memory.store.lance.memory_writer import MemoryWriter
 from mcp_memory.store.lance.table import Database
 from mcp_memory.store.repair import repair
-from mcp_memory.store.small_files import INTENT, Intent, SmallFiles, SmallFileWriter
+from mcp_memory.store.small_files import INTENT, SHARED_BY_ALL, Intent, SmallFiles, SmallFileWriter
 from mcp_memory.store.transaction import Batch, Transaction
 from mcp_memory.store.turns import Turns, Waiter
 
@@ -28,6 +28,7 @@ T = TypeVar("T")
 _COMPACT_BEFORE_WRITING = 128
 # On a bucket a look at the format costs a round trip, so calls share one. A writer looks again under the lock.
 _BUCKET_FORMAT_SECONDS = 1.0
+_NO_ID = "0"
 
 seconds_queued: ContextVar[float] = ContextVar("seconds_queued", default=0.0)
 """How long the call has already waited for a thread. It counts towards the wait for the lock."""
@@ -68,6 +69,13 @@ class Store:
         """How many old versions, which can hold deleted text, wait for a compaction."""
         unfinished = self._files.load(INTENT, Intent) is not None
         return unfinished + self._memories.table.old_versions() + self._events.table.old_versions()
+
+    def check_usable(self) -> None:
+        """Raises if a file that calls depend on is damaged. It opens both tables, and reads no row."""
+        for name in SHARED_BY_ALL:
+            self._files.check(name)
+        self._memories.get([_NO_ID])
+        self._events.get(_NO_ID)
 
     def read_everything(self) -> int:
         """Returns the number of memories, or raises at the first damage."""

@@ -1,9 +1,10 @@
+import errno
 import random
 import shutil
 
 import pytest
 
-from mcp_memory.errors import AuthenticationError, DamageError
+from mcp_memory.errors import AuthenticationError, DamageError, StorageError
 from tests.cli.shell import run
 from tests.decoding import decoded
 from tests.store.lived_in import COMPACTED, DELETED, KEPT, RECENT, WHOLE, everything_in, listed, opened
@@ -21,6 +22,12 @@ def flip(file):
     for at in chance.sample(range(len(content)), 2):
         content[at] ^= 1 << chance.randrange(8)
     file.write_bytes(content)
+
+
+def blank_the_middle(file):
+    content = file.read_bytes()
+    half = len(content) // 2
+    file.write_bytes(content[:half] + bytes(len(content) - half - 16) + content[-16:])
 
 
 HARMS = {
@@ -70,6 +77,23 @@ async def test_damage_ends_in_the_right_answer_or_in_an_error_that_repair_mends(
     assert await listed(opened(copy)) == expected["memories"] | {"Sails"}
 
 
+async def test_a_lost_manifest_is_damage_on_every_call_and_not_only_the_first(copy):
+    newest(copy, "memories.lance/_versions/*.manifest").unlink()
+    memory = opened(copy)
+    for _ in range(3):
+        with pytest.raises(DamageError):
+            await listed(memory)
+
+
+@pytest.mark.parametrize("kind", ["grants.json", "intent.json", "events.lance/data/*", "memories.lance/data/*"])
+def test_a_store_is_not_usable_while_a_file_that_calls_depend_on_is_damaged(copy, kind):
+    store = opened(copy)._runtime.store
+    store.check_usable()
+    HARMS["empty"](newest(copy, kind) if "*" in kind else copy / kind)
+    with pytest.raises(DamageError):
+        store.check_usable()
+
+
 async def test_a_running_server_notices_flipped_bytes_before_a_compaction_would_make_them_permanent(copy):
     memory = opened(copy)
     await memory.add("Sails")
@@ -81,9 +105,12 @@ async def test_a_running_server_notices_flipped_bytes_before_a_compaction_would_
     assert await listed(memory) == KEPT
 
 
-async def test_without_a_spare_the_version_before_is_used_and_what_was_deleted_stays_deleted(copy):
+@pytest.mark.parametrize("harm", [HARMS["empty"], HARMS["missing"], blank_the_middle])
+async def test_without_a_spare_the_version_before_is_used_and_what_was_deleted_stays_deleted(copy, harm):
     as_format_1(copy)
-    HARMS["empty"](newest(copy, "memories.lance/_versions/*.manifest"))
+    harm(newest(copy, "memories.lance/_versions/*.manifest"))
+    with pytest.raises(StorageError, match="mcp-memory repair"):
+        await listed(opened(copy))
     (damage,) = (await opened(copy).repair()).damage
     assert "the last 1 of its writes" in damage.outcome
     assert await listed(opened(copy)) == KEPT
@@ -98,6 +125,59 @@ async def test_without_checksums_a_cut_data_file_is_still_named_and_mended(copy)
         await listed(opened(copy))
     await opened(copy).repair()
     assert await listed(opened(copy)) == KEPT - set(COMPACTED)
+
+
+async def test_without_checksums_repair_finds_the_data_file_that_lance_cannot_decode(copy):
+    as_format_1(copy)
+    oldest = min(copy.glob("memories.lance/data/*"), key=lambda each: each.stat().st_mtime_ns)
+    blank_the_middle(oldest)
+    with pytest.raises(StorageError, match="mcp-memory repair"):
+        await listed(opened(copy))
+    (damage,) = (await opened(copy).repair()).damage
+    assert damage.files == (f"memories.lance/data/{oldest.name}",)
+    assert await listed(opened(copy)) == KEPT - set(COMPACTED)
+
+
+async def test_without_checksums_a_table_that_has_lost_its_only_manifest_is_not_taken_for_an_empty_one(copy):
+    await opened(copy).delete_entities(user_id="somebody else")
+    as_format_1(copy)
+    (manifest,) = copy.glob("memories.lance/_versions/*.manifest")
+    manifest.unlink()
+    with pytest.raises(DamageError, match=manifest.name):
+        await opened(copy).add("Sails")
+
+
+@pytest.mark.parametrize("content", ["", '{"grants": 5, "dismissed": 5}'])
+@pytest.mark.parametrize("name", ["grants.json", "reviews/0a.json"])
+async def test_every_kind_of_small_file_is_checked_by_its_own_shape(copy, name, content):
+    (copy / name).parent.mkdir(exist_ok=True)
+    (copy / name).write_text(content)
+    with pytest.raises(DamageError, match=name):
+        await opened(copy).verify()
+    (damage,) = (await opened(copy).repair()).damage
+    assert damage.files == (name,)
+    assert await opened(copy).list_grants() == ()
+    assert await everything_in(opened(copy)) == WHOLE
+
+
+async def test_a_file_managers_own_files_are_no_damage(copy):
+    (copy / "users" / "desktop.ini").write_text("[.ShellClassInfo]")
+    assert await everything_in(opened(copy)) == WHOLE
+
+
+async def test_a_repair_that_fails_halfway_keeps_the_spare_for_the_next(copy, monkeypatch):
+    def full_disk(target):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (copy / "keys.json").unlink()
+    with monkeypatch.context() as patched:
+        patched.setattr("mcp_memory.store.home.folder.replacing", full_disk)
+        with pytest.raises(StorageError, match="No space"):
+            await opened(copy).repair()
+    with pytest.raises(DamageError):
+        await opened(copy).authenticate(None)
+    await opened(copy).repair()
+    assert await everything_in(opened(copy)) == WHOLE
 
 
 async def test_small_files_without_spares_are_replaced_on_the_safe_side(copy):

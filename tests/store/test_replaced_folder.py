@@ -41,3 +41,18 @@ async def test_an_edit_that_a_restored_copy_lacks_is_not_served_from_the_cache(f
     shutil.copytree(tmp_path / "copy", folder)
     await opened(folder).update(memory_id, "Keeps hens")
     assert await listed(server) == {"Keeps hens"}
+
+
+async def test_an_older_copy_that_is_poured_over_the_folder_loses_no_later_write(folder, tmp_path):
+    server = opened(folder)
+    await server.add("Keeps bees")
+    shutil.copytree(folder, tmp_path / "copy")
+    for text in ("Sails", "Rows"):
+        await server.add(text)
+    await server.aclose()
+    shutil.copytree(tmp_path / "copy", folder, dirs_exist_ok=True)
+
+    await opened(folder).add("Knits")
+    before = await listed(opened(folder))
+    await opened(folder).delete_entities(user_id="somebody else")
+    assert before == await listed(opened(folder)) == await listed(server) == {"Keeps bees", "Sails", "Rows", "Knits"}

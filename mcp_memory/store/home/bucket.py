@@ -55,7 +55,7 @@ class Bucket:
         """Only small files are set aside here, and they hold no memory."""
 
     def names(self, folder: str) -> list[str]:
-        return self._objects.names(folder) if folder else []
+        return self._objects.names(folder)
 
     def lock(self, seconds: float) -> AbstractContextManager[None]:
         return self._lease.held(self._fence, seconds)

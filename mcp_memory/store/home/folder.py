@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from mcp_memory.errors import StorageError
 from mcp_memory.files import flush_folder, replacing, when_free
-from mcp_memory.store.home.spares import Spares
+from mcp_memory.store.home.spares import Spares, read_file
 
 SET_ASIDE = "damaged"
 """The folder to which a repair moves files."""
@@ -72,7 +72,7 @@ class Folder:
     def read(self, name: str) -> bytes | None:
         with self._translated():
             try:
-                return when_free((self._path / name).read_bytes)
+                return read_file(f"{self.uri}/{name}")
             except FileNotFoundError:
                 return None
 
@@ -80,7 +80,9 @@ class Folder:
         target = self._path / name
         with self._translated():
             target.parent.mkdir(parents=True, exist_ok=True)
-            self._spares.drop(name, durably=True)  # An outdated one could bring a revoked key back.
+            # An outdated spare could bring a revoked key back. One that is being restored is the only copy.
+            if self._spares.read(name) != content:
+                self._spares.drop(name, durably=True)
             with replacing(target) as file:
                 file.write(content)
         if not name.startswith(SET_ASIDE):

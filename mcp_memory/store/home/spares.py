@@ -1,6 +1,7 @@
 """Spare copies of a folder's small files, from which `repair` restores them, and by which damage is noticed."""
 
 import logging
+import os
 import zlib
 from pathlib import Path
 
@@ -9,6 +10,16 @@ from mcp_memory.files import flush_folder, when_free
 logger = logging.getLogger("mcp_memory")
 
 _SUFFIX = ".copy"
+
+
+def read_file(path: str) -> bytes:
+    """Every call reads several small files, and pathlib would take longer than the reading."""
+
+    def read() -> bytes:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            return file.read()
+
+    return when_free(read)
 
 
 class Spares:
@@ -21,30 +32,34 @@ class Spares:
         """Never fails, since it follows a change that is already stored."""
         try:
             self._folder.mkdir(exist_ok=True)
-            self._path(name).write_bytes(_checksum(content) + content)
+            Path(self._path(name)).write_bytes(_checksum(content) + content)
         except OSError as error:
             logger.warning("Could not keep a spare copy of %s: %s", name, error.strerror)
 
     def read(self, name: str) -> bytes | None:
         try:
-            kept = when_free(self._path(name).read_bytes)
+            kept = read_file(self._path(name))
         except FileNotFoundError:
             return None
         return kept[8:] if len(kept) > 8 and kept[:8] == _checksum(kept[8:]) else None
 
     def drop(self, name: str, *, durably: bool = False) -> None:
         try:
-            when_free(self._path(name).unlink)
+            when_free(Path(self._path(name)).unlink)
         except FileNotFoundError:
             return
         if durably:
             flush_folder(self._folder)
 
     def names(self) -> list[str]:
-        return [each.name.removesuffix(_SUFFIX).replace("+", "/") for each in self._folder.glob(f"*{_SUFFIX}")]
+        try:
+            files = os.listdir(self._folder)  # noqa: PTH208
+        except FileNotFoundError:
+            return []
+        return [each.removesuffix(_SUFFIX).replace("+", "/") for each in files if each.endswith(_SUFFIX)]
 
-    def _path(self, name: str) -> Path:
-        return self._folder / (name.replace("/", "+") + _SUFFIX)
+    def _path(self, name: str) -> str:
+        return f"{self._folder}/{name.replace('/', '+')}{_SUFFIX}"
 
 
 def _checksum(content: bytes) -> bytes:

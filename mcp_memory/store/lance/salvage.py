@@ -10,7 +10,7 @@ from pathlib import Path
 from mcp_memory.errors import DamageError
 from mcp_memory.files import flush_folder, replacing
 from mcp_memory.store.home.folder import Folder
-from mcp_memory.store.lance.table import Arrow, Database, Table
+from mcp_memory.store.lance.table import Arrow, Database, Table, UndecodableError
 from mcp_memory.store.lance.table_files import TableFiles, manifests_among, version_of
 
 _PIECE_ROWS = 2048
@@ -22,22 +22,30 @@ class Salvage:
 
     def __init__(self, store: Path, name: str, scratch: Path) -> None:
         self._files = TableFiles(store / f"{name}.lance")
-        self._stand_in = TableFiles(scratch / f"{name}.lance")
-        self._table = Table(Database(Folder(scratch)), name)
         self.damaged = set(self._files.damaged())
         self._spares = {each: kept for each in self._files.spares.names() if (kept := self._files.spares.read(each))}
         present = self._files.present()
-        self.damaged |= {each for each in self._spares if each not in present and each in self._files.logged()}
-        self._newest = max(map(version_of, manifests_among({*present, *self.damaged})), default=0)
-        usable = manifests_among({*(present.keys() - self.damaged), *(self._spares.keys() & self.damaged)})
-        self._manifest = usable[0] if usable else None
-        self.is_wholly_lost = bool(self.damaged) and not usable
-        self.lost_commits = self._newest - version_of(usable[0]) if usable else 0
-        self.lost_rows = 0
-        if self._manifest is not None:
-            self._fill_stand_in({*present, *self.damaged})
-            rows = self._table.read(methodcaller("count"))
+        self.damaged |= {each for each in self._spares if each not in present and self._files.is_logged(each)}
+        names = {*present, *self.damaged}
+        self._newest = max(map(version_of, manifests_among(names)), default=0)
+        self.is_wholly_lost = bool(names)
+        self.lost_commits = self.lost_rows = 0
+        others = names - set(manifests_among(names))
+        for manifest in manifests_among(names - (self.damaged - self._spares.keys())):
+            place = scratch / str(version_of(manifest))
+            self._stand_in = TableFiles(place / f"{name}.lance")
+            self._table = self._made_of({manifest, *others}, place, name)
+            try:
+                rows = self._table.read(methodcaller("count"))
+            except UndecodableError:
+                self.damaged.add(manifest)
+                self._spares.pop(manifest, None)
+                continue
+            without_data = {manifest, *(each for each in others if not each.startswith("data/"))}
+            self._hollow = self._made_of(without_data, place / "hollow", name)
+            self.is_wholly_lost, self.lost_commits = False, self._newest - version_of(manifest)
             self.lost_rows = rows - sum(piece.num_rows for piece in self._readable(0, rows))
+            break
 
     def carry_out(self, aside: Path) -> None:
         """Each step leaves a table that is either right or still known to be damaged."""
@@ -59,14 +67,15 @@ class Salvage:
                 (folder / name).unlink(missing_ok=True)
         self._files.forget(self.damaged - self._spares.keys())
 
-    def _fill_stand_in(self, names: set[str]) -> None:
-        for name in names - set(manifests_among(names)) | {str(self._manifest)}:
-            target = self._stand_in.folder / name
+    def _made_of(self, names: set[str], place: Path, table: str) -> Table:
+        for name in names:
+            target = place / f"{table}.lance" / name
             target.parent.mkdir(parents=True, exist_ok=True)
             if name not in self.damaged:
                 os.link(self._files.folder / name, target)
             elif name in self._spares:
                 target.write_bytes(self._spares[name])
+        return Table(Database(Folder(place)), table)
 
     def _readable(self, start: int, stop: int) -> Iterator[Arrow]:
         """Finds the rows of missing files by halves. A file's rows stand together."""
@@ -74,7 +83,7 @@ class Salvage:
             try:
                 yield from [self._table.read(methodcaller("take", range(start, stop)))] if stop > start else ()
                 return
-            except DamageError:
+            except (DamageError, UndecodableError):
                 if (lacking := self._lacking(start)) and lacking == self._lacking(stop - 1):
                     return
         middle = (start + stop) // 2
@@ -82,8 +91,14 @@ class Salvage:
         yield from self._readable(middle, stop)
 
     def _lacking(self, offset: int) -> tuple[str, ...]:
+        """The files for which the row cannot be read."""
+        take = methodcaller("take", [offset])
         try:
-            self._table.read(methodcaller("take", [offset]))
+            try:
+                self._table.read(take)
+            except UndecodableError:
+                self._hollow.read(take)  # Lance names only a file that it misses, and this table has no data files.
+                raise
         except DamageError as error:
             self.damaged |= {each.partition("/")[2] for each in error.files}
             return error.files

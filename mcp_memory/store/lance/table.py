@@ -45,6 +45,10 @@ def one_of(column: str, values: Iterable[str]) -> str:
     return f"{column} IN ({quoted})" if quoted else "false"
 
 
+class UndecodableError(StorageError):
+    """Lance has read a file and cannot make sense of it. It does not say which, and no checksum has told."""
+
+
 class Database:
     def __init__(self, home: Home) -> None:
         self.home = home
@@ -291,7 +295,11 @@ class Table:
             if self._files and named and self._files.is_lacking(named[1]):
                 raise self._damage([named[1]]) from error
             cause = re.sub(r",? (location: )?\S+\.rs:\d+:\d+", "", str(error))
+            failure = f"Could not {action} the {self._name} table in {self._database.home.uri}: {cause:.400}."
+            if self._files and action == "read" and "os error" not in cause and not getattr(error, "errno", None):
+                raise UndecodableError(
+                    f"{failure} One of its files seems damaged. Run `mcp-memory repair`, which finds it and asks first."
+                ) from error
             raise StorageError(
-                f"Could not {action} the {self._name} table in {self._database.home.uri}: {cause:.400}. "
-                "Check that the place is reachable and writable and has free space, then try again."
+                f"{failure} Check that the place is reachable and writable and has free space, then try again."
             ) from error

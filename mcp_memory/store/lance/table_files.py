@@ -7,14 +7,14 @@ A file without a line, such as one of format 1, is judged by its last bytes.
 
 import logging
 import os
+import re
 import threading
-import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from mcp_memory.files import replacing
 from mcp_memory.store.home.spares import Spares
+from mcp_memory.store.lance.checksums import ChecksumLog, checksum_of
 
 logger = logging.getLogger("mcp_memory")
 
@@ -42,35 +42,49 @@ class TableFiles:
         self.spares = Spares(folder)
         self.newest_version = 0
         """As last seen."""
-        self._log = folder / "checksums.log"
+        self._log = ChecksumLog(folder / "checksums.log")
+        self._hint = folder / "_versions" / "latest_version_hint.json"
         self._sound: dict[str, State] = {}
         self._checking = threading.Lock()
 
     def present(self) -> dict[str, State]:
-        found = {}
-        for kind, suffix in _KINDS.items():
-            with suppress(FileNotFoundError), os.scandir(self.folder / kind) as entries:
-                for entry in entries:
-                    if entry.name.endswith(suffix) and not entry.name.startswith("."):
-                        with suppress(FileNotFoundError):  # Another process's compaction has just removed it.
-                            stat = entry.stat()
-                            found[f"{kind}/{entry.name}"] = (stat.st_size, stat.st_ctime_ns, stat.st_ino)
-        return found
+        return _states(self._entries())
 
     def damaged(self) -> list[str]:
         """Reads only the files that are new or have changed since it last did."""
         with self._checking:
             if self._sound and self.present() == self._sound:
                 return []
-            logged, present = self.logged(), self.present()  # In this order, a logged manifest cannot be newer.
-            unknown = [name for name, state in present.items() if self._sound.get(name) != state]
-            bad = [name for name in unknown if not self._matches(name, logged.get(name))]
-            self._sound = {name: state for name, state in present.items() if name in logged and name not in bad}
-            newest = manifests_among({*logged, *present})[:1]
-            self.newest_version = max(map(version_of, newest), default=0)
-            bad += [name for name in newest if name not in present]
-            readable = [name for name in newest if name not in bad]
-            return sorted(name for name in bad if not self._is_left_over(name, name in logged, readable))
+            # A look that another process's compaction overtakes can miss every manifest. Damage stays as it is.
+            earlier: list[str] = []
+            while (found := self._look()) and found != earlier:
+                earlier = found
+            return found
+
+    def _look(self) -> list[str]:
+        logged = self._log.read()
+        # In this order, no manifest that is known of can be newer than those present.
+        known, present = manifests_among(logged) or self._hinted(), self.present()
+        unknown = [name for name, state in present.items() if self._sound.get(name) != state]
+        bad = [name for name in unknown if not self._matches(name, logged.get(name))]
+        self._sound = {name: state for name, state in present.items() if name in logged and name not in bad}
+        newest = manifests_among({*known, *present})[:1]
+        self.newest_version = max(map(version_of, newest), default=0)
+        if lost := [name for name in newest if name not in present]:
+            bad, self._sound = bad + lost, {}
+        readable = [name for name in newest if name not in bad]
+        return sorted(name for name in bad if not self._is_left_over(name, name in logged, readable))
+
+    def _hinted(self) -> list[str]:
+        """Lance notes each version after its commit, which is all that tells of a lost manifest in format 1."""
+        try:
+            versions = re.findall(rb'"version":(\d{1,18})}', self._hint.read_bytes())
+        except FileNotFoundError:
+            return []
+        return [f"_versions/{_HIGHEST_VERSION - int(each)}.manifest" for each in versions]
+
+    def is_logged(self, name: str) -> bool:
+        return name in self._log.read()
 
     def is_lacking(self, name: str) -> bool:
         """Whether a file that Lance has failed on is one of the table's, and is missing or cut short."""
@@ -89,7 +103,7 @@ class TableFiles:
     def forget(self, names: Iterable[str]) -> None:
         """For files that were set aside."""
         gone = set(names)
-        self._rewrite_log({name: checksum for name, checksum in self.logged().items() if name not in gone})
+        self._log.rewrite({name: checksum for name, checksum in self._log.read().items() if name not in gone})
 
     def outdate_all_but_newest(self) -> None:
         """Lance goes by times, so with the clock set back it takes old versions and their files for new ones."""
@@ -98,52 +112,41 @@ class TableFiles:
         for file in self.folder.rglob("*"):
             os.utime(file, (1, 1))
 
+    def _entries(self) -> dict[str, os.DirEntry[str]]:
+        found = {}
+        for kind, suffix in _KINDS.items():
+            with suppress(FileNotFoundError), os.scandir(f"{self.folder}/{kind}") as entries:
+                for entry in entries:
+                    if entry.name.endswith(suffix) and not entry.name.startswith("."):
+                        found[f"{kind}/{entry.name}"] = entry
+        return found
+
     def _record(self) -> None:
-        present = self.present()
-        logged = self.logged()
-        new = {name: self._checksum(name) for name in present if name not in logged and self._matches(name, None)}
-        self._sound = {name: state for name, state in present.items() if name in new or self._sound.get(name) == state}
+        present, logged = self._entries(), self._log.read()
+        states = _states({name: present[name] for name in present.keys() - logged.keys() if self._matches(name, None)})
+        new = {name: checksum_of(self.folder / name) for name in states}
+        self._sound = {name: state for name, state in self._sound.items() if name in present} | states
         if logged.keys() - present.keys():
-            self._rewrite_log({name: checksum for name, checksum in logged.items() if name in present} | new)
+            self._log.rewrite({name: checksum for name, checksum in logged.items() if name in present} | new)
         elif new:
-            with self._log.open("ab") as log:
-                log.write(b"\n" + _lines(new))  # On a line of its own, even after one that a crash cut short.
-        self.newest_version = max(map(version_of, manifests_among(present)[:1]), default=0)
-        worth_a_spare = {*manifests_among(present)[:1], *(each for each in present if each.startswith("_deletions/"))}
+            self._log.extend(new)
+        newest = manifests_among(present)[:1]
+        self.newest_version = max(map(version_of, newest), default=0)
+        worth_a_spare = {*newest, *(each for each in present if each.startswith("_deletions/"))}
         for name in worth_a_spare & new.keys():
             self.spares.keep(name, (self.folder / name).read_bytes())
         for name in set(self.spares.names()) - worth_a_spare:
             self.spares.drop(name)
 
-    def _rewrite_log(self, checksums: dict[str, str]) -> None:
-        with replacing(self._log) as log:
-            log.write(_lines(checksums))
-
-    def logged(self) -> dict[str, str]:
-        """A line that fails its own checksum is passed over."""
-        try:
-            lines = self._log.read_bytes().splitlines()
-        except FileNotFoundError:
-            return {}
-        whole = (line[9:].decode().split() for line in lines if line and line[:8] == b"%08x" % zlib.crc32(line[9:]))
-        return dict(whole)
-
     def _matches(self, name: str, checksum: str | None) -> bool:
         try:
             if checksum is not None:
-                return self._checksum(name) == checksum
+                return checksum_of(self.folder / name) == checksum
             with (self.folder / name).open("rb") as file:
                 file.seek(max(0, file.seek(0, os.SEEK_END) - 6))
                 return file.read().endswith(_ENDINGS)
         except FileNotFoundError:
             return True
-
-    def _checksum(self, name: str) -> str:
-        checksum = 0
-        with (self.folder / name).open("rb", buffering=0) as file:
-            while block := file.read(2**18):
-                checksum = zlib.crc32(block, checksum)
-        return f"{checksum:08x}"
 
     def _is_left_over(self, name: str, is_logged: bool, newest: list[str]) -> bool:
         """A power cut can leave half a file that no manifest names."""
@@ -155,6 +158,12 @@ class TableFiles:
             return False
 
 
-def _lines(checksums: dict[str, str]) -> bytes:
-    entries = (f"{name} {checksum}".encode() for name, checksum in checksums.items())
-    return b"".join(b"%08x %s\n" % (zlib.crc32(entry), entry) for entry in entries)
+def _states(entries: dict[str, os.DirEntry[str]]) -> dict[str, State]:
+    states = {}
+    for name, entry in entries.items():
+        try:
+            stat = entry.stat()
+        except FileNotFoundError:  # Another process's compaction has just removed it.
+            continue
+        states[name] = (stat.st_size, stat.st_ctime_ns, stat.st_ino)
+    return states

@@ -1,0 +1,23 @@
+"""What other processes do between two steps of a check is no damage."""
+
+import shutil
+
+from mcp_memory.store.home.folder import Folder
+from mcp_memory.store.lance.table import Database, Table
+from mcp_memory.store.lance.table_files import TableFiles
+
+
+def test_a_compaction_between_listing_the_files_and_looking_at_them(template, folder, monkeypatch):
+    shutil.copytree(template, folder)
+    files = TableFiles(folder / "memories.lance")
+    listings = [files._entries()]
+
+    def overtaken():
+        if not listings:
+            return TableFiles._entries(files)
+        Table(Database(Folder(folder)), "memories").compact()
+        return listings.pop()
+
+    monkeypatch.setattr(files, "_entries", overtaken)
+    assert files.damaged() == []
+    assert not listings
