@@ -157,6 +157,13 @@ async def test_facts_that_only_look_alike_do_not_displace_each_other(memory, old
     assert (best.memory.memory, best.maybe_outdated_by) == (old, None)
 
 
+async def test_an_entry_in_a_series_outdates_none_of_the_others(memory):
+    for room in ("hall", "kitchen", "attic", "cellar", "garage", "porch", "study"):
+        await add(memory, f"I replaced a light bulb in the {room}")
+    found = await memory.search("the light bulb in the kitchen")
+    assert (found.results[0].memory.memory.split()[-1], found.results[0].maybe_outdated_by) == ("kitchen", None)
+
+
 async def test_a_change_in_one_repository_outdates_nothing_in_another(repositories):
     await add(repositories, "Tests now run with `bun test`", workspace="app")
     best = (await repositories.search("how do I run the tests", workspace="shop")).results[0]

@@ -15,6 +15,7 @@ from mcp_memory.rules.search.corpus import Corpus
 CUE = "|".join([english.any_of(english.listed("change_words")), *english.listed("change_marks")])
 """Finds a word of change in lower-case text."""
 _CUE = re.compile(CUE, re.ASCII)
+_ASCII_CUE = re.compile(english.any_of(english.listed("change_words")), re.ASCII)
 _FAINT = frozenset(english.listed("faint_change_words"))
 _ADDS = english.pattern("adding_words")
 _NO_SUBJECT = frozenset(words.terms(" ".join([*english.listed("change_words"), "user"])))
@@ -46,6 +47,12 @@ def announces(text: str) -> bool:
 
 def statement(text: str) -> Statement:
     return _statement(text[: words.PASSAGE_CHARACTERS])
+
+
+def bare(text: str) -> Statement:
+    """Its terms alone, which is all that counts of an older memory, and far quicker to read."""
+    terms = _terms(text[: words.PASSAGE_CHARACTERS])
+    return Statement(terms, frozenset(term for term in terms if not term.isalpha()))
 
 
 def stands_beside(older: Statement, newer: Statement) -> bool:
@@ -109,10 +116,9 @@ class Rarities:
 
 @lru_cache(maxsize=1024)
 def _statement(text: str) -> Statement:
-    terms = _terms(text)
-    numbers = frozenset(term for term in terms if not term.isalpha())
+    terms, numbers = bare(text)[:2]
     lower = text.lower()
-    cues = list(_CUE.finditer(lower))
+    cues = list((_ASCII_CUE if lower.isascii() else _CUE).finditer(lower))
     adds = bool(_ADDS.search(text))
     if not cues:
         return Statement(terms, numbers, is_faint=True, adds=adds)

@@ -14,8 +14,12 @@ def listed(name: str) -> list[str]:
 
 def any_of(phrases: Iterable[str]) -> str:
     """A pattern for the phrases as whole words, which `re` and Arrow's RE2 read alike."""
-    endings = (re.escape(each).replace("\\ ", " ") + (r"\b" if each[-1].isalnum() else "") for each in phrases)
-    return rf"\b(?:{'|'.join(endings)})"
+    # By first letter, since `re` tries each alternative in turn.
+    rests: dict[str, list[str]] = {}
+    for each in phrases:
+        rests.setdefault(each[0], []).append(re.escape(each[1:]).replace("\\ ", " ") + r"\b" * each[-1].isalnum())
+    groups = (f"{first}(?:{'|'.join(each)})" for first, each in rests.items())
+    return rf"\b(?:{'|'.join(groups)})"
 
 
 def pattern(name: str) -> re.Pattern[str]:

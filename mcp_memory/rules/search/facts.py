@@ -1,7 +1,7 @@
 """How the best facts for a query bear on each other: which are alike, and which changes which."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +21,13 @@ _MOST_READ = 4
 _LEAST_CLOSENESS = 0.18
 # A memory that is this much closer to another is about that one. Most pairs end here, before any text is read.
 _MOST_CLOSER_TO_ANOTHER = 0.12
+# One that is about as close to many is an entry in a series, and corrects none of them.
+_MOST_ALIKE = 4
+_ALIKE = 0.45
+_ABOUT_AS_CLOSE = 0.1
 _LEAST_LIKELIHOOD = 0.4
 _MOST_BEHIND = 0.15
-_CLOSENESS_OF_A_RESTATEMENT = 0.7
+_CLOSENESS_OF_A_RESTATEMENT = 0.8
 
 
 class Pair(NamedTuple):
@@ -76,7 +80,7 @@ class BestFacts:
         rarities, legibility = changes.Rarities(self._corpus, scoring.facts), scoring.query.legibility
         for old, new, closeness, behind in self._close_pairs()[:_MOST_READ]:
             texts = self._corpus.text(self._slots[old]), self._corpus.text(self._slots[new])
-            earlier, later = map(changes.statement, texts)
+            earlier, later = changes.bare(texts[0]), changes.statement(texts[1])
             workspace = self._corpus.codes("workspace")[self._slots[[old, new]]]
             # A repository's change leaves the person's general rule as it was, unless a personal fact has strayed.
             is_local = workspace[1] not in (0, workspace[0]) and not any(map(vantage.is_personal, texts))
@@ -98,7 +102,7 @@ class BestFacts:
         for pair in combinations(range(min(_MAY_BE_OUTDATED, len(self._slots))), 2):
             if self._to_leaders[pair] >= _CLOSENESS_OF_A_RESTATEMENT:
                 old, new = sorted(pair, key=lambda at: order_of(corpus, int(self._slots[at])))
-                earlier, later = (changes.statement(corpus.text(self._slots[at])) for at in (old, new))
+                earlier, later = (changes.bare(corpus.text(self._slots[at])) for at in (old, new))
                 is_beside = all(each[self._slots[old]] == each[self._slots[new]] for each in owners)
                 if is_beside and changes.restates(earlier, later) and asked.isdisjoint(earlier.numbers - later.numbers):
                     yield int(self._places[old]), int(self._places[new])
@@ -114,11 +118,12 @@ class BestFacts:
         chosen = [(old, at) for old, row in enumerate(likeliest) for at in row if close[old, at] >= _LEAST_CLOSENESS]
         if not chosen:
             return []
-        changers = list({at for _, at in chosen})
-        rivals = (self._closeness(newer[changers]) * follows[changers]).max(axis=1)
-        closest = dict(zip(changers, rivals.tolist(), strict=True))
-        found = ((old, int(newer[at]), close.item(old, at), closest[at] - close.item(old, at)) for old, at in chosen)
-        return [each for each in found if each[3] <= _MOST_CLOSER_TO_ANOTHER]
+        olders, changers = (list(each) for each in zip(*chosen, strict=True))
+        closeness, rivals = close[olders, changers], self._closeness(newer[changers]) * follows[changers]
+        behind = rivals.max(axis=1) - closeness
+        crowd = (rivals >= np.maximum(closeness - _ABOUT_AS_CLOSE, _ALIKE)[:, None]).sum(axis=1)
+        found = zip(olders, newer[changers].tolist(), closeness.tolist(), behind.tolist(), strict=True)
+        return list(compress(found, ((behind <= _MOST_CLOSER_TO_ANOTHER) & (crowd <= _MOST_ALIKE)).tolist()))
 
     def _closeness(self, some: Slots | slice) -> Floats:
         # Not `@`, which is slower here: its threads compete with the embedding model's.

@@ -11,7 +11,7 @@ from py_rust_stemmers import SnowballStemmer
 from stop_words import get_stop_words
 
 from mcp_memory.rules import languages
-from mcp_memory.rules.search import words
+from mcp_memory.rules.search import english, words
 from mcp_memory.rules.search.corpus import Corpus
 
 _LATIN = (
@@ -20,6 +20,7 @@ _LATIN = (
 )
 _OTHERS = ("russian", "ukrainian", "greek", "arabic", "hebrew", "hindi", "polish", "czech")
 _LETTERS = re.compile(r"[^\W\d_]+")
+_SURELY_ENGLISH = frozenset(english.listed("only_english"))
 _SHORTEST_STEM = 3
 # What the English stemmer may have taken off a stored word.
 _CUT_AS_ENGLISH = ("", "s", "e", "es")
@@ -27,7 +28,7 @@ _CUT_AS_ENGLISH = ("", "s", "e", "es")
 
 def language_of(text: str) -> str | None:
     """The language whose stop words the text has most of. None for English."""
-    if languages.seems_english(text):
+    if not _SURELY_ENGLISH.isdisjoint(text.lower().split()) or languages.seems_english(text):
         return None
     found = set(_LETTERS.findall(words.folded(text)))
     language = max((*_LATIN, *_OTHERS), key=lambda each: len(found & _stop_words(each)))

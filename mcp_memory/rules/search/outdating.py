@@ -41,7 +41,7 @@ def suspects(corpus: Corpus, visible: Mask, draft: Draft) -> list[tuple[int, flo
         least = _AFTER_A_FAINT_CUE if newer.is_faint else _AFTER_A_CLEAR_CUE
     kinships = {}
     for slot in best_slots(closeness, near, _COMPARED):
-        older = changes.statement(corpus.text(slot))
+        older = changes.bare(corpus.text(slot))
         overlap = rarities.overlap(older, newer)
         kinship = draft.legibility * float(closeness[slot]) + (_OVERLAP_WEIGHT + 1 - draft.legibility) * overlap
         is_apart = (newer.adds or not newer.has_cue) and changes.stands_beside(older, newer)

@@ -86,6 +86,13 @@ class Query:
 
     def keywords(self, text: str) -> list[words.Word]:
         """The words of a part of the query, each once. "Yesterday" in a memory means another day, so it is none."""
+        return self._own_keywords if text == self.subject else self._keywords(text)
+
+    @cached_property
+    def _own_keywords(self) -> list[words.Word]:
+        return self._keywords(self.subject)
+
+    def _keywords(self, text: str) -> list[words.Word]:
         found = list({word.term: word for word in words.read(text)}.values())
         relative = self._date_terms[1] - _DAY_NAMES
         kept = [word for word in found if word.term not in relative]

@@ -7,12 +7,12 @@ import numpy as np
 
 from mcp_memory.rules.filters import Mask
 from mcp_memory.rules.search import dates, keywords, speakers, vantage, words
-from mcp_memory.rules.search.corpus import Corpus, Floats, Slots, is_chat, top
+from mcp_memory.rules.search.corpus import Corpus, Floats, Slots, distinct, is_chat, top
 from mcp_memory.rules.search.query import Query
 from mcp_memory.rules.search.weights import Weights
 
 _SHORTLIST = 150
-_DATED = 50
+_DATED = 30
 _DATE_FADE_DAYS = 7
 # What is left of a date's lift just outside the period, so that "yesterday" tells yesterday from today.
 _DATE_MISSED = 0.7
@@ -54,6 +54,7 @@ class Scoring:
         self.matched = total(self._own)
         self._by_assistant = self.chat & corpus.id_in("role", frozenset(["assistant"]))
         self._has_assistant = bool(self._by_assistant.any())
+        self._may_speak_of_then: Slots = np.zeros(0, np.intp)
         self._here, self.elsewhere = self._places()
 
     def shortlist(self, depth: int) -> Slots:
@@ -68,12 +69,14 @@ class Scoring:
             rough += np.float32(weights.speaker) * self._about
         best = top(rough, self.reach, max(depth, _SHORTLIST))
         if self.query.periods:
-            best = np.concatenate([best, *(top(rough, self.reach & each, _DATED) for each in self._maybe_then())])
+            made_then, *others = (top(rough, self.reach & each, _DATED) for each in self._maybe_then())
+            self._may_speak_of_then = np.concatenate(others)
+            best = np.concatenate([best, made_then, *others])
         around = self.corpus.neighbours[best[self.corpus.flags("is_turn")[best]]].ravel()
         return np.concatenate([best, around[self.visible[around]]])
 
     def signals(self, slots: Slots) -> dict[str, Floats]:
-        """The terms of each slot's raw score, by the names that `explain` shows."""
+        """The terms of the raw score, by the names that `explain` shows. The slots ascend, and hold the shortlist."""
         signals = {name: each[slots] for name, each in self._own.items()}
         if self.corpus.flags("is_turn")[slots].any():
             self._add_neighbours(signals, slots)
@@ -86,7 +89,7 @@ class Scoring:
         if self._about is not None:
             signals["speaker"] = np.float32(self.weights.speaker) * self._about[slots]
         if self.query.periods:
-            signals["date"] = self._date_match(slots) * (
+            signals["date"] = self._date_match(slots, relevance) * (
                 np.float32(self.weights.date_gain) * relevance + np.float32(self.weights.date)
             )
         elif dates.asks_when(self.query.subject):
@@ -190,12 +193,14 @@ class Scoring:
                 apart = np.minimum(apart, dates.days_apart(period, made, made))
         return apart
 
-    def _date_match(self, slots: Slots) -> Floats:
+    def _date_match(self, slots: Slots, relevance: Floats) -> Floats:
         """1 for a memory that was made in one of the periods or speaks of a day in it, fading with the days between."""
         apart = self._days_from_making(slots)
-        first, last = self.corpus.named_days(slots, self.query.zone)
-        if len(dated := np.flatnonzero(first)):
-            first, last = first[dated], last[dated]
+        # Reading a text for dates is slow, so only the likeliest are read.
+        read = distinct(top(relevance, relevance > 0, _DATED), np.searchsorted(slots, self._may_speak_of_then))
+        first, last = self.corpus.named_days(slots[read], self.query.zone)
+        if len(dated := read[first > 0]):
+            first, last = first[first > 0], last[first > 0]
             for period in self.query.periods:
                 # "Last year" says little about a day in it.
                 vagueness = np.maximum(last - first - (period.last - period.first).days, 0) / 7
