@@ -157,8 +157,9 @@ async def test_facts_that_only_look_alike_do_not_displace_each_other(memory, old
     assert (best.memory.memory, best.maybe_outdated_by) == (old, None)
 
 
-async def test_an_entry_in_a_series_outdates_none_of_the_others(memory):
-    for room in ("hall", "kitchen", "attic", "cellar", "garage", "porch", "study"):
+@pytest.mark.parametrize("entries", [3, 7])
+async def test_an_entry_in_a_series_outdates_none_of_the_others(memory, entries):
+    for room in ("hall", "kitchen", "attic", "cellar", "garage", "porch", "study")[:entries]:
         await add(memory, f"I replaced a light bulb in the {room}")
     found = await memory.search("the light bulb in the kitchen")
     assert (found.results[0].memory.memory.split()[-1], found.results[0].maybe_outdated_by) == ("kitchen", None)

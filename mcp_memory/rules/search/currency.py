@@ -1,5 +1,6 @@
 """Puts what holds today ahead of what it replaced: a successor for certain, and an announced change as a guess."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -45,15 +46,14 @@ class Updates:
 
     def of_changes(self, before: Floats, facts: BestFacts) -> Floats:
         scores, slots, query = before.copy(), self._slots, self._scoring.query
-        latest: dict[int, int] = {}
+        times_changed: Counter[int] = Counter()
         for older, newer in sorted(facts.changed(), key=lambda pair: order_of(self._scoring.corpus, slots[pair[1]])):
             self.outdated_by[int(slots[older])] = int(slots[newer])
             if query.asks_the_past or self._asks_before(slots[newer]):
                 self._rise(scores, older, newer)
             else:
-                self._rise(scores, newer, older)
-                self._rise(scores, newer, latest.get(older, older))
-                latest[older] = newer
+                times_changed[older] += 1
+                self._rise(scores, newer, older, _LEAD * times_changed[older])
         for older, newer in () if query.periods or query.asks_the_past else facts.restated():
             self._rise(scores, newer, older)
         return scores - before

@@ -22,8 +22,8 @@ _LEAST_CLOSENESS = 0.18
 # A memory that is this much closer to another is about that one. Most pairs end here, before any text is read.
 _MOST_CLOSER_TO_ANOTHER = 0.12
 # One that is about as close to many is an entry in a series, and corrects none of them.
-_MOST_ALIKE = 4
-_ALIKE = 0.45
+_MOST_ALIKE = 6
+_ALIKE = 0.5
 _ABOUT_AS_CLOSE = 0.1
 _LEAST_LIKELIHOOD = 0.4
 _MOST_BEHIND = 0.15
@@ -53,6 +53,7 @@ class BestFacts:
         self._places, self._announces = places[kept], announces[kept]
         self._slots = slots[self._places]
         self._vectors = self._corpus.first_vectors(self._slots)
+        self._asked = {term for each in scoring.keywords for term in (each.word.term, *each.word.parts)}
         self._to_leaders = self._closeness(slice(_LEADERS))
 
     def related(self, scores: Floats, semantic: Floats) -> Floats:
@@ -84,7 +85,9 @@ class BestFacts:
             workspace = self._corpus.codes("workspace")[self._slots[[old, new]]]
             # A repository's change leaves the person's general rule as it was, unless a personal fact has strayed.
             is_local = workspace[1] not in (0, workspace[0]) and not any(map(vantage.is_personal, texts))
-            if not (is_local or changes.stands_beside(earlier, later)):
+            # Of two events, "I replaced the hall bulb" and "I replaced the attic bulb", the query names the first.
+            is_named = self._announces[old] and set() < set(earlier.terms).difference(later.terms) <= self._asked
+            if not (is_local or is_named or changes.stands_beside(earlier, later)):
                 overlap = rarities.overlap(earlier, later)
                 clues = ChangeClues(
                     1,
@@ -98,13 +101,16 @@ class BestFacts:
     def restated(self) -> Iterator[tuple[int, int]]:
         """Older and newer, where one repeats another with a new number, unless the query has the old one."""
         corpus, owners = self._corpus, [self._corpus.codes(field) for field in ("workspace", "speaker")]
-        asked = {term for each in self._scoring.keywords for term in (each.word.term, *each.word.parts)}
         for pair in combinations(range(min(_MAY_BE_OUTDATED, len(self._slots))), 2):
             if self._to_leaders[pair] >= _CLOSENESS_OF_A_RESTATEMENT:
                 old, new = sorted(pair, key=lambda at: order_of(corpus, int(self._slots[at])))
                 earlier, later = (changes.bare(corpus.text(self._slots[at])) for at in (old, new))
                 is_beside = all(each[self._slots[old]] == each[self._slots[new]] for each in owners)
-                if is_beside and changes.restates(earlier, later) and asked.isdisjoint(earlier.numbers - later.numbers):
+                if (
+                    is_beside
+                    and changes.restates(earlier, later)
+                    and self._asked.isdisjoint(earlier.numbers - later.numbers)
+                ):
                     yield int(self._places[old]), int(self._places[new])
 
     def _close_pairs(self) -> list[tuple[int, int, float, float]]:
@@ -119,8 +125,8 @@ class BestFacts:
         if not chosen:
             return []
         olders, changers = (list(each) for each in zip(*chosen, strict=True))
-        closeness, rivals = close[olders, changers], self._closeness(newer[changers]) * follows[changers]
-        behind = rivals.max(axis=1) - closeness
+        closeness, rivals = close[olders, changers], self._closeness(newer[changers])
+        behind = (rivals * follows[changers]).max(axis=1) - closeness
         crowd = (rivals >= np.maximum(closeness - _ABOUT_AS_CLOSE, _ALIKE)[:, None]).sum(axis=1)
         found = zip(olders, newer[changers].tolist(), closeness.tolist(), behind.tolist(), strict=True)
         return list(compress(found, ((behind <= _MOST_CLOSER_TO_ANOTHER) & (crowd <= _MOST_ALIKE)).tolist()))
