@@ -13,7 +13,7 @@ from mcp_memory.core.runtime import Runtime
 from mcp_memory.errors import InvalidInputError, PrivacyError
 from mcp_memory.models.multilingual import suggestion
 from mcp_memory.records import DEFAULT_USER, Memory
-from mcp_memory.rules.workspaces import answering_to
+from mcp_memory.rules.recall.keeping import is_excluded
 from mcp_memory.store.lance.rows import Row
 from mcp_memory.transfer import syncing
 from mcp_memory.transfer.drafts import Choices, Draft, Drafter
@@ -131,11 +131,8 @@ class Importer:
             self._tally.count_skipped(Skipped("before --since"))
             return None
         excluded = self._runtime.settings.capture_exclude
-        if (
-            record.turn
-            and (own := record.fields["metadata"].get("workspace"))
-            and any(answering_to(each, [own]) for each in excluded)
-        ):
+        could_be_captured = record.turn and record.turn.conversation.client not in ("chatgpt", "claude-ai")
+        if could_be_captured and is_excluded(record.fields["metadata"].get("workspace"), excluded):
             self._tally.count_skipped(Skipped("turn in a workspace of MCP_MEMORY_CAPTURE_EXCLUDE"))
             return None
         return draft

@@ -54,7 +54,7 @@ async def test_a_captured_turn_is_not_doubled_and_no_longer_expires(memory, tmp_
 
 
 async def test_a_workspace_that_is_excluded_from_capture_is_not_imported_either(folder):
-    report = await AsyncMemory(Settings(dir=folder, capture_exclude=["shop"])).import_file(CODEX)
+    report = await AsyncMemory(Settings(dir=folder, capture_exclude=["acme/*"])).import_file(CODEX)
     assert (report.added, sum(report.skipped.values())) == ({}, 4)
 
 

@@ -189,3 +189,8 @@ def test_of_a_clients_folder_only_conversations_and_memory_are_read(tmp_path):
 def test_a_message_of_a_kind_that_is_not_known_is_counted(parse):
     both = json.dumps([chatgpt("a", "A", "B"), claude("b", "C", "D")]).replace('"assistant"', '"model"')
     assert parse(both).skipped == ["message of an unknown sender"] * 2
+
+
+def test_an_exchange_that_asked_to_forget_something_does_not_bring_it_back(parse):
+    result = parse(json.dumps([chatgpt("a", "Forget that I live in Tartu", "Tartu is gone", "Plan a trip", "Where?")]))
+    assert (result.texts, len(result.skipped)) == (["Plan a trip", "Where?"], 2)

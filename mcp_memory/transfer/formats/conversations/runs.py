@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Json
 from mcp_memory.repository import workspace_at
+from mcp_memory.rules.recall.wording import asks_to_forget
 from mcp_memory.rules.transcripts import Conversation, turn_texts
 from mcp_memory.transfer.formats.date_spellings import Dates
 from mcp_memory.transfer.formats.entries import Finding, Record, Remark, Run, Skipped, Turn
@@ -37,9 +38,16 @@ def run_of(
     shared = {"run_id": conversation.run_id, "metadata": conversation.metadata("imported", workspace, title)}
     repeats: Counter[tuple[str, str]] = Counter()
     turns = []
+    is_forgetting = False
     for number, (message, own_time) in enumerate(zip(said, times, strict=True), 1):
         at = own_time or at
-        for text in turn_texts(message.text):
+        texts = turn_texts(message.text)
+        if message.role == "user" and texts:
+            is_forgetting = asks_to_forget(texts[0])
+        if is_forgetting and texts:  # The request and its answer would bring back what was forgotten.
+            yield Skipped("request to forget, or its answer")
+            continue
+        for text in texts:
             words = (message.role, "".join(text.split()))
             fields = {**shared, "memory": text, "role": message.role, "created_at": at and at.isoformat()}
             turns.append(Record(f"{place}, message {number}", fields, turn=Turn(conversation, repeats[words])))
