@@ -1,6 +1,5 @@
 """What an operator watches."""
 
-import uuid
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -8,8 +7,6 @@ from dataclasses import dataclass
 import anyio.to_thread
 
 from mcp_memory.core.use_cases import UseCases, reads
-
-_NO_MEMORY = str(uuid.UUID(int=0))
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,9 +24,7 @@ class Monitoring(UseCases):
         store = self._runtime.store
 
         def probe() -> None:
-            store.check_format()
-            store.files.keys()
-            store.memories.get([_NO_MEMORY])  # It opens every data file.
+            store.check_usable()
             self._runtime.embedder.embed("ready")
 
         await anyio.to_thread.run_sync(probe, abandon_on_cancel=True)

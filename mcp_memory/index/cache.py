@@ -189,6 +189,8 @@ def _apply(changes: Sequence[Change], partitions: Mapping[str | None, Partition]
         for change in changes:
             if change.remaining is not None:
                 partition.keep_only(change.remaining)
+                # A backup that is restored under another user brings a deleted id back, as theirs.
+                partition.remove([row.memory.id for row in written.values() if row.memory.user_id != user])
         partition.put(*by_user[user])
 
 

@@ -94,3 +94,15 @@ def test_what_a_search_derives_counts_towards_the_budget(opened):
     with index.matching(EVERYONE) as matches:
         next(matches).partition.postings("ines")
     assert index.nbytes > before + 500 * 5
+
+
+def test_a_memory_that_another_process_has_restored_under_another_user_leaves_the_first(opened):
+    writer, (moved, kept) = opened(), rows_of("ines", 2)
+    put(writer, [moved, kept, *rows_of("tomo", 1)])
+    index = Index(opened().memories, 2**30)
+    texts_in(index)
+    with writer.transaction() as transaction:
+        transaction.delete([moved.memory.id], Scope())
+        transaction.put([replace(moved, memory=replace(moved.memory, scope=Scope("tomo")))])
+    assert texts_in(index) == ["ines 0", "ines 1", "tomo 0"]
+    assert texts_in(index, scopes.exactly(Scope("ines"))) == ["ines 1"]

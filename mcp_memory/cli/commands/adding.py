@@ -49,7 +49,7 @@ async def add(memory: "AsyncMemory", text: str, infer: bool, as_json: bool, **fi
         terminal.note("Nothing was stored: extraction found no fact in it. --no-infer stores the text as it is.")
     terminal.note(*added.get("warnings", ()), *(f"Retired {each}" for each in added.get("superseded", ())))
     if added["similar"]:
-        terminal.note("Similar memories, which `mcp-memory delete ID` removes if they no longer hold:")
+        terminal.note("Similar memories. If they no longer hold, `mcp-memory review` retires them:")
         terminal.note(*(f"  {each['id']}  {terminal.excerpt(each['memory'])}" for each in added["similar"]))
     return None
 

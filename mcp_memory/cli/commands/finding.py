@@ -90,7 +90,7 @@ async def list_(
     _print(listed, as_json, memory)
     terminal.note_pages(listed)
     if result.hidden_transcripts:
-        terminal.note(f"Not shown: {result.hidden_transcripts:,} turns of conversations. Add --include-transcripts.")
+        terminal.note(f"Not shown: {result.hidden_transcripts:,} from conversations. Add --include-transcripts.")
     if not include_expired:
         whole = await memory.get_all(page_size=1, include_expired=True, **selection)
         if ended := whole.count - result.count:
