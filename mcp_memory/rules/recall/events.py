@@ -54,7 +54,8 @@ class HookEvent:
 
     @property
     def place(self) -> Conversation | None:
-        return Conversation(cast(Client, self.client), self.conversation) if self.conversation else None
+        spelled = self.conversation.encode(errors="backslashreplace").decode()  # JSON can hold half a character.
+        return Conversation(cast(Client, self.client), spelled) if spelled else None
 
     def time(self, now: datetime) -> datetime:
         """Never later than `now`, whatever the clock of the client's machine says."""

@@ -38,7 +38,7 @@ def candidates(corpus: Recallable, reach: Mask, here: Mask, preferences: Sequenc
     # Chats from the web have no workspace either, and are not what one goes on with in a terminal.
     of_a_folder = ~anywhere | ~corpus.id_in("origin", _web_chats(corpus, turns & here & anywhere))
     return {
-        "lasting": _lasting(corpus, facts & anywhere, turns & (here | anywhere)),
+        "lasting": _lasting(corpus, facts & (here | anywhere), turns & (here | anywhere)),
         "preferences": [Recalled(each, "preferences", each.memory, "a preference") for each in preferences],
         "last_conversation": _left_off(corpus, turns & here & of_a_folder),
         "workspace": _facts(corpus, facts & here & ~anywhere, "workspace", np.zeros_like(reach)),
@@ -74,10 +74,13 @@ def _lasting(corpus: Recallable, facts: Mask, turns: Mask) -> list[Recalled]:
     on_a_topic = corpus.matching_pattern(_ANY_TOPIC, facts | short_prompts)
     of_the_user = corpus.matching_pattern(wording.OF_THE_USER, on_a_topic)
     is_long, is_imported = corpus.floats("passages") > 1, corpus.codes("origin") != 0
+    # An import and a repository tell of many people, and in a repository things live and move too.
+    filed = corpus.codes("workspace") != 0
+    facts = facts & (of_the_user | ~(is_imported | filed))
     by_topic = {}
     for topic in wording.LASTING:
-        found = corpus.matching_pattern(topic.pattern, on_a_topic)
-        slots = _ordered(corpus, found & facts & (of_the_user | ~is_imported), is_long, ~of_the_user, is_imported)
+        found = corpus.matching_pattern(topic.pattern, on_a_topic & (~filed | (topic.name in _NEVER_MISSED)))
+        slots = _ordered(corpus, found & facts, is_long, ~of_the_user, is_imported)
         if not slots and topic.name in _NEVER_MISSED:
             slots = _ordered(corpus, found & short_prompts & of_the_user)
         by_topic[topic.name] = list(_on_topic(corpus, slots, topic))[: topic.most]
@@ -97,7 +100,7 @@ def _on_topic(corpus: Corpus, slots: Sequence[int], topic: wording.Topic) -> Ite
 def _facts(corpus: Corpus, among: Mask, section: Section, favoured: Mask) -> list[Recalled]:
     liked, is_imported = corpus.floats("lift") > 0, corpus.codes("origin") != 0
     # What is favoured takes every other place, since a category is only a guess.
-    orders = (_ordered(corpus, among & each, ~liked, is_imported) for each in (among, favoured))
+    orders = (_ordered(corpus, among & each, ~liked, corpus.flags("is_turn"), is_imported) for each in (among, favoured))
     slots = dict.fromkeys(each for pair in zip_longest(*orders) for each in pair if each is not None)
     found = ((corpus.memory(slot), "liked" if liked[slot] else "among the newest") for slot in slots)
     return [Recalled(memory, section, blocks.excerpt(memory.memory), reason) for memory, reason in found]
