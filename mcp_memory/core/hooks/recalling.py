@@ -83,7 +83,7 @@ class Recalling(Searching, LearningPreferences):
 
     def _bearing(self, scope: Scope, workspace: str | None, talk: Talk, prompt: str) -> Recall:
         selection, zone = self._recallable(scope), self._runtime.settings.zone
-        query = self._query(wording.gist(prompt), True, workspace or "global", ())
+        query = self._query(wording.sought_by(prompt), True, workspace or "global", ())
 
         def cost(item: Recalled) -> int:
             return blocks.tokens(blocks.line(item, zone, workspace))

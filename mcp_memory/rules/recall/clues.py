@@ -1,10 +1,11 @@
 """How likely a memory is to bear on a prompt. `python -m benchmarks.fitting_prompts` fits the weights."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
+
+import numpy as np
 
 from mcp_memory.records import Memory
 from mcp_memory.rules.recall import blocks, wording
@@ -15,13 +16,16 @@ from mcp_memory.rules.search.query import Query
 from mcp_memory.rules.search.ranking import Ranked
 from mcp_memory.rules.search.weights import likelihood
 
-_STRETCHES_EMBEDDED = 2
+_STRETCHES_EMBEDDED = 3
 _WORTH_READING = 0.15
 _WORTH_EMBEDDING = 0.45
 _NEARLY_ALL = 0.9
 _USUAL_CLOSENESS = 0.15
 _RIVALS = 4
+# Closer ones bear on the prompt as well, and what was said five times must not hide itself.
+_CLOSEST_RIVALS = 0.35
 _MOST_SHARED = 3
+_WORDS_OF_A_BARE_QUESTION = 4
 
 
 class Clues(NamedTuple):
@@ -31,14 +35,9 @@ class Clues(NamedTuple):
     """How much closer it is than its rivals."""
     prompt_words: float
     """The share of the prompt's telling words that it has, by rarity."""
-    own_words: float
-    """The share of its own that the prompt has."""
     words_shared: float
-    shares_a_name: float
-    """Both have one identifier, or one word with a capital."""
     lacks_a_code: float
     """The prompt has an identifier that it lacks."""
-    prompt_length: float
     is_asked: float
     is_ours: float
     """The prompt speaks of this project, or of an earlier conversation, and the memory is the project's."""
@@ -46,13 +45,36 @@ class Clues(NamedTuple):
     """The prompt is about the user, and so is the memory."""
     is_textbook: float
     """The prompt asks what anybody could look up."""
+    is_pointing: float
+    """The prompt is about what the conversation has before it."""
+    lacks_the_rarest: float
+    """The prompt is one short question, and the memory lacks its rarest word: "billing", where it has "tracking"."""
     is_turn: float
+    is_turn_unasked: float
+    """It is a turn, and the prompt is a request that points to nothing of the user's."""
+    is_first_hand: float
+    """It is a turn that speaks of the user or their project."""
     is_assistants: float
-    is_assistants_unasked: float
-    """An assistant said it, and the prompt does not point back to anything."""
 
 
-WEIGHTS = Clues(-5, 10, 0, 1, 1, 0, 0, -2, 0, 0, 0, 0, 0, -1, -1, -1)
+WEIGHTS = Clues(
+    always=-4.5,
+    closeness=2.7,
+    lead=9.0,
+    prompt_words=1.2,
+    words_shared=1.2,
+    lacks_a_code=-0.6,
+    is_asked=0.3,
+    is_ours=1.6,
+    is_mine=0.9,
+    is_textbook=-1.3,
+    is_pointing=-0.8,
+    lacks_the_rarest=-0.1,
+    is_turn=-1.5,
+    is_turn_unasked=0.4,
+    is_first_hand=-1.0,
+    is_assistants=-1.1,
+)
 
 
 class Candidate(NamedTuple):
@@ -80,18 +102,20 @@ class Prompt:
 
     def __init__(self, corpus: Recallable, query: Query, subject: str, embed: Callable[[str], Floats]) -> None:
         self._corpus, self._query, self._embed = corpus, query, embed
-        self._vector = query.embed(subject)
-        telling = [each for each in query.keywords(subject) if query.is_telling(each)]
+        question = wording.question_within(subject)
+        self._vectors = np.stack([query.embed(each) for each in (subject, question) if each])
+        telling = [each for each in query.keywords(subject) if not query.is_light(each)]
         self._words = {wording.root(each.term): each for each in telling}
-        self._weights = self._rarities([each.term for each in telling])
+        self._weights = {root: rarity(corpus, len(corpus.postings(word.term)[0])) for root, word in self._words.items()}
         self._roots = wording.roots(subject)
-        self._names = wording.names_in(subject)
-        self._codes = {root for root, word in self._words.items() if word.parts and not word.spelling.isalpha()}
+        self._codes = {root for root, word in self._words.items() if _is_code(word)}
         self._asks = any(map(wording.asks, wording.sentences(query.text)))
-        self._is_ours = wording.is_ours(query.text)
-        self._looks_back = query.asks_the_assistant or wording.looks_back(query.text)
+        self._is_ours = wording.is_ours(query.text) or query.asks_the_assistant or wording.looks_back(query.text)
         self.is_mine = wording.is_mine(query.text)
-        self._is_textbook = wording.is_textbook(query.text) and not (self._is_ours or self._looks_back)
+        self._is_pointing = wording.points_at_the_screen(query.text)
+        is_bare = self._asks and 1 < len(self._words) <= _WORDS_OF_A_BARE_QUESTION
+        self._sought = max(self._weights, key=self._weights.__getitem__) if is_bare else None
+        self._is_textbook = wording.is_textbook(query.text) and not self._is_ours
 
     def facts(self, ranked: Sequence[Ranked]) -> list[Candidate]:
         field = [self._found(each) for each in ranked]
@@ -114,39 +138,38 @@ class Prompt:
 
     def _found(self, ranked: Ranked) -> _Found:
         vectors = self._corpus.vectors(int(self._corpus.with_ids([ranked.memory.id]).argmax()))
-        vector = vectors[(vectors @ self._vector).argmax()]
+        vector = vectors[(vectors @ self._vectors.T).max(axis=1).argmax()]
         return _Found(ranked, vector, self._closeness(vector))
 
     def _candidate(self, found: _Found, text: str, vector: Floats, field: Sequence[_Found]) -> Candidate:
         ranked, memory, legibility = found.ranked, found.ranked.memory, self._query.legibility
         # A memory that replaces another is also needed where that one's wording matches.
         meaning = self._closeness(vector) + ranked.signals.get("successor", 0)
-        own = self._rarities(wording.telling_terms(text))
+        own = wording.roots(text)
         shared = [root for root in self._words if root in own]
         prompt_words = _share(self._weights, own)
         # Where the model cannot read, shared words are all that there is to go by.
         closeness = legibility * meaning + (1 - legibility) * 0.8 * prompt_words
         others = sorted(each.closeness for each in field if each is not found)
-        rivals = fmean(([_USUAL_CLOSENESS] * _RIVALS + others)[-_RIVALS:])
-        is_assistants = memory.is_transcript and memory.role != "user"
+        rivals = min(fmean(([_USUAL_CLOSENESS] * _RIVALS + others)[-_RIVALS:]), _CLOSEST_RIVALS)
         is_personal = memory.workspace is None or vantage.is_personal(text)
         clues = Clues(
             always=1,
             closeness=closeness,
             lead=legibility * (meaning - rivals),
             prompt_words=prompt_words,
-            own_words=_share(own, self._roots),
             words_shared=min(len(shared), _MOST_SHARED),
-            shares_a_name=not self._names.isdisjoint(own),
             lacks_a_code=bool(self._codes) and self._codes.isdisjoint(own),
-            prompt_length=math.log(1 + len(self._words)),
             is_asked=self._asks,
-            is_ours=(self._is_ours or self._looks_back) and memory.workspace is not None,
+            is_ours=self._is_ours and memory.workspace is not None,
             is_mine=self.is_mine and is_personal,
             is_textbook=self._is_textbook,
+            is_pointing=self._is_pointing,
+            lacks_the_rarest=self._sought is not None and self._sought not in own,
             is_turn=memory.is_transcript,
-            is_assistants=is_assistants,
-            is_assistants_unasked=is_assistants and not (self._is_ours or self._looks_back),
+            is_turn_unasked=memory.is_transcript and not (self._asks or self._is_ours or self.is_mine),
+            is_first_hand=memory.is_transcript and (wording.is_ours(text) or wording.is_mine(text)),
+            is_assistants=memory.is_transcript and memory.role != "user",
         )
         spelled = tuple(self._words[root].spelling for root in shared)
         return Candidate(memory, blocks.excerpt(text), vector, clues, spelled, ranked.maybe_outdated_by)
@@ -155,9 +178,10 @@ class Prompt:
         """The statement that holds most of the prompt's words, with a neighbour if there is room, and their share."""
         memory = ranked.memory
         passage = ranked.passage or memory.memory
-        found = wording.sentences(passage)
-        is_prompt = memory.is_transcript and memory.role == "user"
-        telling = [each for each in found if (wording.states(each) if is_prompt else not words.is_question(each))]
+        found = wording.prose_in(passage)
+        # An earlier request may answer a question, and is no use to another request.
+        wants_any = self._asks or not memory.is_transcript
+        telling = [each for each in found if wording.states(each) or (wants_any and not wording.asks(each))]
         roots = [wording.roots(each) for each in telling]
         singles = list(zip(telling, roots, strict=True))
         pairs = [(f"{one} {other}", held | more) for (one, held), (other, more) in pairwise(singles)]
@@ -168,11 +192,13 @@ class Prompt:
         return max(scored, key=lambda each: each[0], default=(0.0, fallback))
 
     def _closeness(self, vector: Floats) -> float:
-        return self._query.query_scale.closeness(float(vector @ self._vector))
-
-    def _rarities(self, terms: Sequence[str]) -> dict[str, float]:
-        return {wording.root(term): rarity(self._corpus, len(self._corpus.postings(term)[0])) for term in terms}
+        return self._query.query_scale.closeness(float((self._vectors @ vector).max()))
 
 
-def _share(weights: Mapping[str, float], held: Mapping[str, float] | frozenset[str]) -> float:
+def _is_code(word: words.Word) -> bool:
+    """Such as E31 or reserve_slot. A bare number is more often an amount."""
+    return words.is_spaced(word.term) and not word.spelling.isalpha() and not word.term[0].isdigit()
+
+
+def _share(weights: Mapping[str, float], held: frozenset[str]) -> float:
     return sum(weight for root, weight in weights.items() if root in held) / (sum(weights.values()) or 1)

@@ -100,7 +100,9 @@ def _on_topic(corpus: Corpus, slots: Sequence[int], topic: wording.Topic) -> Ite
 def _facts(corpus: Corpus, among: Mask, section: Section, favoured: Mask) -> list[Recalled]:
     liked, is_imported = corpus.floats("lift") > 0, corpus.codes("origin") != 0
     # What is favoured takes every other place, since a category is only a guess.
-    orders = (_ordered(corpus, among & each, ~liked, corpus.flags("is_turn"), is_imported) for each in (among, favoured))
+    orders = (
+        _ordered(corpus, among & each, ~liked, corpus.flags("is_turn"), is_imported) for each in (among, favoured)
+    )
     slots = dict.fromkeys(each for pair in zip_longest(*orders) for each in pair if each is not None)
     found = ((corpus.memory(slot), "liked" if liked[slot] else "among the newest") for slot in slots)
     return [Recalled(memory, section, blocks.excerpt(memory.memory), reason) for memory, reason in found]

@@ -9,12 +9,20 @@ from typing import NamedTuple
 from mcp_memory.rules.search import english, words
 
 _PATTERNS = tomllib.loads(files(__package__).joinpath("wording.toml").read_text(encoding="utf-8"))
-_SENTENCE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[。！？])|\s*\n\s*")
+_SENTENCE_END = re.compile(
+    r"(?<=[.!?؟])(?<!\b[DMS][rst]\.)(?<!Mrs\.)(?<![ei]\.[ge]\.)(?<! vs\.)\s+|(?<=[。！？])|\s*\n\s*"
+)
 _CODE_BLOCK = re.compile(r"^ {0,3}```.*?(?:^ {0,3}```|\Z)", re.DOTALL | re.MULTILINE)
+_FENCED = re.compile(r"```[a-z]+\n.*?(?:```|\Z)", re.DOTALL)
+_INLINE_CODE = re.compile(r"`[^`]*`")
+_MARKUP = re.compile(r"^\s*[-*+] |\*\*")
+_NO_PROSE = re.compile(r"^[#<@\[/`|]|[:;{}(,]$| = |=>|^[\w.]+\(|^\W*\d*\W*$")
 _EMPTY_TERMS = frozenset(words.terms(" ".join([*_PATTERNS["framing_a_fact"], *english.listed("light_words")])))
 # The stemmer leaves "allergy" and "allergic" apart.
 _ROOT_LETTERS = 6
 _ENDS_READ = 400
+_SHORT_PROMPT = 300
+_TERMS_OF_A_QUESTION = 2
 
 
 class Topic(NamedTuple):
@@ -36,6 +44,7 @@ LASTING = tuple(Topic(name, each["most"], _either(each["patterns"])) for name, e
 _ASKING_TO_FORGET, _REPORTING_FORGETTING = _compiled("asking_to_forget"), _compiled("reporting_forgetting")
 _ASKING, _REQUESTING, _LOOKING_BACK = _compiled("asking"), _compiled("requesting"), _compiled("looking_back")
 _OURS, _MINE, _TEXTBOOK = _compiled("about_this_project"), _compiled("about_me"), _compiled("textbook")
+_POINTING = _compiled("pointing")
 
 
 def sentences(text: str) -> list[str]:
@@ -48,12 +57,35 @@ def gist(message: str) -> str:
     return text if len(text) <= 2 * _ENDS_READ else f"{text[:_ENDS_READ]}\n{text[-_ENDS_READ:]}"
 
 
+def sought_by(prompt: str) -> str:
+    """What to search for. Of a long prompt that is its last question, or else its first and last sentences."""
+    text = gist(prompt)
+    if len(text) <= _SHORT_PROMPT:
+        return text
+    question, found = question_within(text), sentences(text)
+    if len(telling_terms(question)) >= _TERMS_OF_A_QUESTION:
+        return question
+    return "\n".join(dict.fromkeys([found[0][:_SHORT_PROMPT], found[-1][-_SHORT_PROMPT:]]))
+
+
+def question_within(prompt: str) -> str:
+    """The last question that has a subject, in a prompt of several sentences."""
+    found = sentences(prompt)
+    return next((each for each in reversed(found) if len(found) > 1 and asks(each) and telling_terms(each)), "")
+
+
 def asks(sentence: str) -> bool:
     return words.is_question(sentence) or bool(_ASKING.match(sentence))
 
 
 def states(sentence: str) -> bool:
     return not (asks(sentence) or _REQUESTING.match(sentence))
+
+
+def prose_in(passage: str) -> list[str]:
+    """Its sentences, without code, headings and the marks of a list. It may begin or end within a block of code."""
+    found = (_MARKUP.sub("", each).strip() for each in sentences(_FENCED.sub("\n", passage)))
+    return [each for each in found if each and not _NO_PROSE.search(_INLINE_CODE.sub("code", each))]
 
 
 def statements_in(prompt: str) -> list[frozenset[str]]:
@@ -74,6 +106,10 @@ def is_ours(prompt: str) -> bool:
 
 def is_mine(prompt: str) -> bool:
     return bool(_MINE.search(prompt))
+
+
+def points_at_the_screen(prompt: str) -> bool:
+    return bool(_POINTING.search(prompt))
 
 
 def is_textbook(prompt: str) -> bool:
