@@ -15,7 +15,7 @@ import click
 import numpy as np
 
 from benchmarks import everyday
-from benchmarks.fitting import NOW, Vectors, _logistic
+from benchmarks.fitting import NOW, Vectors, logistic
 from benchmarks.plan import CACHE
 from benchmarks.sections import prompts
 from benchmarks.sections.prompts import Prompt
@@ -137,7 +137,7 @@ def fitted(all_examples: Sequence[Example]) -> Clues:
         for each in example.found
         for is_relevant in [each.memory.id in example.relevant]
     ]
-    return Clues(*_logistic(rows, 0.2))
+    return Clues(*logistic(rows, 0.2))
 
 
 def report(all_examples: Sequence[Example]) -> None:

@@ -86,6 +86,30 @@ async def test_a_prompt_gets_what_bears_on_it_with_date_and_id_and_most_prompts_
     assert len(entries(block)) == 1
 
 
+@pytest.mark.parametrize(
+    ("fact", "asking", "idle"),
+    [
+        ("Тестовая база данных слушает порт 5544", "На каком порту тестовая база данных?", "Объясни замыкания"),
+        (
+            "テスト用データベースのポートは5544です",
+            "テスト用データベースのポートは何ですか？",
+            "明日の天気はどうですか？",
+        ),
+        ("Die Testdatenbank lauscht auf Port 5544", "Auf welchem Port läuft die Testdatenbank?", "Wie geht es dir?"),
+    ],
+)
+async def test_shared_words_decide_in_a_language_that_the_model_cannot_read(shop, fact, asking, idle):
+    await shop.add(fact)
+    assert [await Chat(shop).prompt(each) for each in (asking, idle)] == [[fact], []]
+
+
+async def test_a_question_after_a_long_paste_is_heard_and_what_was_said_many_times_is_given_once(shop):
+    for _ in range(6):
+        await Chat(shop, capture=True).prompt(f"{PORT}.")
+    paste = "2026-06-01 12:00:03 worker 7 restarted after a timeout\n" * 900
+    assert await Chat(shop).prompt(f"Look at this:\n{paste}{ASKING_THE_PORT}") == [f"user said: {PORT}."]
+
+
 async def test_a_prompts_block_stays_within_its_budget(shop):
     for number in range(8):
         await shop.add(f"Staging database replica {number} listens on port 554{number}; {'see x7_y9 [z3], ' * 20}")

@@ -16,16 +16,15 @@ from mcp_memory.rules.search.query import Query
 from mcp_memory.rules.search.ranking import Ranked
 from mcp_memory.rules.search.weights import likelihood
 
-_STRETCHES_EMBEDDED = 3
+_STRETCHES_EMBEDDED = 2
 _WORTH_READING = 0.15
-_WORTH_EMBEDDING = 0.45
+_WORTH_EMBEDDING = 0.55
 _NEARLY_ALL = 0.9
 _USUAL_CLOSENESS = 0.15
 _RIVALS = 4
 # Closer ones bear on the prompt as well, and what was said five times must not hide itself.
 _CLOSEST_RIVALS = 0.35
 _MOST_SHARED = 3
-_WORDS_OF_A_BARE_QUESTION = 4
 
 
 class Clues(NamedTuple):
@@ -36,6 +35,7 @@ class Clues(NamedTuple):
     prompt_words: float
     """The share of the prompt's telling words that it has, by rarity."""
     words_shared: float
+    """Three at most. In a script without spaces, a pair of characters counts half."""
     lacks_a_code: float
     """The prompt has an identifier that it lacks."""
     is_asked: float
@@ -47,33 +47,24 @@ class Clues(NamedTuple):
     """The prompt asks what anybody could look up."""
     is_pointing: float
     """The prompt is about what the conversation has before it."""
-    lacks_the_rarest: float
-    """The prompt is one short question, and the memory lacks its rarest word: "billing", where it has "tracking"."""
     is_turn: float
-    is_turn_unasked: float
-    """It is a turn, and the prompt is a request that points to nothing of the user's."""
-    is_first_hand: float
-    """It is a turn that speaks of the user or their project."""
     is_assistants: float
 
 
 WEIGHTS = Clues(
-    always=-4.5,
+    always=-4.4,
     closeness=2.7,
-    lead=9.0,
+    lead=9.2,
     prompt_words=1.2,
-    words_shared=1.2,
-    lacks_a_code=-0.6,
-    is_asked=0.3,
+    words_shared=1.1,
+    lacks_a_code=-0.7,
+    is_asked=0.2,
     is_ours=1.6,
-    is_mine=0.9,
+    is_mine=0.8,
     is_textbook=-1.3,
     is_pointing=-0.8,
-    lacks_the_rarest=-0.1,
-    is_turn=-1.5,
-    is_turn_unasked=0.4,
-    is_first_hand=-1.0,
-    is_assistants=-1.1,
+    is_turn=-1.6,
+    is_assistants=-0.9,
 )
 
 
@@ -113,8 +104,6 @@ class Prompt:
         self._is_ours = wording.is_ours(query.text) or query.asks_the_assistant or wording.looks_back(query.text)
         self.is_mine = wording.is_mine(query.text)
         self._is_pointing = wording.points_at_the_screen(query.text)
-        is_bare = self._asks and 1 < len(self._words) <= _WORDS_OF_A_BARE_QUESTION
-        self._sought = max(self._weights, key=self._weights.__getitem__) if is_bare else None
         self._is_textbook = wording.is_textbook(query.text) and not self._is_ours
 
     def facts(self, ranked: Sequence[Ranked]) -> list[Candidate]:
@@ -156,19 +145,16 @@ class Prompt:
         clues = Clues(
             always=1,
             closeness=closeness,
-            lead=legibility * (meaning - rivals),
+            lead=closeness - legibility * rivals - (1 - legibility) * _CLOSEST_RIVALS,
             prompt_words=prompt_words,
-            words_shared=min(len(shared), _MOST_SHARED),
+            words_shared=min(sum(1 if words.is_spaced(each) else (len(each) - 1) / 2 for each in shared), _MOST_SHARED),
             lacks_a_code=bool(self._codes) and self._codes.isdisjoint(own),
             is_asked=self._asks,
             is_ours=self._is_ours and memory.workspace is not None,
             is_mine=self.is_mine and is_personal,
             is_textbook=self._is_textbook,
             is_pointing=self._is_pointing,
-            lacks_the_rarest=self._sought is not None and self._sought not in own,
             is_turn=memory.is_transcript,
-            is_turn_unasked=memory.is_transcript and not (self._asks or self._is_ours or self.is_mine),
-            is_first_hand=memory.is_transcript and (wording.is_ours(text) or wording.is_mine(text)),
             is_assistants=memory.is_transcript and memory.role != "user",
         )
         spelled = tuple(self._words[root].spelling for root in shared)
