@@ -18,7 +18,7 @@ from mcp_memory.store.home.folder import Home, SharedHome
 from mcp_memory.store.lance.table_files import TableFiles
 
 Arrow: TypeAlias = Any
-"""A pyarrow table, reader or schema. pyarrow has no types, and is imported only once a table is used."""
+"""A pyarrow table, reader or schema. pyarrow has no types."""
 
 T = TypeVar("T")
 
