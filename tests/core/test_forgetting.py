@@ -57,12 +57,13 @@ anyio.run(AsyncMemory().delete, sys.argv[1])
 os.kill(os.getpid(), signal.SIGKILL)
 """
 COMPACT_AND_DIE = """
-import anyio, os, signal, sys
+import anyio, os, sys
 from mcp_memory import AsyncMemory
 
 memory = AsyncMemory()
 anyio.run(memory.delete, sys.argv[1])
-sys.addaudithook(lambda event, _: event == "os.scandir" and os.kill(os.getpid(), signal.SIGKILL))
+sweep = ("os.scandir", str(memory.settings.dir))
+sys.addaudithook(lambda event, given: given and (event, str(given[0])) == sweep and os.kill(os.getpid(), 9))
 anyio.run(memory.aclose)
 """
 
