@@ -235,3 +235,23 @@ async def test_an_http_server_that_is_told_to_stop_first_clears_deleted_text_fro
         assert server.wait(60) == -signal.SIGTERM
     assert decoded(folder).with_text("I row")
     assert not decoded(folder).with_text("I keep bees")
+
+
+async def test_a_call_that_runs_while_the_libraries_load_cannot_make_text_pass_for_a_mapping():
+    # Stands in for a call's thread that gets its turn just as pyarrow has half made a class.
+    unlucky = """
+import abc, threading
+from collections.abc import Mapping
+
+def finish(new_class, really=abc._abc_init):
+    if new_class.__name__ == "MapScalar" and threading.active_count() > 1:
+        Mapping._abc_caches_clear()
+        isinstance("", Mapping)
+    really(new_class)
+
+abc._abc_init = finish
+"""
+    async with over_stdio(program=program_after(unlucky)) as tools:
+        assert (await tools.get_memories())["count"] == 0
+        for text in ("I keep bees", "I sail"):
+            assert texts(await tools.add_memory(text=text)) == [text]
