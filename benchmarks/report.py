@@ -25,6 +25,7 @@ LABELS = {name: system.title for name, system in SYSTEMS.items()} | {
     "many_users": "{users:,} users, {memories_per_user:,} each",
     "import": "{imported:,} memories",
     "longer_import": "Four times as many",
+    "history": "A ChatGPT export, five times as many messages",
     "one_client": "1 client",
     "many_clients": "{clients} clients",
     "one_replica": "1 replica",

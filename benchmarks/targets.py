@@ -53,6 +53,10 @@ def gain_from_writers(row: str) -> Figure:
     return ratio(cell(row, MANY_WRITERS), cell(row, "one_writer_adds_per_second"))
 
 
+def import_overhead(row: str) -> Figure:
+    return ratio(cell(row, "import_s"), cell(row, "bare_embedding_s"))
+
+
 def disturbance(case: str, call: str) -> Figure:
     return ratio(cell(case, f"{call}_p95_ms"), cell("idle", f"{call}_p50_ms"))
 
@@ -66,10 +70,9 @@ TARGETS: dict[str, list[Target]] = {
         Target("Recall@10, PrefEval beside a LoCoMo chat", ours("mixed"), "≥", 0.846),
         Target("Recall@10, BEAM", ours("beam"), "≥", 0.56),
         Target("Right memory first, everyday questions", ours("everyday_right_first"), "≥", 0.76),
-        Target("Stale fact ahead of its correction", ours("everyday_stale_ahead"), "≤", 0.3),
+        Target("Stale fact ahead of its correction", ours("everyday_stale_ahead"), "<", 0.3),
         Target("Questions without an answer that are flagged", ours("everyday_unanswerable_flagged"), "≥", 0.7),
         Target("Questions with an answer that are flagged", ours("everyday_answerable_flagged"), "≤", 0.2),
-        Target("The same, stretch goal", ours("mixed"), "≥", 0.82),
     ],
     "prompts": [
         Target("Silent on prompts that nothing bears on", cell("held out", "silent"), "≥", 0.9),
@@ -134,9 +137,8 @@ TARGETS: dict[str, list[Target]] = {
         Target("Resident memory: end ÷ halfway", rows("last_quarter", "second_quarter", "resident_mb"), "≤", SAME),
     ],
     "importing": [
-        Target(
-            "Import ÷ bare embedding", ratio(cell("import", "import_s"), cell("import", "bare_embedding_s")), "≤", 1.3
-        ),
+        Target("Import ÷ bare embedding", import_overhead("import"), "≤", 1.3),
+        Target("Import of a chat history ÷ bare embedding", import_overhead("history"), "≤", 1.3),
         Target(
             "Peak memory: four times the import ÷ once", rows("longer_import", "import", "peak_resident_mb"), "≤", SAME
         ),
