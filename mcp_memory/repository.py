@@ -26,11 +26,8 @@ def workspace_at(folder: str | os.PathLike[str]) -> str | None:
 
     So worktrees, clones and subfolders agree. None outside a repository, and in one that is the home folder.
     """
-    top = os.path.realpath(folder)
-    while not _is_top(top):
-        if top == os.path.dirname(top):
-            return None
-        top = os.path.dirname(top)
+    if (top := _top_around(folder)) is None:
+        return None
     if os.path.normcase(top) == os.path.normcase(os.path.realpath(os.path.expanduser("~"))):
         return None
     shared = _shared_git_folder(top)
@@ -40,12 +37,29 @@ def workspace_at(folder: str | os.PathLike[str]) -> str | None:
     return (os.path.basename(parent) if name.startswith(".") else name.removesuffix(".git")) or None
 
 
+def main_worktree(folder: str) -> str | None:
+    """The top folder of the repository around `folder`, also from a linked worktree."""
+    if (top := _top_around(folder)) is None:
+        return None
+    parent, name = os.path.split(_shared_git_folder(top))
+    return parent if name == ".git" else top
+
+
 def workspace_of_remote(url: str) -> str | None:
     """Only the path counts, so that a token before the host never becomes part of a name."""
     url = url.strip().replace("\\", "/")
     hosted = re.fullmatch(r"(?:(?!file:)[\w+.-]+://[^/]+/|[^/:]{2,}:(?!//))([^?#]*).*", url)
     parts = [each for each in (hosted[1] if hosted else url).split("/") if each not in ("", ".", "..", ".git", "_git")]
     return "/".join(parts[-2 if hosted else -1 :]).removesuffix(".git") or None
+
+
+def _top_around(folder: str | os.PathLike[str]) -> str | None:
+    top = os.path.realpath(folder)
+    while not _is_top(top):
+        if top == os.path.dirname(top):
+            return None
+        top = os.path.dirname(top)
+    return top
 
 
 def _is_top(folder: str) -> bool:
