@@ -15,8 +15,11 @@ _NOTE = "Long texts or metadata were cut where `truncated` is true. get_memory r
 def fitted(reply: View, *keys: str, query: str = "") -> View:
     """Cuts only the longest memories under `keys`, and only if together they are over the budget."""
     memories = [each for key in keys for each in reply[key]]
+    budget = _BYTES_A_RESULT * max(_LEAST_RESULTS, len(memories))
+    if _size(json.dumps(memories, ensure_ascii=False)) <= budget:  # As nearly always, and far quicker to find out.
+        return reply
     sizes = [_size(each["memory"]) + _size_of_extras(each) for each in memories]
-    share = _fair_share(sizes, _BYTES_A_RESULT * max(_LEAST_RESULTS, len(memories)))
+    share = _fair_share(sizes, budget)
     if share is None:
         return reply
     return reply | {key: [_cut(each, share, query) for each in reply[key]] for key in keys} | {"note": _NOTE}
