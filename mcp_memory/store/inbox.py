@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cache
+from typing import Literal, TypeAlias
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -19,10 +20,13 @@ from mcp_memory.rules.transcripts import Conversation
 from mcp_memory.store.home.folder import Home
 from mcp_memory.store.lance.table import digest
 
+Recording: TypeAlias = Literal["on", "off", "guarded"]
+"""Guarded: only by a process that knows what was taken out of the prompt."""
+
 _TURNS, _PAUSES = "inbox", "unrecorded"
 _NEVER_FULL = 2**30
 _WRITING_SECONDS = 60
-_CHANGE = re.compile(rb"(\d{1,10}\.\d{6}) (on|off)\n")
+_CHANGE = re.compile(rb"(\d{1,10}\.\d{6}) (on|off|guarded)\n")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +40,8 @@ class CapturedTurn:
     at: datetime
     last_day: date
     metadata: Json
+    asks_to_forget: bool = False
+    """Then it is not stored, and silences the turns that it is about."""
 
 
 class Inbox:
@@ -67,25 +73,24 @@ class Inbox:
         is_whole = scope.agent_id is None and scope.app_id is None
         return turns + [name for name in self._home.names(_PAUSES) if is_whole and all(each in name for each in named)]
 
-    def note_prompt(self, scope: Scope, at: datetime, *, is_recorded: bool) -> None:
-        """An answer is recorded only if its prompt is. Just the times at which that changes are kept."""
-        if self.is_recording(scope, at) != is_recorded:
-            line = f"{at.timestamp():.6f} {'on' if is_recorded else 'off'}\n"
-            self._home.append(_pause_file(scope), line.encode(), _NEVER_FULL)
+    def note_prompt(self, scope: Scope, at: datetime, recording: Recording) -> None:
+        """Says how the answer to a prompt is to be kept. Just the times at which that changes are written."""
+        if self.recording(scope, at) != recording:
+            self._home.append(_pause_file(scope), f"{at.timestamp():.6f} {recording}\n".encode(), _NEVER_FULL)
 
-    def is_recording(self, scope: Scope, at: datetime) -> bool:
+    def recording(self, scope: Scope, at: datetime) -> Recording:
         earlier = [each for each in self._changes(_pause_file(scope)) if each[0] <= at.timestamp()]
-        return max(earlier, key=lambda each: each[0], default=(0, True))[1]
+        return max(earlier, key=lambda each: each[0])[1] if earlier else "on"
 
     def notes_before(self, moment: datetime) -> list[str]:
         """The files of `note_prompt` that have not changed since."""
         names = self._home.names(_PAUSES)
         return [name for name in names if all(at < moment.timestamp() for at, _ in self._changes(name))]
 
-    def _changes(self, name: str) -> list[tuple[float, bool]]:
+    def _changes(self, name: str) -> list[tuple[float, Recording]]:
         """The newest first. A line that a power cut has broken is passed over."""
         found = _CHANGE.findall(self._home.read(name) or b"")
-        return [(float(at), state == b"on") for at, state in reversed(found)]
+        return [(float(at), state.decode()) for at, state in reversed(found)]
 
 
 def _pause_file(scope: Scope) -> str:

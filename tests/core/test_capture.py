@@ -179,3 +179,14 @@ async def test_captured_turns_alone_are_removed_from_the_files_after_their_days(
 def test_an_event_with_a_bad_field_is_refused_by_its_name(fields):
     with pytest.raises(InvalidInputError, match=next(iter(fields))):
         HookEvent.from_json({"kind": "prompt", "client": "codex", **fields})
+
+
+async def test_a_secret_that_only_its_label_gave_away_is_not_stored_when_it_is_repeated(memory, chat, folder, clock):
+    telling = "The staging database password is Tr0ub4dor&3x, connect to it."
+    await chat.exchange(telling, "I connected using `Tr0ub4dor&3x` and it worked.")
+    await chat.prompt("Try Tr0ub4dor&3x again.")
+    assert (await texts(memory))[1:] == ["I connected using `[password]` and it worked.", "Try [password] again."]
+    await chat.prompt(telling)
+    chat.memory = AsyncMemory(Settings(dir=folder), clock=clock)  # It has not seen the prompt.
+    await chat.fire("answer", "Tr0ub4dor&3x still works.")
+    assert not decoded(folder).with_text("Tr0ub4dor")

@@ -8,6 +8,8 @@ from tests.decoding import decoded
 
 pytestmark = pytest.mark.anyio
 
+ANSWER_NOTED = "assistant said (unverified): Noted."
+
 
 @pytest.fixture
 def memory(folder, clock):
@@ -85,3 +87,29 @@ async def test_an_answer_loses_what_it_repeats_of_a_memory_just_deleted_however_
     await other.fire("answer", "Sorted.")
     await other.prompt("I live in Tartu again.")
     assert (await texts(memory))[2:] == ["Anything else?", "Sorted.", "I live in Tartu again."]
+
+
+@pytest.mark.parametrize(
+    ("request_", "elsewhere"), [("Forget that.", False), ("Please forget what I said about my salary.", True)]
+)
+async def test_what_the_user_asks_to_forget_is_recalled_no_more_though_the_model_deletes_nothing(
+    memory, clock, request_, elsewhere
+):
+    chat = Chat(memory, capture=True, clock=clock)
+    await chat.exchange("The release branch is called trunk.", "Noted.")
+    await chat.exchange("My salary is 91,000 euros a year.", "That is 7,583 a month.")
+    await (Chat(memory, capture=True, clock=clock) if elsewhere else chat).exchange(request_, "OK")
+    assert await Chat(memory).start() == ["user said: The release branch is called trunk.", ANSWER_NOTED]
+    assert await Chat(memory).prompt("What is my salary?") == []
+
+
+async def test_asking_to_forget_before_anything_was_said_leaves_nothing(memory, folder):
+    for request in ("Forget that.", "Forget my salary."):
+        await Chat(memory, capture=True).exchange(request, "OK")
+    assert await texts(memory) == list(folder.glob("inbox/*")) == []
+
+
+async def test_dropping_a_task_silences_nothing_of_other_conversations(memory, clock):
+    await Chat(memory, capture=True, clock=clock).prompt("The tests need a running database.")
+    await Chat(memory, capture=True, clock=clock).prompt("Forget the tests, just commit.")
+    assert await Chat(memory).start() == ["user said: The tests need a running database."]

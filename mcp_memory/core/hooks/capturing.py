@@ -1,16 +1,18 @@
 """From a hook's event to the inbox, and from the inbox to the table."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import timedelta
-from itertools import count, islice
+from itertools import count, islice, takewhile
 
+from mcp_memory.core.hooks import traces
 from mcp_memory.core.runtime import Runtime
 from mcp_memory.errors import EmbeddingError
 from mcp_memory.records import Memory, Scope
 from mcp_memory.rules.recall import keeping, wording
 from mcp_memory.rules.recall.events import HookEvent
-from mcp_memory.store.inbox import CapturedTurn
+from mcp_memory.store.inbox import CapturedTurn, Recording
 from mcp_memory.store.lance.rows import Row
 from mcp_memory.store.lance.table import digest
 from mcp_memory.store.small_files import PROJECT, Project
@@ -32,8 +34,10 @@ def accept(runtime: Runtime, scope: Scope, event: HookEvent, text: str) -> bool:
         with store.transaction():  # The first one makes the store.
             pass
     at = event.time(runtime.now())
+    asks_to_forget = event.kind == "prompt" and wording.asks_to_forget(text)
     if not (text := (_of_a_prompt if event.kind == "prompt" else _of_an_answer)(runtime, scope, event, text)):
         return False
+    texts = (wording.to_be_forgotten(text),) if asks_to_forget else keeping.bounded(text)
     metadata = {
         **conversation.metadata("captured", settings.workspace),
         **({"turn": digest(event.turn_id)[:8]} if event.turn_id else {}),
@@ -42,42 +46,60 @@ def accept(runtime: Runtime, scope: Scope, event: HookEvent, text: str) -> bool:
     }
     last_day = at.astimezone(settings.zone).date() + timedelta(settings.capture_days)
     role = "user" if event.kind == "prompt" else "assistant"
-    store.inbox.put(CapturedTurn(scope, conversation, role, keeping.bounded(text), at, last_day, metadata))
+    store.inbox.put(CapturedTurn(scope, conversation, role, texts, at, last_day, metadata, asks_to_forget))
     return True
 
 
 def _of_a_prompt(runtime: Runtime, scope: Scope, event: HookEvent, text: str) -> str:
-    private = keeping.private_words(event.text)
-    runtime.hooks.talk(scope).private.extend(private)
-    is_recorded = not wording.asks_to_forget(text) and bool(text or not private)
-    runtime.store.inbox.note_prompt(scope, event.time(runtime.now()), is_recorded=is_recorded)
-    return text if is_recorded else ""
+    talk, private = runtime.hooks.talk(scope), keeping.private_words(event.text)
+    secrets = keeping.secrets_in(event.text) if "[" in text else []  # Cleaning leaves a secret's kind in brackets.
+    talk.private.extend(private)
+    talk.secrets.extend(secrets)
+    recording: Recording = "guarded" if private or secrets else "on"
+    if wording.asks_to_forget(text) or (private and not text):
+        recording = "off"
+    runtime.store.inbox.note_prompt(scope, event.time(runtime.now()), recording)
+    return keeping.without_secrets(text, tuple(talk.secrets))
 
 
 def _of_an_answer(runtime: Runtime, scope: Scope, event: HookEvent, text: str) -> str:
-    now = runtime.now()
-    if not runtime.store.inbox.is_recording(scope, event.time(now)) or wording.reports_forgetting(text):
+    now, talk = runtime.now(), runtime.hooks.talk(scope)
+    recording = runtime.store.inbox.recording(scope, event.time(now))
+    is_blind = recording == "guarded" and not (talk.private or talk.secrets)
+    if recording == "off" or is_blind or wording.reports_forgetting(text):
         return ""
-    private = tuple(runtime.hooks.talk(scope).private)
-    return keeping.without_repeats(text, private, runtime.hooks.lately_forgotten(scope.user_id, now))
+    text = keeping.without_secrets(text, tuple(talk.secrets))
+    return keeping.without_repeats(text, tuple(talk.private), runtime.hooks.lately_forgotten(scope.user_id, now))
 
 
 def store_waiting(runtime: Runtime) -> None:
     """Empties the inbox into the table. Any number of processes may do so at once."""
-    inbox = runtime.store.inbox
-    while waiting := dict(islice(inbox.waiting(), _TURNS_IN_A_COMMIT)):
-        drafts = {name: runtime.rows(_memories_of(runtime, turn)) for name, turn in waiting.items() if turn}
-        with runtime.store.transaction() as transaction:
-            # One that is gone was stored or erased meanwhile.
-            for name in (names := [each for each in inbox.names() if each in waiting]):
-                if (turn := waiting[name]) is None:
-                    logger.warning("A captured turn was cut short, as by a power cut, and is dropped.")
-                elif runtime.store.files.user(turn.scope.user_id).retention == "default":
-                    for draft in drafts[name]:
-                        _put_once(transaction, turn, draft)
-            transaction.commit()
-            for name in names:
+    while waiting := list(islice(runtime.store.inbox.waiting(), _TURNS_IN_A_COMMIT)):
+        name, first = waiting[0]
+        if first and first.asks_to_forget:  # All that was said before it is stored by now.
+            meant = traces.meant_by(runtime, first)
+            with runtime.store.transaction() as transaction:
+                traces.silence(transaction, meant)
+                traces.take_out_of_jobs(runtime, transaction, meant)
+                transaction.commit()
                 transaction.files.remove(name)
+        else:
+            _store(runtime, dict(takewhile(lambda each: not (each[1] and each[1].asks_to_forget), waiting)))
+
+
+def _store(runtime: Runtime, waiting: Mapping[str, CapturedTurn | None]) -> None:
+    drafts = {name: runtime.rows(_memories_of(runtime, turn)) for name, turn in waiting.items() if turn}
+    with runtime.store.transaction() as transaction:
+        # One that is gone was stored or erased meanwhile.
+        for name in (names := [each for each in runtime.store.inbox.names() if each in waiting]):
+            if (turn := waiting[name]) is None:
+                logger.warning("A captured turn was cut short, as by a power cut, and is dropped.")
+            elif runtime.store.files.user(turn.scope.user_id).retention == "default":
+                for draft in drafts[name]:
+                    _put_once(transaction, turn, draft)
+        transaction.commit()
+        for name in names:
+            transaction.files.remove(name)
 
 
 def store_waiting_if_possible(runtime: Runtime) -> None:

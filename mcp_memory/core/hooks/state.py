@@ -27,6 +27,8 @@ class Talk:
     """The terms of each statement in its prompts."""
     private: deque[str] = field(default_factory=lambda: deque(maxlen=_STATEMENTS))
     """The words that only its private passages held, which an answer may repeat."""
+    secrets: deque[tuple[str, str]] = field(default_factory=lambda: deque(maxlen=_STATEMENTS))
+    """Each secret of its prompts, and its kind. A later message may repeat one without the label that gave it away."""
     lock: threading.Lock = field(default_factory=threading.Lock)
     """So that a hook that fires twice at once gives its memories once."""
 

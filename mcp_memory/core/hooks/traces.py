@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from mcp_memory.core.runtime import Runtime
 from mcp_memory.records import Access, Hit, Scope
-from mcp_memory.rules import jobs, scopes
-from mcp_memory.rules.recall import echoes
+from mcp_memory.rules import jobs, scopes, times
+from mcp_memory.rules.recall import echoes, wording
+from mcp_memory.store.inbox import CapturedTurn
 from mcp_memory.store.lance.rows import Row
 from mcp_memory.store.transaction import Transaction
 
@@ -26,6 +27,29 @@ def echoes_of(runtime: Runtime, access: Access, doomed: Sequence[Row]) -> list[H
                 found += echoes.of(partition, turns, row.memory.memory, closeness * trust)
     best = {hit.memory.id: hit for hit in sorted(found, key=lambda hit: hit.score)}
     return sorted(best.values(), key=lambda hit: -hit.score)
+
+
+def meant_by(runtime: Runtime, request: CapturedTurn) -> list[str]:
+    """The earlier turns that a prompt asks to forget, with their answers. The model may well delete nothing.
+
+    "Forget that" means the last exchange. Other conversations count only for what is the user's own: "forget my
+    salary", but not "forget the tests".
+    """
+    (subject,), scope, embedder = request.texts, request.scope, runtime.embedder
+    vector = embedder.embed(subject) if subject else None
+    with runtime.index.matching(scopes.of_user(scope.user_id, Access(app_id=scope.app_id))) as matches:
+        partition, selected, _ = next(matches)
+        made = partition.times("created_at")
+        turns = selected & partition.flags("is_transcript") & (made <= times.micros(request.at))
+        own, prompts = turns & partition.id_in("run_id", [scope.run_id]), partition.id_in("role", ["user"])
+        if vector is None:
+            return partition.ids(own & (made >= made[own & prompts].max(initial=0)))
+        closeness = embedder.text_scale.closeness(partition.cosines(vector)) * embedder.legibility(subject)
+        found = echoes.of(partition, turns if wording.is_of_the_user(subject) else own, subject, closeness)
+        meant = partition.with_ids(hit.memory.id for hit in found)
+        after = partition.neighbours[meant & prompts][:, 2]
+        meant[after[~prompts[after]]] = True
+        return partition.ids(meant & turns)
 
 
 def silence(transaction: Transaction, ids: Collection[str]) -> None:

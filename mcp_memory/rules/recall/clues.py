@@ -117,6 +117,8 @@ class Prompt:
         promising = []
         for each in field:
             share, text = self._stretch(each.ranked) if each.closeness >= _WORTH_READING else (0, "")
+            if wording.asks_to_forget(text):  # An import can hold such a prompt.
+                continue
             if text and each.closeness + share >= _WORTH_EMBEDDING:
                 promising.append((each.closeness + share, text, each))
         found = []

@@ -3,13 +3,16 @@
 import re
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
+from itertools import islice
 
 from mcp_memory.rules import transcripts, workspaces
+from mcp_memory.rules.privacy.patterns import find_secrets
 from mcp_memory.rules.recall import wording
 from mcp_memory.rules.search import words
 
 _END_CHARACTERS = 1_000
 _PRIVATE_WORDS = 200
+_SHORTEST_SECRET = 4
 _SENTENCE = re.compile(r".*?(?:[.!?]\s+|[。！？\n]\s*|\Z)", re.DOTALL)
 # An answer shares common words with any text, so one in common must stand out: a name, a number, an identifier.
 _LEAST_IN_COMMON = 2
@@ -39,6 +42,19 @@ def private_words(message: str) -> list[str]:
     known = {"privat", *words.terms(public)}
     only = {word.term: word.spelling for word in words.read(message) if word.term not in known}
     return list(only.values())[:_PRIVATE_WORDS]
+
+
+def secrets_in(message: str) -> list[tuple[str, str]]:
+    """Each value, and what stands in for it."""
+    found = ((message[each.start : each.end], each.kind.partition(" ")[2]) for each in find_secrets(message))
+    return [(value, f"[{kind}]") for value, kind in islice(found, _PRIVATE_WORDS) if len(value) >= _SHORTEST_SECRET]
+
+
+def without_secrets(text: str, secrets: Iterable[tuple[str, str]]) -> str:
+    for value, stand_in in sorted(secrets, key=lambda each: -len(each[0])):
+        # A weak password may be part of a common word, which would then give it away.
+        text = re.sub(words.whole_word(value) if value.isalpha() else re.escape(value), stand_in, text)
+    return text
 
 
 def without_repeats(answer: str, private: Collection[str], forgotten: Collection[str]) -> str:

@@ -17,6 +17,8 @@ _FENCED = re.compile(r"```[a-z]+\n.*?(?:```|\Z)", re.DOTALL)
 _INLINE_CODE = re.compile(r"`[^`]*`")
 _MARKUP = re.compile(r"^\s*[-*+] |\*\*")
 _NO_PROSE = re.compile(r"^[#<@\[/`|]|[:;{}(,]$| = |=>|^[\w.]+\(|^\W*\d*\W*$")
+_CLAUSE_END = re.compile(r"[.!?;:](?:\s|$)|\n|, (?!that|dass)")
+_ASKING_TERMS = frozenset(words.terms(" ".join(_PATTERNS["words_of_forgetting"])))
 _EMPTY_TERMS = frozenset(words.terms(" ".join([*_PATTERNS["framing_a_fact"], *english.listed("light_words")])))
 # The stemmer leaves "allergy" and "allergic" apart.
 _ROOT_LETTERS = 6
@@ -100,6 +102,10 @@ def names_in(text: str) -> frozenset[str]:
     return frozenset(root(word.term) for word in words.read(" ".join(inner + codes)) if len(word.term) > 2)
 
 
+def is_of_the_user(text: str) -> bool:
+    return bool(re.search(OF_THE_USER, text, re.IGNORECASE))
+
+
 def is_ours(prompt: str) -> bool:
     return bool(_OURS.search(prompt))
 
@@ -122,6 +128,16 @@ def looks_back(prompt: str) -> bool:
 
 def asks_to_forget(prompt: str) -> bool:
     return bool(_ASKING_TO_FORGET.search(gist(prompt)))
+
+
+def to_be_forgotten(prompt: str) -> str:
+    """What a prompt that asks to forget names, without the words that ask. Nothing, for "forget that"."""
+    text = gist(prompt)
+    if (asked := _ASKING_TO_FORGET.search(text)) is None:
+        return ""
+    clause = _CLAUSE_END.split(text[asked.start() :].lstrip(".!?,;:\n "), maxsplit=1)[0]
+    named = " ".join(word for word in clause.split() if _ASKING_TERMS.isdisjoint(words.terms(word)))
+    return named if telling_terms(named) else ""
 
 
 def reports_forgetting(answer: str) -> bool:
