@@ -18,6 +18,8 @@ _MAY_BE_OUTDATED = 3
 _ANNOUNCEMENTS = 24
 _NEWER_FOR_EACH = 3
 _MOST_READ = 4
+# In choosing which pairs to read, how much closer one must be whose older memory ranks a place lower.
+_A_PLACE_LOWER = 0.15
 _LEAST_CLOSENESS = 0.18
 # A memory that is this much closer to another is about that one. Most pairs end here, before any text is read.
 _MOST_CLOSER_TO_ANOTHER = 0.12
@@ -114,7 +116,7 @@ class BestFacts:
                     yield int(self._places[old]), int(self._places[new])
 
     def _close_pairs(self) -> list[tuple[int, int, float, float]]:
-        """Older, newer, their closeness, and how much closer the newer is to another. The best older comes first."""
+        """Older, newer, their closeness, and how much closer the newer is to another. Those that matter most first."""
         newer = np.flatnonzero(self._announces)
         if not len(newer):
             return []
@@ -129,7 +131,8 @@ class BestFacts:
         behind = (rivals * follows[changers]).max(axis=1) - closeness
         crowd = (rivals >= np.maximum(closeness - _ABOUT_AS_CLOSE, _ALIKE)[:, None]).sum(axis=1)
         found = zip(olders, newer[changers].tolist(), closeness.tolist(), behind.tolist(), strict=True)
-        return list(compress(found, ((behind <= _MOST_CLOSER_TO_ANOTHER) & (crowd <= _MOST_ALIKE)).tolist()))
+        kept = compress(found, ((behind <= _MOST_CLOSER_TO_ANOTHER) & (crowd <= _MOST_ALIKE)).tolist())
+        return sorted(kept, key=lambda each: _A_PLACE_LOWER * each[0] - each[2])
 
     def _closeness(self, some: Slots | slice) -> Floats:
         # Not `@`, which is slower here: its threads compete with the embedding model's.

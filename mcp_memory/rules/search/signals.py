@@ -139,7 +139,6 @@ class Scoring:
         gaps = np.maximum(self.matched[around] - self.matched[slots], 0)
         shares = np.array([weights.two_before, weights.one_before, weights.one_after, weights.two_after], np.float32)
         lift = shares @ (gaps * ~from_assistant)
-        lift += weights.answers_a_question * gaps[1] * self.corpus.flags("is_question")[around[1]]
         signals["neighbours"] = lift + weights.assistants_reply * gaps[2] * from_assistant[2]
 
     def _plain_match(self, slots: Slots) -> Floats:

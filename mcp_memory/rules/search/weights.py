@@ -18,7 +18,6 @@ class Weights:
     one_before: float = 0.3
     one_after: float = 0.25
     two_after: float = 0.05
-    answers_a_question: float = 0.1
     assistants_reply: float = 0.25
     chat_discount: float = 0.41
     assistant_discount: float = 0.35
