@@ -2,18 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
+from mcp_memory import views
 from mcp_memory.core import storing, workspaces
 from mcp_memory.core.use_cases import UseCases, reads, writes
-from mcp_memory.errors import InvalidInputError
+from mcp_memory.errors import ConflictError, InvalidInputError
 from mcp_memory.records import Edit, Feedback, Json, Memory, Time
-from mcp_memory.rules import inputs, revisions, times
+from mcp_memory.rules import inputs, revisions, scopes, times
+from mcp_memory.rules.categories import DEFAULT_CATEGORIES
 from mcp_memory.rules.preferences import learning
 from mcp_memory.rules.search import graph
 from mcp_memory.rules.workspaces import GLOBAL
 from mcp_memory.store.lance.rows import Row
+from mcp_memory.store.lance.table import digest
 from mcp_memory.store.transaction import Batch
+
+_NOTHING_TO_CHANGE = (
+    "There is nothing to change. Give text, metadata, categories, timestamp, expiration_date, workspace, "
+    "supersedes or restore."
+)
 
 
 class Editing(UseCases):
@@ -48,10 +56,49 @@ class Editing(UseCases):
             stored = self._rows([name for each in edits for name in (each.memory_id, *(each.supersedes or ()))], batch)
             rows = dict(stored)
             for edit in edits:
-                rows[edit.memory_id] = self._edited(rows[edit.memory_id], edit, embedded.get(edit.memory_id))
+                if not (changes := _changes(rows[edit.memory_id].memory, edit)) and not edit.supersedes:
+                    raise InvalidInputError(_NOTHING_TO_CHANGE)
+                rows[edit.memory_id] = self._edited(rows[edit.memory_id], changes, embedded.get(edit.memory_id))
                 rows |= self._retired([rows[each] for each in edit.supersedes or ()], rows[edit.memory_id].memory)
             batch.put(row for memory_id, row in rows.items() if row is not stored[memory_id])
             return tuple(rows[each.memory_id].memory for each in edits)
+
+        return self._runtime.store.together(store)
+
+    @writes
+    def correct(
+        self,
+        edit: Edit,
+        *,
+        relations: Sequence[Json] | None = None,
+        feedback: Feedback | Literal[""] | None = None,
+        feedback_reason: str | None = None,
+        based_on: str | None = None,
+    ) -> Memory:
+        """A person's edit, with the memory's relations and feedback, in one commit. None leaves a field as it is.
+
+        `based_on` is the `version_of` the memory that they saw. If it has another by now, nothing is changed.
+        A category that the user has in another letter case takes that spelling.
+        """
+        (edit,), embedded = self._prepared([edit])
+        links = None if relations is None else inputs.relations(relations)
+        verdict, reason = self._checked_feedback(feedback, feedback_reason)
+        if edit.categories:
+            owner = self._row(edit.memory_id).memory.user_id
+            edit = replace(edit, categories=self._as_already_spelled(edit.categories, owner))
+
+        def store(batch: Batch) -> Memory:
+            stored = row = self._row(edit.memory_id, batch)
+            if based_on not in (None, version_of(stored.memory)):
+                raise ConflictError("Nothing was saved: this memory has been changed since you opened it.")
+            if changes := _changes(row.memory, edit) | ({} if links is None else {"relations": links}):
+                row = self._edited(row, changes, embedded.get(edit.memory_id))
+            kept = row.memory.feedback if feedback is None else verdict
+            why = row.memory.feedback_reason if feedback_reason is None else reason
+            memory = replace(row.memory, feedback=kept, feedback_reason=kept and why)
+            if row is not stored or memory != stored.memory:
+                batch.put([replace(row, memory=memory)])
+            return memory
 
         return self._runtime.store.together(store)
 
@@ -63,9 +110,7 @@ class Editing(UseCases):
     @writes
     def give_feedback(self, memory_id: str, feedback: Feedback | None, feedback_reason: str | None = None) -> Memory:
         """POSITIVE lifts a memory among near ties, NEGATIVE sinks it, VERY_NEGATIVE hides it; None clears."""
-        verdict = inputs.choice(feedback, "feedback", get_args(Feedback)) if feedback else None
-        reason = inputs.optional_text(feedback_reason, "feedback_reason") or None
-        self._runtime.guard.check(feedback_reason=reason)
+        verdict, reason = self._checked_feedback(feedback, feedback_reason)
 
         def store(batch: Batch) -> Memory:
             row = self._row(memory_id, batch)
@@ -74,6 +119,22 @@ class Editing(UseCases):
             return memory
 
         return self._runtime.store.together(store)
+
+    def _checked_feedback(self, feedback: str | None, given_reason: str | None) -> tuple[Feedback | None, str | None]:
+        verdict = inputs.choice(feedback, "feedback", get_args(Feedback)) if feedback else None
+        reason = inputs.optional_text(given_reason, "feedback_reason") or None
+        self._runtime.guard.check(feedback_reason=reason)
+        return verdict, reason
+
+    def _as_already_spelled(self, categories: Sequence[str], user_id: str | None) -> tuple[str, ...]:
+        """So that "Food" beside "food" is one category. The project's spelling wins, then the user's commonest."""
+        given = inputs.names(categories, "categories")
+        with self._runtime.index.matching(scopes.of_user(user_id, self.access)) as matches:
+            partition, selected, _ = next(matches)
+            in_use = [name for name, _ in partition.category_counts(selected).most_common()]
+        known = [*(self._runtime.project().custom_categories or DEFAULT_CATEGORIES), *in_use, *given]
+        spellings = {learning.tag(name): name for name in reversed(known)}
+        return tuple(dict.fromkeys(spellings[learning.tag(name)] for name in given))
 
     def _prepared(self, given: Sequence[Edit]) -> tuple[list[Edit], dict[str, Row]]:
         """The edits with whole ids and workspace names, and their new texts embedded: no writer waits for these."""
@@ -98,19 +159,20 @@ class Editing(UseCases):
                 edits[at] = replace(edit, workspace=name or GLOBAL)
         return edits, embedded
 
-    def _edited(self, row: Row, edit: Edit, embedded: Row | None) -> Row:
+    def _edited(self, row: Row, changes: Json, embedded: Row | None) -> Row:
         runtime, old = self._runtime, row.memory
-        memory = revisions.revised(old, runtime.now(), **_changes(old, edit))
+        memory = revisions.revised(old, runtime.now(), **changes)
         if memory is old:
             return row
-        memory = replace(memory, relations=graph.after_edit(old.relations, old.memory, memory.memory))
+        if "relations" not in changes:
+            memory = replace(memory, relations=graph.after_edit(old.relations, old.memory, memory.memory))
         if is_preference := learning.is_preference(memory.metadata):
             memory = learning.edited(old, memory, runtime.now())
         self._check_what_is_new(old, memory)
         changed = runtime.row(memory, embedded if embedded and memory.memory != old.memory else row)
         custom = runtime.project().custom_categories
         # Categories that came from the old text follow the new one. Those that somebody chose stay.
-        follows = edit.categories is None and memory.memory != old.memory and not is_preference
+        follows = "categories" not in changes and memory.memory != old.memory and not is_preference
         if follows and old.categories == runtime.categories_for(row, custom):
             return runtime.categorised(replace(changed, memory=replace(memory, categories=())), custom)
         return changed
@@ -140,6 +202,11 @@ class Editing(UseCases):
         return effect.rows
 
 
+def version_of(memory: Memory) -> str:
+    """Changes with all that an edit can overwrite. `updated_at` does not, since feedback leaves it as it is."""
+    return digest(views.whole(memory))
+
+
 def _changes(memory: Memory, edit: Edit) -> dict[str, Any]:
     changes: dict[str, Any] = {}
     if edit.text is not None:
@@ -157,11 +224,6 @@ def _changes(memory: Memory, edit: Edit) -> dict[str, Any]:
         changes["expiration_date"] = times.optional_day(edit.expiration_date, "expiration_date")
     if edit.restore:
         changes["superseded_by"] = None
-    if not changes and not edit.supersedes:
-        raise InvalidInputError(
-            "There is nothing to change. Give text, metadata, categories, timestamp, expiration_date, workspace, "
-            "supersedes or restore."
-        )
     return changes
 
 

@@ -1,5 +1,6 @@
 """A store seen from above: its figures, and the relations that its memories hold."""
 
+import operator
 from collections import Counter
 from contextlib import suppress
 from datetime import date, datetime, tzinfo
@@ -78,6 +79,7 @@ class Insights(UseCases):
         self,
         name: str | None = None,
         *,
+        whole_name: bool = False,
         filters: Json | None = None,
         scope_match: ScopeMatch | None = None,
         everyone: bool = False,
@@ -85,8 +87,12 @@ class Insights(UseCases):
         page_size: int = 100,
         **ids: Unpack[ScopeIds],
     ) -> Page[Link]:
-        """The relations of the memories that search can find, newest first. `name` is part of a source or target."""
+        """The relations of the memories that search can find, newest first.
+
+        `name` is part of a source or target or, with `whole_name`, all of one.
+        """
         wanted = _folded(inputs.optional_text(name, "name"))
+        fits = operator.eq if whole_name and wanted else operator.contains
         related: list[Memory] = []
         with self._runtime.index.matching(self._selection(ids, filters, scope_match, everyone)) as matches:
             for partition, selected, _ in matches:
@@ -96,7 +102,7 @@ class Insights(UseCases):
             Link(relation, memory.id, memory.scope)
             for memory in sorted(related, key=lambda each: (each.created_at, each.id), reverse=True)
             for relation in memory.relations
-            if wanted in _folded(relation.source) or wanted in _folded(relation.target)
+            if fits(_folded(relation.source), wanted) or fits(_folded(relation.target), wanted)
         ]
         return paged(links, page, page_size)
 

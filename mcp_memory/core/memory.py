@@ -12,9 +12,9 @@ from anyio.abc import TaskGroup
 
 from mcp_memory.core import upkeep
 from mcp_memory.core.adding import Adding
+from mcp_memory.core.bulk import ChangingMany
 from mcp_memory.core.configuring import Configuring
 from mcp_memory.core.finding import Finding
-from mcp_memory.core.forgetting import Forgetting
 from mcp_memory.core.hooks.answering import AnsweringHooks
 from mcp_memory.core.insights import Insights
 from mcp_memory.core.jobs.exports import Exporting
@@ -23,6 +23,7 @@ from mcp_memory.core.jobs.worker import Worker
 from mcp_memory.core.keys import KeyRing
 from mcp_memory.core.maintaining import Maintaining
 from mcp_memory.core.monitoring import Monitoring
+from mcp_memory.core.overseeing import Overseeing
 from mcp_memory.core.preferences import LearningPreferences
 from mcp_memory.core.reviewing import Reviewing
 from mcp_memory.core.runtime import Runtime
@@ -45,11 +46,12 @@ class AsyncMemory(
     Searching,
     Finding,
     Reviewing,
-    Forgetting,
+    ChangingMany,
     LearningPreferences,
     Observing,
     Exporting,
     Insights,
+    Overseeing,
     Configuring,
     KeyRing,
     Monitoring,

@@ -1,17 +1,19 @@
 """Reads a caller's JSON filter. Whatever is not understood is an error, never "no filter"."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from mcp_memory.errors import InvalidInputError
-from mcp_memory.records import ID_FIELDS
+from mcp_memory.records import ID_FIELDS, Feedback
 from mcp_memory.rules import inputs, times
 from mcp_memory.rules.filters import (
     AnyOf,
     Between,
+    FeedbackIn,
     Filter,
     HasText,
     IdIn,
+    IsRetired,
     MetadataIn,
     Not,
     all_of,
@@ -29,7 +31,9 @@ _TIME_FIELDS = {
 _ID_OPERATORS = ("eq", "ne", "in")
 _TIME_OPERATORS = ("eq", "ne", "in", "gt", "gte", "lt", "lte")
 _TEXT_OPERATORS = ("eq", "ne", "in", "contains", "icontains")
-FIELDS = (*ID_FIELDS, *_TIME_FIELDS, "categories", "keywords", "text", "metadata", "memory_ids")
+# Not plain `feedback` and `retired`, which a caller may be using as bare metadata keys.
+_STANDING_FIELDS = ("memory_feedback", "memory_retired")
+FIELDS = (*ID_FIELDS, *_TIME_FIELDS, "categories", "keywords", "text", "metadata", "memory_ids", *_STANDING_FIELDS)
 
 Test = Callable[[str, Any, str], Filter]
 """Builds the filter for an operator, its operand and their place."""
@@ -76,6 +80,10 @@ class FilterParser:
             return self._operators(value, place, _TEXT_OPERATORS, _text_test("memory"), bare="icontains")
         if key == "memory_ids":
             return self._operators(value, place, ("in",), _text_test("id"), bare="in")
+        if key == "memory_feedback":
+            return self._operators(value, place, _ID_OPERATORS, _feedback_test)
+        if key == "memory_retired":
+            return self._operators(value, place, ("eq", "ne"), _retired_test)
         if key != "metadata":
             return self._bare_key(key, value, place)
         if not isinstance(value, Mapping) or not value:
@@ -135,6 +143,19 @@ def _id_test(field: str) -> Test:
         return AnyOf((listed, id_is(field, WILDCARD))) if WILDCARD in values else listed
 
     return test
+
+
+def _feedback_test(operator: str, operand: Any, place: str) -> Filter:
+    given = operand if operator == "in" else [operand]
+    return FeedbackIn(
+        frozenset(None if each is None else inputs.choice(each, place, get_args(Feedback)) for each in given)
+    )
+
+
+def _retired_test(_: str, operand: Any, place: str) -> Filter:
+    if not isinstance(operand, bool):
+        raise InvalidInputError(f"{place} must be true or false.")
+    return IsRetired() if operand else Not(IsRetired())
 
 
 def _time_test(field: str) -> Test:

@@ -60,13 +60,24 @@ class HasText:
     """Where in the metadata. There, `eq` compares canonical JSON."""
 
 
-Filter: TypeAlias = AllOf | AnyOf | Not | IdIn | Between | MetadataIn | HasText
+@dataclass(frozen=True, slots=True)
+class FeedbackIn:
+    values: frozenset[str | None]
+
+
+@dataclass(frozen=True, slots=True)
+class IsRetired:
+    pass
+
+
+Filter: TypeAlias = AllOf | AnyOf | Not | IdIn | Between | MetadataIn | HasText | FeedbackIn | IsRetired
 
 
 class Columns(Protocol):
     """Memories side by side, one slot each."""
 
     def id_in(self, field: str, values: frozenset[str | None]) -> Mask: ...
+    def flags(self, name: str) -> Mask: ...
     def times(self, field: str) -> NDArray[np.int64]: ...
     def metadata_in(self, test: MetadataIn) -> Mask: ...
     def has_text(self, test: HasText, among: Mask) -> Mask: ...
@@ -126,6 +137,10 @@ def evaluate(node: Filter, columns: Columns, among: Mask) -> Mask:
         case Between(field, start, end):
             times = columns.times(field)
             return among & (times >= start) & (times < end)
+        case FeedbackIn(values):
+            return among & columns.id_in("feedback", values)
+        case IsRetired():
+            return among & columns.flags("is_retired")
         case MetadataIn():
             return among & columns.metadata_in(node)
         case HasText():

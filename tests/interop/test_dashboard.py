@@ -1,95 +1,17 @@
-"""The dashboard in real Chromium, against a real server and store."""
+"""The dashboard in real Chromium, against a real server and store: its views, its keyboard and its keys."""
 
-import os
 import re
-import shutil
-import subprocess
-from contextlib import asynccontextmanager
 
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from mcp_memory import AsyncMemory
+from tests.core.hooking import Chat, within
+from tests.interop.browser import button, chromium, dialog, rows, search, show, told  # noqa: F401
 from tests.scripted_model import ScriptedModel, ended, status
-from tests.serving import listening
 
-VIEWS = ["memories", "preferences", "insights", "entities", "events", "settings"]
+VIEWS = ["memories", "conversations", "review", "preferences", "activity", "insights", "entities", "settings"]
 MARKUP = """<img src=x onerror="document.title='run'"></script><b id="planted">&amp; ${1+1} #a?b=c&d"""
-# Chromium logs each refused request. Some tests ask for a refusal.
-REFUSAL = re.compile(r"Failed to load resource: the server responded with a status of (\d+)")
-
-expect.set_options(timeout=30_000)
-
-
-def chromium():
-    def on_path():
-        return next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-
-    if not on_path() and shutil.which("apt-get") and os.geteuid() == 0:
-        env = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
-        for command in (["update"], ["install", "--yes", "--no-install-recommends", "chromium", "fonts-liberation"]):
-            subprocess.run(["apt-get", "-o", "DPkg::Lock::Timeout=300", *command], env=env, check=True)
-    return on_path() or pytest.fail("These tests need Chromium on PATH. On Debian: sudo apt-get install chromium")
-
-
-@pytest.fixture(scope="module")
-async def browser():
-    async with async_playwright() as playwright, await playwright.chromium.launch(executable_path=chromium()) as opened:
-        yield opened
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens the dashboard. The test fails on a policy violation, a console error or a request to anywhere else."""
-
-    @asynccontextmanager
-    async def opened(memory, view="memories", refusals=(), **options):
-        problems = []
-
-        def on_console(message):
-            refusal = REFUSAL.match(message.text)
-            if message.type in ("error", "warning") and not (refusal and int(refusal[1]) in refusals):
-                problems.append(message.text)
-
-        async with listening(memory) as url, await browser.new_context(reduced_motion="reduce", **options) as context:
-            page = await context.new_page()
-            page.on("console", on_console)
-            page.on("pageerror", problems.append)
-            page.on("request", lambda request: request.url.startswith(url) or problems.append(request.url))
-            await page.add_init_script("addEventListener('securitypolicyviolation', (e) => console.error(e.sample))")
-            await page.goto(f"{url}/#{view}")
-            await expect(page.get_by_role("heading", level=1)).to_be_visible()
-            yield page
-        assert problems == []
-
-    return opened
-
-
-@pytest.fixture
-async def filled(memory):
-    owns = [{"source": "user", "relationship": "keeps", "target": "bees"}]
-    await memory.add("Keeps bees", user_id="a", categories=["hobbies"], timestamp="2026-06-01", relations=owns)
-    await memory.add("Bakes rye bread", user_id="a", app_id="chat", categories=["food"], timestamp="2026-06-02")
-    await memory.add("Rows on Sundays", user_id="b", categories=["sports"], timestamp="2026-06-03")
-    return memory
-
-
-def rows(page):
-    return page.locator(".row .text")
-
-
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
-
-
-async def show(page, view):
-    await page.locator(f"#to-{view}").click()
-    await expect(page.get_by_role("heading", level=1)).to_have_text(view.title())
-
-
-async def search(page, text):
-    await page.get_by_role("searchbox").fill(text)
-    await page.keyboard.press("Enter")
 
 
 async def test_memories_are_searched_and_filtered_across_users(visit, filled):
@@ -122,10 +44,12 @@ async def test_an_edit_is_saved_with_its_feedback_expiry_and_history(visit, memo
         await page.get_by_label("Reason").fill("Moved again")
         await page.get_by_text("Metadata (2)").click()
         metadata = page.get_by_label("Metadata as JSON")
-        await metadata.fill((await metadata.input_value()).replace("stale", "fresh"))
+        await metadata.fill((await metadata.input_value()).replace('"stale": true', '"id": 1234567890123456789'))
         await button(page, "Save").click()
+        await expect(dialog(page, "Expire it now?")).to_contain_text("31 January 2020 has passed")
+        await button(page, "Expire it").click()
         await expect(page.get_by_text("No memory matches")).to_be_visible()
-        await page.get_by_label("Expired and retired").check()
+        await page.get_by_label("State").select_option("expired")
         await rows(page).click()
         await expect(page.locator(".timeline blockquote")).to_have_text(["Lives in Braga", "Lives in Porto"])
     saved = await memory.get(added.results[0].id)
@@ -134,16 +58,16 @@ async def test_an_edit_is_saved_with_its_feedback_expiry_and_history(visit, memo
         "NEGATIVE",
         "Moved again",
     )
-    assert saved.metadata == {"ticket": 2**60 + 1, "fresh": True}
+    assert saved.metadata == {"ticket": 2**60 + 1, "id": 1234567890123456789}
 
 
 async def test_editing_the_categories_keeps_one_that_holds_a_comma(visit, memory):
     added = await memory.add("Bakes rye bread", categories=["Food, drink", "hobbies"])
     async with visit(memory) as page:
         await rows(page).click()
-        await page.get_by_label("Categories").fill("home, Food, drink")
+        await dialog(page, "Memory").get_by_label("Categories").fill("home, Food, drink")
         await button(page, "Save").click()
-        await expect(page.get_by_role("status")).to_have_text("Saved")
+        await told(page, "Saved")
     assert (await memory.get(added.results[0].id)).categories == ("home", "Food, drink")
 
 
@@ -163,7 +87,7 @@ async def test_a_text_that_the_list_cuts_is_edited_whole(visit, memory):
         await page.get_by_label("Text").press("Control+End")
         await page.keyboard.type("!")
         await button(page, "Save").click()
-        await expect(page.get_by_role("status")).to_have_text("Saved")
+        await told(page, "Saved")
     assert (await memory.get(added.results[0].id)).memory == text + "!"
 
 
@@ -193,8 +117,11 @@ async def test_forgetting_a_user_takes_their_id_and_can_opt_them_out(visit, fill
         await page.get_by_label("Also store nothing").check()
         await page.get_by_label("Type the id").fill("a")
         await page.keyboard.press("Enter")
-        await expect(page.get_by_role("status")).to_have_text("Erased 2 memories")
+        await told(page, "Erased 2 memories")
         assert await filled.get_retention("a") == "none"
+        await expect(page.get_by_label("Showing")).to_have_value("all")
+        await page.get_by_label("Id", exact=True).fill("a")
+        await page.keyboard.press("Enter")
         await button(page, "Remember again").click()
         await expect(button(page, "Pause")).to_be_visible()
         await button(page, "Forget user b").click()
@@ -219,9 +146,8 @@ async def test_the_page_asks_for_a_key_and_shows_what_that_key_allows(visit, fil
         await button(page, "Close").click()
         for view in VIEWS:
             await show(page, view)
-            await expect(page.get_by_role("button", name=re.compile("Add|Forget|Save"))).to_have_count(0)
+            await expect(page.get_by_role("button", name=re.compile("Add|Forget|Save|Import|Select"))).to_have_count(0)
         await filled.revoke_key(key.id)
-        await button(page, "Backup").click()
         await expect(page.get_by_role("heading", level=1)).to_have_text("This server needs a key")
 
 
@@ -230,7 +156,7 @@ async def test_a_memory_is_found_edited_and_deleted_by_keyboard_alone(visit, fil
         keys, editor = page.keyboard, page.get_by_label("Text")
 
         async def tab_to(target):
-            for _ in range(20):
+            for _ in range(30):
                 await keys.press("Tab")
                 if await target.evaluate("(node) => node === document.activeElement"):
                     return
@@ -253,10 +179,18 @@ async def test_a_memory_is_found_edited_and_deleted_by_keyboard_alone(visit, fil
         await keys.press("Enter")
         await expect(editor).to_be_focused()
         await tab_to(button(page, "Delete"))
-        for key in ("Enter", "Tab", "Enter"):
+        await keys.press("Enter")
+        await expect(button(page, "Cancel")).to_be_focused()
+        for key in ("Tab", "Enter"):
             await keys.press(key)
         await expect(page.locator(".row:focus .text")).to_have_text("Bakes rye bread")
     assert (await filled.stats(everyone=True)).memories == 2
+
+
+async def is_tidy(page):
+    await expect(page.get_by_role("main")).to_contain_text(MARKUP)
+    await expect(page.locator("img, #planted")).to_have_count(0)
+    assert await page.evaluate("document.documentElement.scrollWidth") == 320, page.url
 
 
 async def test_markup_stays_text_and_nothing_overflows_a_phone_in_any_view(visit, memory):
@@ -265,15 +199,24 @@ async def test_markup_stays_text_and_nothing_overflows_a_phone_in_any_view(visit
     added = await memory.add(MARKUP, **ids, categories=[MARKUP], metadata={MARKUP: MARKUP}, relations=relations)
     await memory.record_event("ADD", added.results, **ids)
     await memory.remember_preference(MARKUP, preference_type="output_format", key=MARKUP, value=MARKUP, user_id=MARKUP)
+    theirs = within(memory, MARKUP, user_id=MARKUP)
+    await theirs.add(f"Says {MARKUP}", metadata={"origin": MARKUP})
+    await theirs.add(f"Says {MARKUP}!")
+    chat = Chat(theirs, MARKUP, capture=True)
+    await chat.start()
+    await chat.exchange(MARKUP, "y" * 300)
     await memory.update_project_settings(custom_instructions=MARKUP, custom_contexts={"odd": MARKUP})
     async with visit(memory, viewport={"width": 320, "height": 640}, color_scheme="dark") as page:
         await page.get_by_label("Showing").select_option(label=MARKUP)
         await expect(page).to_have_url(re.compile("user_id="))
+        deeper = {"activity": "#tab-events", "conversations": ".row"}
         for view in reversed(VIEWS):
             await show(page, view)
-            await expect(page.get_by_role("main")).to_contain_text(MARKUP)
-            await expect(page.locator("img, #planted")).to_have_count(0)
-            assert await page.evaluate("document.documentElement.scrollWidth") == 320, view
+            await is_tidy(page)
+            if view in deeper:
+                await page.locator(deeper[view]).click()
+                await expect(page.locator(".turns, [aria-label=Status]")).to_be_visible()
+                await is_tidy(page)
         await rows(page).last.click()
         await expect(page.get_by_label("Text")).to_have_value(MARKUP)
         await expect(page.locator(".timeline blockquote")).to_have_text(MARKUP)
@@ -299,6 +242,7 @@ async def test_preferences_show_by_context_and_a_message_shows_its_block(visit, 
         await expect(page.locator("section", has_text="Use tables")).to_contain_text(
             re.compile("analysis.*60%Inferred")
         )
+        await page.get_by_label("Match broadly").check()
         await page.get_by_label("Message").fill("Analyse these sales figures and find the cause of the drop")
         await page.keyboard.press("Enter")
         await expect(page.locator(".preview pre")).to_contain_text("Use tables")
@@ -309,25 +253,30 @@ async def test_the_pictures_lead_to_their_memories(visit, filled):
     loop = [("bees", "visit", "limes"), ("limes", "shade", "User")]
     relations = [dict(zip(("source", "relationship", "target"), each, strict=True)) for each in loop]
     await filled.add("Has lime trees", user_id="a", timestamp="2026-01-15", relations=relations)
-    async with visit(filled, "insights", locale="en-GB", timezone_id="Pacific/Honolulu") as page:
+    async with visit(filled, "insights", timezone_id="Pacific/Honolulu") as page:
         await expect(page.locator(".graph .relationship")).to_have_count(3)
         await expect(page.locator(".graph .repeat")).to_have_count(1)
         await page.locator(".graph a", has_text="bees").first.click()
         await expect(page.locator(".graph .relationship")).to_have_text(["keeps", "visit"])
-        await page.get_by_role("link", name="1 Jun 2026 – 7 Jun 2026: 3 memories").click()
-        await expect(rows(page)).to_have_text(["Rows on Sundays", "Bakes rye bread", "Keeps bees"])
+        await page.get_by_role("link", name="1 Jun 2026 – 7 Jun 2026: 2 memories").click()
+        await expect(rows(page)).to_have_text(["Rows on Sundays", "Bakes rye bread"])  # The bees' day was 31 May here.
 
 
-async def test_a_failed_job_shows_its_cause_and_is_retried(visit, folder):
+async def test_a_failed_job_shows_its_cause_and_input_and_is_retried_or_dismissed(visit, folder):
     with ScriptedModel() as model:
         async with AsyncMemory(model.settings(dir=folder)) as memory:
-            model.will(status(401))
+            model.will(status(401), status(401))
             failed = await ended(memory, (await memory.add("Keeps bees", user_id="a")).event_id)
             async with visit(memory, "events?status=FAILED") as page:
                 await expect(page.locator(".event")).to_contain_text(failed.error)
                 await button(page, "Retry").click()
+                await told(page, "Queued again")
+                await page.get_by_text("What it was given").click()  # It has failed again, and the view follows.
+                await expect(page.locator(".event blockquote")).to_have_text("Text: Keeps bees")
+                await button(page, "Dismiss").click()
+                await button(dialog(page, "Dismiss this job?"), "Dismiss").click()
                 await expect(page.get_by_text("Nothing has failed")).to_be_visible()
-            assert (await ended(memory, failed.id)).status == "SUCCEEDED"
+            assert (await memory.list_events(everyone=True)).count == 0
 
 
 async def test_settings_save_only_what_was_touched_and_an_export_downloads(visit, filled):
@@ -338,9 +287,10 @@ async def test_settings_save_only_what_was_touched_and_an_export_downloads(visit
         await page.get_by_label("What the criterion covers").fill("Deadlines")
         await page.get_by_label("Weight").fill("2.5")
         await page.keyboard.press("Enter")
-        await expect(page.get_by_role("status")).to_have_text("Saved")
+        await told(page, "Saved")
         async with page.expect_download() as download:
             await button(page, "Markdown").click()
+        assert (await download.value).suggested_filename == "memories-only-user-b-2026-06-15.md"
         exported = (await (await download.value).path()).read_text(encoding="utf-8")
     settings = await filled.get_project_settings()
     assert settings.custom_instructions == "Set by another client"

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import re
+import tempfile
 
 import httpx2
 import pytest
@@ -13,6 +14,7 @@ from mcp_memory.server.http import http_app
 from tests.serving import texts
 
 JSON = {"Content-Type": "application/json"}
+FILE = {"Content-Type": "application/octet-stream"}
 
 
 def browser(memory, key=None):
@@ -112,7 +114,7 @@ async def test_a_preview_gives_the_block_that_a_model_would_get_and_is_not_logge
     assert previewed["prompt"] == (await memory.get_preferences("Why did sales fall?", user_id="a")).prompt != ""
 
 
-@pytest.mark.parametrize("path", ["/dashboard/calls/delete_entities", "/dashboard/export"])
+@pytest.mark.parametrize("path", ["/dashboard/calls/delete_entities", "/dashboard/export", "/dashboard/import"])
 async def test_what_another_site_can_send_is_refused(memory, http, path):
     body = json.dumps({"user_id": "a"})
     for kind in ("text/plain", "text/plain; application/json", "application/x-www-form-urlencoded", ""):
@@ -150,3 +152,50 @@ async def test_an_export_restores_and_no_reply_is_cached(http, tmp_path):
         assert await call(browser(restored), "browse") == await call(http, "browse")
     replies = [exported, await http.get("/"), await http.post("/dashboard/calls/browse", json={})]
     assert {each.headers["cache-control"] for each in replies} == {"no-store"}
+
+
+async def upload(http, content, **choices):
+    reply = await http.post("/dashboard/import", params=choices, content=content, headers=FILE)
+    return [json.loads(line) for line in reply.text.splitlines()]
+
+
+async def test_an_upload_can_be_larger_than_a_call_and_leaves_no_file_behind(memory, tmp_path, monkeypatch):
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    content = '[{"memory": "Keeps bees"},' + " " * 5_000_000 + '{"memory": "Rows"}]'
+    *steps, last = await upload(browser(memory), content, name="old.json", user_id="a", workspace="acme/farm")
+    assert (bool(steps), last["report"]["added"], list(temporary.iterdir())) == (True, 2, [])
+    stored = (await memory.get_all(user_id="a")).results
+    assert {(each.origin, each.workspace) for each in stored} == {("old.json", "acme/farm")}
+    assert (await browser(memory).post("/dashboard/calls/browse", content=content, headers=JSON)).status_code == 413
+
+
+@pytest.mark.parametrize(
+    ("choices", "cause"),
+    [
+        ({}, "Missing argument: name"),
+        ({"name": "../notes.md"}, "without a folder"),
+        ({"name": ".."}, "without a folder"),
+        ({"name": "é" * 200}, "could not keep the file"),
+        ({"name": "notes.md", "date_order": "any"}, "day-first"),
+        ({"name": "notes.md", "encoding": "klingon"}, "no encoding"),
+    ],
+)
+async def test_a_bad_upload_is_told_its_cause(memory, choices, cause):
+    assert cause in (await upload(browser(memory), "- Keeps bees", **choices))[-1]["error"]
+    assert (await memory.stats(everyone=True)).memories == 0
+
+
+async def test_the_page_gets_whole_replies_its_own_days_and_no_unseen_workspace(folder, clock):
+    async with AsyncMemory(Settings(dir=folder, replies="brief", workspace="acme/shop"), clock=clock) as memory:
+        http = browser(memory)
+        (added,) = (await call(http, "add_memory", text="Keeps bees"))["results"]
+        assert (len(added["id"]), (await memory.get(added["id"])).workspace) == (36, None)
+        for zone, expected in (("Pacific/Kiritimati", "2026-06-16"), ("Etc/Unknown", "2026-06-15")):
+            http.headers["X-Time-Zone"] = zone
+            assert (await call(http, "overview"))["today"] == expected
+
+
+async def test_following_the_store_takes_a_tenth_of_a_rate_limit(memory):
+    limited = browser(memory, (await memory.create_key("limited", rate_limit=30))[1])
+    assert (await limited.post("/dashboard/state", json={})).json()["seconds"] == 20

@@ -19,6 +19,7 @@ from mcp_memory.records import Access
 from mcp_memory.server.dashboard.calls import CALLS
 from mcp_memory.server.http import http_app
 from mcp_memory.server.rest import rest_app
+from mcp_memory.store.lance.table import digest
 from tests.conftest import Clock
 from tests.serving import http_process, listening, over_http
 from tests.signing_in import PUBLIC_URL, connector_at
@@ -28,7 +29,7 @@ OUTSIDE = {"user_id": {**OWN, "user_id": "omar"}, "app_id": {**OWN, "app_id": "s
 """For each kind of binding, the nearest scope that it keeps out."""
 PROJECT = "/api/v1/orgs/organizations/{org_id}/projects/{project_id}/"
 SAID = [{"role": "user", "content": "I keep bees"}]
-UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{8}\b")
+UUID = re.compile(r'[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{8}\b|(?<=fingerprint":")\w+')
 KEPT_OUT = re.compile("bound to|No memory has|No event has|does not name one|read-only")
 
 
@@ -73,6 +74,16 @@ def table(field, theirs):
         "preferences": [{}, *by_ids],
         "preview": by_ids,
         "retention": by_user,
+        "places": [{}, *by_ids],
+        "open_memory": [memory],
+        "count_matching": [{}, *by_either],
+        "conversations": [{}, *by_either],
+        "turns": each([{}, *by_ids], origin="codex:1"),
+        "review": [{}, *by_ids],
+        "injections": [{}, *by_user],
+        "entities": [{}],
+        "settings": [{}],
+        "POST /dashboard/state": [{}],
         "POST /dashboard/export": [{}, *by_ids, {"format": "markdown"}],
         "GET /": [{}],
         "GET /health": [{}],
@@ -111,6 +122,14 @@ def table(field, theirs):
         "POST /v1/feedback/": each([memory], feedback="VERY_NEGATIVE"),
         f"PATCH {PROJECT}": [{"org_id": "o", "project_id": "p", "custom_instructions": "Changed"}],
         "POST /v1/exports/": each(by_either, schema={"type": "object"}),
+        "correct": each([memory], text="Changed"),
+        "decide": [{"memory_ids": [theirs.memory_id], "decision": each} for each in ("confirm", "keep")],
+        "change_matching": each(by_either, fingerprint=digest([theirs.memory_id]), workspace="moved"),
+        "delete_matching": each(by_either, fingerprint=digest([theirs.memory_id])),
+        "dismiss_event": [event],
+        "save_settings": [{"custom_instructions": "Changed"}],
+        "revoke_grant": [{"grant_id": "theirs"}],
+        "POST /dashboard/import": [{"name": "notes.md"}],
         "delete_memory": [memory],
         "DELETE /v1/memories/{memory_id}/": [memory],
         "DELETE /v1/batch/": batch,
@@ -160,7 +179,10 @@ class Visitor:
     async def _route(self, method, path, arguments):
         rest = {name: value for name, value in arguments.items() if f"{{{name}}}" not in path}
         in_query = method in ("GET", "DELETE") and path != "/v1/batch/"
-        response = await self.http.request(method, path.format(**arguments), **{"params" if in_query else "json": rest})
+        sent = {"params" if in_query else "json": rest}
+        if path == "/dashboard/import":
+            sent = {"params": rest, "content": "- Keeps bees", "headers": {"Content-Type": "application/octet-stream"}}
+        response = await self.http.request(method, path.format(**arguments), **sent)
         assert response.status_code < 500, response.text
         if path == "/v1/exports/" and response.is_success:
             return await self._route("POST", "/v1/exports/get/", {"memory_export_id": response.json()["id"]})

@@ -51,6 +51,15 @@ class Queueing(UseCases):
         return event
 
     @writes
+    def dismiss_event(self, event_id: str) -> None:
+        """Gives a failed job up, and deletes it with its input."""
+        with self._runtime.store.transaction() as transaction:
+            event = self._event(event_id)
+            if event.status != "FAILED":
+                raise InvalidInputError(f"Only a FAILED job can be dismissed. This one is {event.status}.")
+            transaction.events.delete([event.id])
+
+    @writes
     def record_event(
         self, kind: Literal["ADD", "DELETE"], results: Sequence[Outcome] = (), **ids: Unpack[ScopeIds]
     ) -> Event:

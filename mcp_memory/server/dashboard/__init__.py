@@ -1,28 +1,33 @@
-"""The dashboard's routes: its page, the calls that the page makes, and the export."""
+"""The dashboard's routes: its page, the calls that the page makes, the export and the import."""
 
 import json
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
 from starlette.routing import BaseRoute, Route
 
-from mcp_memory.errors import InvalidInputError, McpMemoryError, NotFoundError, unexpected
+from mcp_memory.errors import ConflictError, InvalidInputError, McpMemoryError, NotFoundError, unexpected
 from mcp_memory.records import EventStatus
 from mcp_memory.server.dashboard.calls import CALLS, IDS
 from mcp_memory.server.dashboard.page import assembled
+from mcp_memory.server.dashboard.uploads import import_upload
+from mcp_memory.server.dashboard.visits import HEADERS, for_people, memory_of
 from mcp_memory.server.mcp import arguments
 from mcp_memory.server.mcp.tools import Call
 from mcp_memory.server.refusals import error_response, refusal
 
-_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin"}
+Answer: TypeAlias = Callable[[Request], Awaitable[Response]]
+
 _EXPORT = {"format": arguments.Argument("string"), **IDS}
+_FOLLOW_SECONDS = 2
+_SHARE_OF_A_RATE_LIMIT = 0.1
 
 
 def dashboard_routes() -> list[BaseRoute]:
     html, policy = assembled()
-    headers = {**_HEADERS, "Content-Security-Policy": policy}
+    headers = {**HEADERS, "Content-Security-Policy": policy}
 
     async def page(request: Request) -> Response:
         # The guard lets this one request in without a key, and so without a memory. The page holds no data.
@@ -30,42 +35,59 @@ def dashboard_routes() -> list[BaseRoute]:
             return HTMLResponse(html, headers=headers)
         return HTMLResponse(html, 401, {**headers, "WWW-Authenticate": "Bearer"})
 
-    return [Route("/", page), _json_route("/dashboard/calls/{name}", _call), _json_route("/dashboard/export", _export)]
+    return [
+        Route("/", page),
+        _route("/dashboard/calls/{name}", _call),
+        _route("/dashboard/state", _state),
+        _route("/dashboard/export", _export),
+        _route("/dashboard/import", import_upload, "application/octet-stream"),
+    ]
 
 
-async def _call(request: Request, given: dict[str, Any]) -> Response:
+async def _call(request: Request) -> Response:
     name = request.path_params["name"]
     if name not in CALLS:
         raise NotFoundError(f"The dashboard has no call {name!r:.60}. Reload the page.")
     tool = CALLS[name]
-    reply = await tool.run(Call(request.state.memory, _unwatched), **arguments.parsed(given, tool.arguments))
-    return JSONResponse(reply, headers=_HEADERS)
+    given = arguments.parsed(await _object_in(request), tool.arguments)
+    return JSONResponse(await tool.run(Call(memory_of(request), _unwatched), **given), headers=HEADERS)
 
 
-async def _export(request: Request, given: dict[str, Any]) -> Response:
-    lines = request.state.memory.export(**arguments.parsed(given, _EXPORT))
-    return StreamingResponse(lines, media_type="text/plain", headers=_HEADERS)
+async def _state(request: Request) -> Response:
+    """What the page asks in order to follow the store, and when it should ask again."""
+    memory, bearer = memory_of(request), getattr(request.state, "bearer", None)
+    limit = bearer and (bearer.key.rate_limit or memory.settings.rate_limit)
+    seconds = max(_FOLLOW_SECONDS, 60 / (limit * _SHARE_OF_A_RATE_LIMIT) if limit else 0)
+    return JSONResponse({"mark": await memory.state_mark(), "seconds": seconds}, headers=HEADERS)
 
 
-def _json_route(path: str, answer: Callable[[Request, dict[str, Any]], Awaitable[Response]]) -> Route:
+async def _export(request: Request) -> Response:
+    lines = memory_of(request).export(**arguments.parsed(await _object_in(request), _EXPORT))
+    return StreamingResponse(lines, media_type="text/plain", headers=HEADERS)
+
+
+def _route(path: str, answer: Answer, content_type: str = "application/json") -> Route:
     async def endpoint(request: Request) -> Response:
-        # Another site's form or script cannot send this type without the browser asking first.
-        if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
-            return refusal(415, "Send the arguments with Content-Type: application/json.")
-        body = await request.body()
+        # Another site's form or script cannot send these types without the browser asking first.
+        if request.headers.get("content-type", "").partition(";")[0].strip().lower() != content_type:
+            return refusal(415, f"Send the body with Content-Type: {content_type}.")
+        if content_type == "application/json":
+            await request.body()  # Out here, since the size check refuses a long one by raising.
         try:
-            return await answer(request, _object_in(body))
+            return await answer(request)
+        except ConflictError as error:
+            return refusal(409, str(error))
         except McpMemoryError as error:
-            return error_response(error)
+            return error_response(error, for_people(error))
         except Exception as error:  # noqa: BLE001  uvicorn would log its text, which may quote a memory.
             return refusal(500, unexpected(error))
 
     return Route(path, endpoint, methods=["POST"])
 
 
-def _object_in(body: bytes) -> dict[str, Any]:
+async def _object_in(request: Request) -> dict[str, Any]:
     try:
-        given = json.loads(body)
+        given = json.loads(await request.body())
     except (ValueError, RecursionError) as error:
         raise InvalidInputError(f"The body is not valid JSON: {error}.") from None
     if not isinstance(given, dict):

@@ -1,51 +1,46 @@
-"""What the page can call: every MCP tool, and a few reads that span all users or must leave no trace."""
+"""What the page can call: every MCP tool, and what spans all users, leaves no trace or is only for a person."""
 
 from dataclasses import asdict
 from typing import Any
 
 from mcp_memory import __version__, views
-from mcp_memory.core.insights import of_everyone
 from mcp_memory.core.use_cases import paged
-from mcp_memory.records import ID_FIELDS, Json
-from mcp_memory.rules.filter_syntax import WILDCARD
+from mcp_memory.records import ID_FIELDS
+from mcp_memory.rules.categories import DEFAULT_CATEGORIES
+from mcp_memory.rules.preferences.contexts import DEFAULT_CONTEXTS
+from mcp_memory.server.dashboard import activity, browsing
 from mcp_memory.server.mcp.arguments import Argument
-from mcp_memory.server.mcp.budget import fitted
 from mcp_memory.server.mcp.tools import TOOLS, Call, Handler, Tool
 from mcp_memory.views import View
 
-_TEXT = Argument("string")
+_TEXT, _FLAG, _LIST, _OBJECT = Argument("string"), Argument("boolean"), Argument("array"), Argument("object")
+_NEEDED = Argument("string", required=True)
 _PAGING = dict.fromkeys(("page", "page_size"), Argument("integer"))
-_MOST_MATCHES = 100
 IDS = dict.fromkeys(ID_FIELDS, _TEXT)
+_NARROWING = {"filters": _OBJECT, "category": _TEXT, "state": _TEXT, "kind": _TEXT, **IDS}
+_FILING = {"workspace": _TEXT, "categories": _LIST, "expiration_date": _TEXT}
 
 
 async def overview(call: Call) -> View:
     memory, settings = call.memory, call.memory.settings
     return {
+        "mark": await memory.state_mark(),  # First, so that no change can come between it and what the page reads.
         "version": __version__,
         "access": asdict(memory.access),
         "extraction": settings.extraction,
         "default_user": memory.implied_user(),
         "implied_user": settings.user_id,
+        "scope_match": settings.scope_match,
+        "timezone": settings.timezone,
+        "today": memory.today().isoformat(),
         "entities": await TOOLS["list_entities"].run(call, page_size=200),
         "failed_events": (await memory.list_events(status="FAILED", everyone=True, page_size=1)).count,
     }
 
 
-async def browse(
-    call: Call, query: str = "", filters: Json | None = None, page: int = 1, page_size: int = 20, **given: Any
-) -> View:
-    given |= {"filters": of_everyone(filters), "enable_graph": False}
-    if not query:
-        return fitted(views.listed(await call.memory.get_all(page=page, page_size=page_size, **given)), "results")
-    # A person who looks for a memory wants the closest, not what the project's criteria favour.
-    found = await call.memory.search(query, top_k=_MOST_MATCHES, use_criteria=False, **given)
-    hits = paged(found.results, page, page_size)
-    return fitted(views.page(hits, map(views.hit, hits.results)), "results", query=query)
-
-
 async def stats(call: Call, **ids: Any) -> View:
-    return views.stats(await call.memory.stats(everyone=True, **ids))
+    found = await call.memory.stats(everyone=True, **ids)
+    return views.stats(found) | {"transcripts": found.transcripts}
 
 
 async def relations(call: Call, **given: Any) -> View:
@@ -53,13 +48,20 @@ async def relations(call: Call, **given: Any) -> View:
     return views.page(page, map(views.link, page.results))
 
 
-async def events(call: Call, **given: Any) -> View:
-    page = await call.memory.list_events(everyone=True, **given)
-    return views.page(page, map(views.event, page.results))
+async def entities(call: Call, **paging: Any) -> View:
+    page = await call.memory.list_entities(**paging)
+    results = [
+        views.entity(each) | (await retention(call, each.name) if each.type == "user" else {}) for each in page.results
+    ]
+    return views.page(page, results)
 
 
-async def preferences(call: Call, user_id: str = WILDCARD, page: int = 1, page_size: int = 20, **ids: Any) -> View:
-    found = paged(await call.memory.list_preferences(user_id=user_id, scope_match="broad", **ids), page, page_size)
+async def retention(call: Call, user_id: str | None = None) -> View:
+    return {"data_retention": await call.memory.get_retention(user_id)}
+
+
+async def preferences(call: Call, page: int = 1, page_size: int = 20, **ids: Any) -> View:
+    found = paged(await call.memory.list_all_preferences(**ids), page, page_size)
     return views.page(found, map(views.memory, found.results))
 
 
@@ -67,23 +69,86 @@ async def preview(call: Call, **given: Any) -> View:
     return views.preferences(await call.memory.get_preferences(log=False, **given))
 
 
-async def retention(call: Call, user_id: str | None = None) -> View:
-    return {"data_retention": await call.memory.get_retention(user_id)}
+async def review(call: Call, **given: Any) -> View:
+    found = await call.memory.review(everyone=True, **given)
+    return {"concerns": [views.concern(each) for each in found.concerns], "next_start": found.next_start}
+
+
+async def decide(call: Call, **given: Any) -> View:
+    await call.memory.decide(**given)
+    return {}
+
+
+async def settings(call: Call) -> View:
+    return {
+        "project": await TOOLS["get_project_settings"].run(call),
+        "built_in_categories": [{name: description} for name, description in DEFAULT_CATEGORIES.items()],
+        "built_in_contexts": [*DEFAULT_CONTEXTS],
+        "grants": None if call.memory.access.bound else await _grants(call),
+    }
+
+
+async def revoke_grant(call: Call, grant_id: str) -> View:
+    await call.memory.revoke_grant(grant_id)
+    return {}
+
+
+async def _grants(call: Call) -> list[View]:
+    keys = {each.id: each.name for each in await call.memory.list_keys()}
+    return [
+        {
+            "id": each.id,
+            "client_name": each.client_name,
+            "redirects_to": each.redirects_to,
+            "key": keys.get(each.key_id, "MCP_MEMORY_API_KEY"),
+            "read_only": each.read_only,
+            "created_at": views.moment(each.created_at),
+        }
+        for each in await call.memory.list_grants()
+    ]
 
 
 def _reading(run: Handler, **arguments: Argument) -> Tool:
     return Tool("", "reads", arguments, run)
 
 
+def _writing(run: Handler, **arguments: Argument) -> Tool:
+    return Tool("", "overwrites", arguments, run)
+
+
+_SETTINGS = TOOLS["update_project_settings"]
 CALLS = TOOLS | {
     "overview": _reading(overview),
-    "browse": _reading(
-        browse, query=_TEXT, filters=Argument("object"), include_expired=Argument("boolean"), **IDS, **_PAGING
+    "browse": _reading(browsing.browse, query=_TEXT, **_NARROWING, **_PAGING),
+    "places": _reading(browsing.places, **IDS),
+    "open_memory": _reading(browsing.open_memory, memory_id=_NEEDED),
+    "correct": _writing(
+        browsing.correct,
+        memory_id=_NEEDED,
+        **dict.fromkeys(("based_on", "text", "feedback", "feedback_reason"), _TEXT),
+        **_FILING,
+        metadata=_OBJECT,
+        relations=_LIST,
     ),
+    "count_matching": _reading(browsing.count_matching, **_NARROWING),
+    "change_matching": _writing(
+        browsing.change_matching, fingerprint=_NEEDED, keep_categories=_FLAG, **_FILING, **_NARROWING
+    ),
+    "delete_matching": _writing(browsing.delete_matching, fingerprint=_NEEDED, **_NARROWING),
+    "conversations": _reading(browsing.conversations, filters=_OBJECT, containing=_TEXT, **IDS, **_PAGING),
+    "turns": _reading(browsing.turns, origin=_NEEDED, **IDS, **_PAGING),
+    "review": _reading(review, start=Argument("integer"), **IDS),
+    "decide": _writing(decide, memory_ids=Argument("array", required=True), decision=_NEEDED),
     "stats": _reading(stats, **IDS),
-    "relations": _reading(relations, name=_TEXT, **IDS, **_PAGING),
-    "events": _reading(events, status=_TEXT, **IDS, **_PAGING),
+    "relations": _reading(relations, name=_TEXT, whole_name=_FLAG, **IDS, **_PAGING),
+    "events": _reading(activity.events, status=_TEXT, **IDS, **_PAGING),
+    "dismiss_event": _writing(activity.dismiss_event, event_id=_NEEDED),
+    "injections": _reading(activity.injections, user_id=_TEXT, run_id=_TEXT, **_PAGING),
     "preferences": _reading(preferences, **IDS, **_PAGING),
     "preview": _reading(preview, query=_TEXT, scope_match=_TEXT, **IDS),
+    "entities": _reading(entities, **_PAGING),
     "retention": _reading(retention, user_id=_TEXT),
+    "settings": _reading(settings),
+    "save_settings": _writing(_SETTINGS.run, **_SETTINGS.arguments, renamed_contexts=_OBJECT, based_on=_OBJECT),
+    "revoke_grant": _writing(revoke_grant, grant_id=_NEEDED),
 }

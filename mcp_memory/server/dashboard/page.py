@@ -7,7 +7,10 @@ from importlib.resources import files
 from string import Template
 
 # They are joined into one module, in this order, and so share their top-level names.
-_SCRIPTS = "dom api parts memories memory preferences insights graph entities events settings app".split()  # noqa: SIM905
+_SCRIPTS = (
+    *("dom", "api", "parts", "dialogs", "memories", "bulk", "memory", "lineage", "adding", "conversations", "review"),
+    *("preferences", "insights", "graph", "entities", "activity", "events", "settings", "following", "app"),
+)
 
 
 @cache

@@ -2,13 +2,17 @@
 
 const VIEWS = {
   memories: memoriesView,
+  conversations: conversationsView,
+  review: reviewView,
   preferences: preferencesView,
+  activity: activityView,
+  events: eventsView,
   insights: insightsView,
   entities: entitiesView,
-  events: eventsView,
   settings: settingsView,
 };
-const titled = (word) => word[0].toUpperCase() + word.slice(1);
+const sectionOf = (view) => (view === "events" ? "activity" : view);
+const MOST_RUNS_OFFERED = 20;
 
 /** What the key allows and which entities there are. It is fetched again after every change, and for each new view. */
 let overview;
@@ -16,45 +20,54 @@ let shown;
 let latestRender = 0;
 
 const mayWrite = () => !overview.access.read_only;
+const isBound = () => Boolean(overview.access.user_id || overview.access.app_id);
 
 async function changed(message) {
   await render({ afresh: true });
   if (message) toast(message);
 }
 
-async function render({ afresh = false } = {}) {
+/** `quietly` is for a change that the user did not ask for, and gives way to whatever they have begun meanwhile. */
+async function render({ afresh = false, quietly = false } = {}) {
   const [turn, here, main] = [++latestRender, place(), byId("main")];
   const typed = byId("search")?.value;
   const isNewView = shown && shown.view !== here.view;
-  main.setAttribute("aria-busy", "true");
+  here.afresh = afresh || isNewView || !overview;
+  main.setAttribute("aria-busy", String(!quietly));
   let content;
   try {
-    if (afresh || isNewView || !overview) overview = await call("overview");
+    if (here.afresh) overview = await call("overview");
+    here.mark = here.afresh ? overview.mark : shown?.mark;
     content = await VIEWS[here.view](here);
   } catch (error) {
+    if (quietly) throw error;
     if (error instanceof KeyNeeded && turn === latestRender) return askForKey(error);
     content = h("div.card", { role: "alert" }, empty("warning", "This view could not be loaded", h("p", worded(error.message)),
       h("div.actions", button("", { onclick: () => changed() }, "Try again"), h("a.button", { href: "#memories" }, "All memories"))));
   }
-  if (turn !== latestRender) return;
+  if (turn !== latestRender || (quietly && !isIdle())) return;
 
-  const restoreFocus = rememberFocus(typed);
+  const restore = rememberPlace(typed);
   if (overview) drawSidebar(here);
   fill(main, h("div.view", content));
   main.setAttribute("aria-busy", "false");
-  document.title = `${titled(here.view)} · mcp-memory`;
+  document.title = `${titled(sectionOf(here.view))} · mcp-memory`;
   if (isNewView) main.focus({ preventScroll: true });
-  else restoreFocus();
-  if (isNewView || (shown?.page !== here.page && here.view !== "insights")) scrollTo(0, 0);
+  else restore();
+  const isNewPage = shown?.page !== here.page || shown.params.conversation !== here.params.conversation;
+  if (isNewView || (isNewPage && here.view !== "insights")) scrollTo(0, 0);
+  if (JSON.stringify(shown?.ids) !== JSON.stringify(here.ids)) byId("chosen")?.closest(".card").scrollIntoView({ block: "nearest" });
   shown = here;
 }
 
-/** A view is redrawn whole, which must not cost the keyboard its place, or the search box what was typed meanwhile. */
-function rememberFocus(typedBefore) {
+/** A view is redrawn whole, which must not cost the keyboard its place, the search box what was typed meanwhile, or close what is unfolded. */
+function rememberPlace(typedBefore) {
   const focused = document.activeElement;
   const rows = () => [...document.querySelectorAll(".row")];
   const at = rows().indexOf(focused);
+  const unfolded = [...document.querySelectorAll("main details[open]")];
   return () => {
+    for (const each of unfolded) byId(each.id)?.setAttribute("open", "");
     if (focused.isConnected) return;
     const heir = byId(focused.id) ?? rows()[Math.min(at, rows().length - 1)] ?? byId("main");
     heir.focus({ preventScroll: true });
@@ -64,37 +77,42 @@ function rememberFocus(typedBefore) {
   };
 }
 
+const alarm = () => overview.failed_events > 0 && h("span.alarm", { title: counted(overview.failed_events, "failed job") }, number(overview.failed_events));
 const brand = () => h("div.brand", icon("logo"), h("span", "mcp-memory"));
 
 function drawSidebar({ view, ids, entity }) {
-  const { access, failed_events: failed, version } = overview;
-  const link = (name) => h("a", { id: `to-${name}`, href: address(name, ids), "aria-current": name === view && "page" },
-    icon(name), h("span", titled(name)),
-    name === "events" && failed > 0 && h("span.alarm", { title: counted(failed, "failed job") }, number(failed)));
-  const lock = () => {
+  const { access, version, timezone } = overview;
+  const link = (name) => h("a", { id: `to-${name}`, href: address(name, ids), "aria-current": name === sectionOf(view) && "page" },
+    icon(name), h("span.name", titled(name)), name === "activity" && alarm());
+  const lock = async () => {
+    if (hasUnsaved() && !(await mayDiscard())) return;
     sessionStorage.removeItem(KEY);
     askForKey();
   };
   fill(byId("sidebar"),
     brand(),
     entityPicker(entity),
-    h("nav.views", { "aria-label": "Views" }, Object.keys(VIEWS).map(link)),
+    h("nav.views", { "aria-label": "Views" }, Object.keys(VIEWS).filter((name) => sectionOf(name) === name).map(link)),
     h("div.access",
       access.read_only && badge("warn", "Read-only"),
       owners(access).map((owner) => h("span.badge.plain", { title: "This key sees nothing else" }, "Only ", owner)),
       sessionStorage.getItem(KEY) && button(".quiet", { onclick: lock }, icon("lock"), "Lock"),
+      h("small", `Days in ${spaced(timezone)}`),
       h("small", `Version ${version}`)),
-    h("datalist", { id: "users" }, overview.entities.results.map((each) => each.type === "user" && option(each.name))));
+    KINDS.map((kind) => h("datalist", { id: `${kind}s` }, overview.entities.results.map((each) => each.type === kind && option(each.name)))));
   byId("sidebar").hidden = false;
 }
 
 function entityPicker(chosen) {
-  const { results, next_page: hasMore } = overview.entities;
+  // Each conversation is a run, and hundreds of those would bury the rest.
+  const isCrowded = overview.entities.results.filter((each) => each.type === "run").length > MOST_RUNS_OFFERED;
+  const results = overview.entities.results.filter((each) => !isCrowded || each.type !== "run");
+  const hasMore = results.length < overview.entities.count;
   const isChosen = (each) => each.type === chosen?.type && each.name === chosen.name;
   const entities = chosen && !results.some(isChosen) ? [chosen, ...results] : results;
   const onchange = ({ target: { value } }) => go(value === "more" ? address("entities", place().ids) : narrowedTo(entities[value]));
   return h("label.picker", h("span", "Showing"), h("select", { id: "entity", "aria-label": "Showing", onchange },
-    option("all", overview.access.user_id || overview.access.app_id ? "All that this key sees" : "Everyone"),
+    option("all", isBound() ? "All that this key sees" : "Everyone"),
     [...Map.groupBy(entities, (each) => each.type)].map(([type, group]) => h("optgroup", { label: `${titled(type)}s` },
       group.map((each) => option(entities.indexOf(each), each.name, isChosen(each))))),
     hasMore && option("more", "More…")));
@@ -103,12 +121,13 @@ function entityPicker(chosen) {
 function askForKey(refusal) {
   const wasWrong = sessionStorage.getItem(KEY) !== null;
   sessionStorage.removeItem(KEY);
-  overview = undefined;
+  if (overview) moveSilently(location.pathname, "replaceState"); // The next key may be another person's.
+  [overview, selection, queue, tried] = [undefined, {}, {}, {}];
   latestRender += 1;
-  document.querySelectorAll("dialog").forEach((each) => each.close());
+  closeDialogs();
   const unlock = ({ key }) => {
     sessionStorage.setItem(KEY, key.value.trim());
-    return render();
+    return render({ afresh: true });
   };
   const input = h("input", { id: "key", name: "key", type: "password", required: true, autocomplete: "off", pattern: "[ -~]+", title: "A key is plain ASCII text." });
   byId("sidebar").hidden = true;
@@ -123,13 +142,33 @@ function askForKey(refusal) {
   input.focus();
 }
 
-addEventListener("hashchange", () => render());
-addEventListener("keydown", (event) => {
+async function onNewAddress({ oldURL }) {
+  if (!hasUnsaved()) {
+    closeDialogs();
+    return render();
+  }
+  moveSilently(oldURL, "pushState"); // Leaving cannot be cancelled, only taken back.
+  if (!(await mayDiscard())) return;
+  for (const node of openEditors()) node.removeAttribute("data-editor");
+  history.back();
+}
+
+function onKey(event) {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && event.target.matches("textarea:read-write")) event.target.form.requestSubmit();
-  if (event.key === "/" && !event.target.closest("input, textarea, select, dialog") && byId("search")) {
+  const key = plainKey(event);
+  if (key === "/" && byId("search")) {
     event.preventDefault();
     byId("search").select();
   }
-});
+  // One at a time, or a quick second key would decide on what is no longer shown.
+  if (key && !document.querySelector("[aria-busy=true]")) byId(`key-${key}`)?.click();
+}
+
+addEventListener("hashchange", onNewAddress);
+addEventListener("beforeunload", (event) => hasUnsaved() && event.preventDefault());
+addEventListener("keydown", onKey);
+addEventListener("dragover", takeDrop);
+addEventListener("drop", takeDrop);
 byId("skip").addEventListener("click", () => byId("main").focus());
 render();
+follow();

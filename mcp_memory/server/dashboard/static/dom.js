@@ -29,7 +29,10 @@ const ICONS = {
   preferences: "M4 5h16v11H10l-4 4v-4H4zM8 9h8M8 12h5",
   insights: "M4 20h16M7 16v-5M12 16V5M17 16V8",
   entities: "M9 11a3.5 3.5 0 1 0 0-7 3.5 3.5 0 0 0 0 7M3 20a6 6 0 0 1 12 0M16 4.5a3.5 3.5 0 0 1 0 6M18 15a6 6 0 0 1 3 5",
-  events: "M3 12h4l3-7 4 14 3-7h4",
+  conversations: "M3 5h12v9H8l-3 3v-3H3zM18 9h3v9h-2v3l-3-3h-5v-1",
+  review: "M4 6l2 2 3-4M4 17l2 2 3-4M13 7h7M13 17h7",
+  upload: "M12 15V4M7 9l5-5 5 5M5 20h14",
+  activity: "M3 12h4l3-7 4 14 3-7h4",
   settings: "M4 7h9M17 7h3M4 17h3M11 17h9M13 7a2 2 0 1 0 4 0 2 2 0 0 0-4 0M7 17a2 2 0 1 0 4 0 2 2 0 0 0-4 0",
   search: "M4 11a7 7 0 1 0 14 0 7 7 0 0 0-14 0M16 16l4 4",
   graph: "M4 6a2 2 0 1 0 4 0 2 2 0 0 0-4 0M16 9a2 2 0 1 0 4 0 2 2 0 0 0-4 0M8 18a2 2 0 1 0 4 0 2 2 0 0 0-4 0M8 6.5l8 2M16.5 10.5l-5 6",
@@ -47,8 +50,16 @@ const counted = (count, one, many = `${one}s`) => `${number(count)} ${count === 
 const memoriesCounted = (count) => counted(count, "memory", "memories");
 const spaced = (name) => String(name).replaceAll("_", " ");
 const shortened = (text, most) => ([...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text);
+const titled = (word) => word[0].toUpperCase() + word.slice(1);
+const pathEnd = (path) => path.split(/[\\/]/).slice(-2).join("/");
 
-/** Expiry dates and the days that memories are counted by are UTC days. Moments are shown in local time. */
+/** A day such as 2026-03-01 is the user's. To count with it, it is held as that midnight in UTC. */
+const DAY = 86_400_000;
+function startOfDay(day, later = 0) {
+  const start = new Date(`${day}T00:00`);
+  start.setDate(start.getDate() + later);
+  return start.toJSON() ?? day; // The server says what is wrong with it.
+}
 const utcDay = (date) => date.toISOString().slice(0, 10);
 const dayText = (day, parts = { dateStyle: "medium" }) =>
   new Date(day).toLocaleDateString(undefined, { ...parts, timeZone: "UTC" });

@@ -6,8 +6,9 @@ const RETENTION = {
   none: "Opted out: nothing is held, and nothing new is stored.",
 };
 
-async function entitiesView({ page, entity }) {
-  const [found, chosen] = await Promise.all([pageOf("list_entities", {}, page, 25), entity && chosenEntity(entity)]);
+async function entitiesView(here) {
+  const { page, entity } = here;
+  const [found, chosen] = await Promise.all([watched(here, () => pageOf("entities", {}, page, 25)), entity && chosenEntity(entity)]);
   const lookUp = ({ type, name }) => go(narrowedTo({ type: type.value, name: name.value.trim() }));
   return [
     heading("Entities", "The users, agents, apps and runs that memories belong to"),
@@ -25,10 +26,12 @@ async function entitiesView({ page, entity }) {
 }
 
 function entityRow(entity) {
-  return h("li.entity",
+  const { entity: chosen, params } = place();
+  return h("li.entity", { "aria-current": entity.type === chosen?.type && entity.name === chosen.name && "true" },
     h(`span.avatar.${entity.type}`, { "aria-hidden": "true" }, [...entity.name][0].toUpperCase()),
-    h("div", h("a", { href: narrowedTo(entity) }, h("bdi", entity.name)),
-      h("p.note", `${entity.type} · `, h("a", { href: address("memories", idsOf(entity)) }, memoriesCounted(entity.memories)))),
+    h("div", h("a", { id: `entity-${entity.type}-${entity.name}`, href: narrowedTo(entity, params.page) }, h("bdi", entity.name)), " ",
+      entity.data_retention === "paused" && badge("warn", "Paused"),
+      h("p.note", `${entity.type} · `, h("a", { href: address("memories", { ...idsOf(entity), state: "any", kind: "any" }) }, memoriesCounted(entity.memories)))),
     mayWrite() && button(".quiet.danger", { "aria-label": `Forget ${entity.type} ${entity.name}`, onclick: () => forget(entity) }, "Forget"));
 }
 
@@ -43,7 +46,7 @@ async function chosenEntity(entity) {
     await changed(isStoring ? "Paused" : "Remembering again");
   });
   const held = memoriesCounted(stats.memories + stats.expired + stats.retired);
-  return card(h("bdi", entity.name), `This ${entity.type} has ${held}. ${user ? RETENTION[user.data_retention] : ""}`,
+  return card(h("bdi", { id: "chosen" }, entity.name), `This ${entity.type} has ${held}. ${user ? RETENTION[user.data_retention] : ""}`,
     h("div.actions",
       h("a.button", { href: address("memories", ids) }, "Memories"),
       maySetRetention(entity) && button("", { id: "retention", onclick: toggle }, isStoring ? "Pause" : "Remember again"),
@@ -65,5 +68,7 @@ async function forget(entity) {
     field("Type the id to confirm", h("input", { name: "name", required: true, autofocus: true, autocomplete: "off", autocapitalize: "off" })),
     maySetRetention(entity) && checkbox("Also store nothing about them from now on", { name: "opt_out" }),
   ];
-  if (await confirmed(`Forget this ${entity.type}?`, content, "Forget", erase)) await changed(`Erased ${memoriesCounted(reply.deleted)}`);
+  if (!(await confirmed(`Forget this ${entity.type}?`, content, "Forget", erase))) return;
+  if (place().ids[`${entity.type}_id`] === entity.name) moveSilently(narrowedTo(), "replaceState");
+  await changed(`Erased ${memoriesCounted(reply.deleted)}`);
 }

@@ -1,4 +1,4 @@
-// Background jobs, and retrying those that failed.
+// Background jobs, and retrying or dismissing those that failed.
 
 const STATUSES = {
   FAILED: { tone: "bad", label: "Failed" },
@@ -8,17 +8,17 @@ const STATUSES = {
 };
 const JOBS = { ADD: "Add memories", OBSERVE: "Infer preferences", EXPORT: "Export", DELETE: "Delete memories" };
 
-async function eventsView({ params: { status }, page, ids }) {
+async function eventsView(here) {
+  const { params: { status }, page, ids } = here;
   const found = await pageOf("events", { ...ids, status }, page, 25);
   const tab = (value, label) =>
     h("a", { id: `status-${label}`, href: amended({ status: value }), "aria-current": value === status && "true" }, label);
   return [
-    heading("Events", `${counted(found.count, "background job")}${found.count > 1 ? ", newest first" : ""}`,
-      button("", { id: "refresh", onclick: () => changed() }, "Refresh")),
-    h("div.toolbar", h("nav.segments", { "aria-label": "Status" },
+    heading("Activity", `${counted(found.count, "background job")}${found.count > 1 ? ", newest first" : ""}`),
+    h("div.toolbar", activityTabs(here), h("nav.segments", { "aria-label": "Status" },
       tab(undefined, "All"), Object.entries(STATUSES).map(([value, { label }]) => tab(value, label)))),
     found.count ? h("ul.card.rows", found.results.map(eventRow))
-      : h("div.card", empty(status === "FAILED" ? "done" : "events", status === "FAILED" ? "Nothing has failed" : "No jobs here",
+      : h("div.card", empty(status === "FAILED" ? "done" : "activity", status === "FAILED" ? "Nothing has failed" : "No jobs here",
         h("p", overview.extraction ? "Extraction runs in the background, and each of its jobs is listed here."
           : "Extraction is off, so memories are stored at once and need no background job."))),
     pager(found),
@@ -31,15 +31,21 @@ function eventRow(event) {
     await call("retry_event", { event_id: event.event_id });
     await changed(overview.extraction ? "Queued again" : "Queued. It will run when a server has extraction on.");
   });
+  const dismiss = async () => {
+    const warning = h("p", "The job is deleted with its input, and nothing of it is remembered.");
+    if (await confirmed("Dismiss this job?", warning, "Dismiss", () => call("dismiss_event", { event_id: event.event_id }))) await changed("Dismissed");
+  };
   const outcome = (each) => h("li", badge("plain", each.event.toLowerCase()), " ",
     each.memory ? h("bdi", shortened(each.memory, 160)) : h("i", "since deleted"));
   return h("li.event",
     h("div",
       h("p", h("b", JOBS[event.event_type]), " ", badge(tone, label)),
       event.error && h("p.cause", event.error),
+      event.input.length > 0 && h("details", { id: `input-${event.event_id}` }, h("summary", "What it was given"),
+        h("blockquote", event.input.map((each) => h("p", { dir: "auto" }, h("b", `${titled(spaced(each.from))}: `), each.text)))),
       event.warnings?.map((each) => h("p.note", each)),
       event.results.length > 0 && h("ul.outcomes", event.results.slice(0, 3).map(outcome),
         event.results.length > 3 && h("li.note", `and ${number(event.results.length - 3)} more`)),
       h("p.facts", owners(event), time(event.created_at, "short"), h("code", event.event_id))),
-    event.status === "FAILED" && mayWrite() && button("", { onclick: retry }, "Retry"));
+    event.status === "FAILED" && mayWrite() && h("div.actions", button("", { onclick: retry }, "Retry"), button(".quiet.danger", { onclick: dismiss }, "Dismiss")));
 }

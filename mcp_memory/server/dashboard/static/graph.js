@@ -7,11 +7,11 @@ function graphCard(links, name) {
     return h("div.card", empty("graph", "No relations yet",
       h("p", "They come from the ", h("code", "relations"), " that a client saves with a memory, or from extraction with the graph turned on in Settings.")));
   }
-  return card("Relations", `${counted(links.count, "relation")}, newest first. Choose a name to see what touches it.`,
-    h("div.toolbar", searchBox("search", "Find a name", name, (text) => go(amended({ name: text })))),
+  return card("Relations", `${counted(links.count, "relation")}, newest first. Choose a name to see its relations, or a relation to open its memory.`,
+    h("div.toolbar", searchBox("search", "Find a name", name, (text) => go(amended({ name: text, whole: null })))),
     links.count ? [
       graph(links.results),
-      h("details", h("summary", "As a list, with their memories"),
+      h("details", { id: "links" }, h("summary", "As a list, with their memories"),
         h("ul.links", links.results.map((link) =>
           h("li", h("button", { onclick: action(() => openMemory(link.memory_id)) }, sentence(link)), owners(link))))),
     ] : empty("search", "No name matches"),
@@ -38,10 +38,10 @@ function forest(links) {
     if (!names.has(key)) names.set(key, { name, user, edges: [], outgoing: 0 });
     return names.get(key);
   };
-  for (const { source, relationship, target, user_id: user } of links) {
+  for (const { source, relationship, target, memory_id: memoryId, user_id: user } of links) {
     const [from, to] = [named(source, user), named(target, user)];
     if (from.edges.some((each) => each.from === from && each.to === to && each.relationship === relationship)) continue;
-    const edge = { from, to, relationship };
+    const edge = { from, to, relationship, memoryId };
     from.edges.push(edge);
     to.edges.push(edge);
     from.outgoing += 1;
@@ -59,7 +59,7 @@ function forest(links) {
         if (drawn.has(edge)) continue;
         drawn.add(edge);
         const isForward = edge.from === node.of;
-        node.children.push({ ...nodeFor(isForward ? edge.to : edge.from), relationship: edge.relationship, isForward });
+        node.children.push({ ...nodeFor(isForward ? edge.to : edge.from), relationship: edge.relationship, memoryId: edge.memoryId, isForward });
       }
       queue.push(...node.children);
     }
@@ -92,7 +92,7 @@ function arrange(node, left, top) {
 function treeShape(node) {
   const { name, user, x, y, width, isRepeat, children } = node;
   return [
-    svg(isRepeat ? "a.repeat" : children.length > 1 ? "a.hub" : "a", { href: amended({ name }) },
+    svg(isRepeat ? "a.repeat" : children.length > 1 ? "a.hub" : "a", { href: amended({ name, whole: 1 }) },
       svg("title", `${name}${user ? ` (user ${user})` : ""}${isRepeat ? ", also drawn elsewhere" : ""}`),
       svg("rect", { x, y: y - 13, width, height: 26, rx: 13 }),
       svg("text", { x: x + width / 2, y }, caption(name))),
@@ -100,11 +100,13 @@ function treeShape(node) {
   ];
 }
 
-function branch(fromX, fromY, { x, y, relationship, isForward }) {
+function branch(fromX, fromY, { x, y, relationship, memoryId, isForward }) {
   const [bent, middle] = [fromX + BEND, fromX + BEND / 2];
   const arrowhead = isForward ? `M${x - 7} ${y - 3.5}l5 3.5-5 3.5` : `M${bent + 5} ${y - 3.5}l-5 3.5 5 3.5`;
   return [
     svg("path", { d: `M${fromX} ${fromY}C${middle} ${fromY} ${middle} ${y} ${bent} ${y}H${x - 2}${arrowhead}` }),
-    svg("text.relationship", { x: (bent + x) / 2, y: y - 9 }, caption(relationship)),
+    svg("a", { href: location.hash, onclick: action(() => openMemory(memoryId)) },
+      svg("title", "Open its memory"),
+      svg("text.relationship", { x: (bent + x) / 2, y: y - 9 }, caption(relationship))),
   ];
 }

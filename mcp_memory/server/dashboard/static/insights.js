@@ -3,10 +3,10 @@
 async function insightsView({ params, page, ids }) {
   const [stats, links] = await Promise.all([
     call("stats", ids),
-    pageOf("relations", { ...ids, name: params.name }, page, 24),
+    pageOf("relations", { ...ids, name: params.name, whole_name: Boolean(params.whole) }, page, 24),
   ]);
   const figures = [
-    ["Memories", number(stats.memories)], ["Preferences", number(stats.preferences)],
+    ["Facts", number(stats.memories - stats.transcripts)], stats.transcripts > 0 && ["Turns", number(stats.transcripts)], ["Preferences", number(stats.preferences)],
     ["Expired", number(stats.expired)], ["Retired", number(stats.retired)],
     "disk_bytes" in stats && ["Store on disk", bytes(stats.disk_bytes)],
   ];
@@ -20,7 +20,6 @@ async function insightsView({ params, page, ids }) {
   ];
 }
 
-const DAY = 86_400_000;
 const MOST_BARS = 60;
 const startOfMonth = (date, month) => new Date(new Date(date).setUTCMonth(month, 1));
 const years = (name, count) => ({
@@ -72,7 +71,7 @@ function timeChart(byDay, ids) {
   const bar = ({ from, to, count }) => {
     const label = `${period(from, to)}: ${memoriesCounted(count)}`;
     const show = () => fill(readout, label);
-    const attributes = { href: address("memories", { ...ids, from, to }), "aria-label": label, "--share": count / top };
+    const attributes = { href: address("memories", { ...ids, from, to, kind: "any" }), "aria-label": label, "--share": count / top };
     return count ? h("a", { ...attributes, onfocus: show, onmouseenter: show }) : h("span");
   };
   const reset = () => fill(readout, hint);
@@ -89,6 +88,6 @@ function categoryChart(counts, ids) {
   const note = all.length > shown.length ? `The ${shown.length} largest of ${number(all.length)}.` : "A memory can be in several.";
   return card("Categories", all.length ? note : "No memory has a category.",
     withArrowKeys(h("div.ranking", shown.map(([category, count]) =>
-      h("a", { href: address("memories", { ...ids, category }) },
+      h("a", { href: address("memories", { ...ids, category, kind: "any" }) },
         h("span.name", spaced(category)), meter(count / shown[0][1]), h("span.count", number(count))))), "a"));
 }

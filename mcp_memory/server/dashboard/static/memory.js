@@ -1,52 +1,80 @@
-// One memory: editing it, its feedback and its history. And adding a new one.
+// One memory: editing it with its relations and feedback, and reading its history.
 
 async function openMemory(id) {
   // A list cuts long texts, so what is edited is fetched whole.
-  const memory = await call("get_memory", { memory_id: id, include_history: true });
+  const memory = await call("open_memory", { memory_id: id });
   const readonly = !mayWrite();
   const save = async () => {
-    await saveMemory(memory, changes());
+    if (!(await saveMemory(memory, changes(), relations.values()))) return;
     dialog.close();
     await changed("Saved");
   };
-  const remove = async () => {
-    const warning = [h("blockquote", { dir: "auto" }, shortened(memory.memory, 200)),
-      h("p", "Its history goes with it, and so does any memory that it replaced. This cannot be undone.")];
-    if (!(await confirmed("Delete this memory?", warning, "Delete", () => call("delete_memory", { memory_id: id })))) return;
+  const remove = action(async () => {
+    const reply = await deleteMemory(id);
+    if (!reply) return;
     dialog.close();
     await changed("Deleted");
-  };
+    await offerEchoes(reply);
+  }, (message) => fill(editor.querySelector(".problem"), worded(message)));
+  const leaveFor = (work) => action(async () => {
+    if (isChanged() && !(await mayDiscard())) return;
+    dialog.close();
+    await work();
+  });
+  const relations = relationEditor(memory.relations ?? [], readonly);
   const editor = form(save, [
     field("Text", textarea({ name: "text", required: true, readonly, autofocus: true, rows: 4 }, memory.memory)),
+    relations.node,
+    lineage(memory, leaveFor),
     h("div.pair",
       field("Categories", h("input", { name: "categories", readonly, value: memory.categories?.join(", ") }), "Separated by commas"),
-      field("Expires after", h("input", { name: "expiration_date", type: "date", readonly, value: memory.expiration_date }), "Empty for never")),
+      field("Expires after", h("input", { name: "expiration_date", type: "date", max: "9999-12-31", readonly, value: memory.expiration_date }), "Empty for never")),
+    !memory.metadata?.preference_type && workspaceField(labelOf(memory, "workspace"), readonly),
     feedbackFields(memory, readonly),
     h("details", h("summary", `Metadata (${Object.keys(memory.metadata ?? {}).length})`),
       textarea({ name: "metadata", "aria-label": "Metadata as JSON", class: "code", readonly, rows: 4, spellcheck: "false" },
         JSON.stringify(memory.metadata ?? {}, null, 2))),
+    memory.around.length > 1 && h("section", h("h3", "In its conversation"), h("ol.around", memory.around.map((turn) =>
+      h("li", { dir: "auto", "aria-current": turn.id === id && "true" }, h("b", `${titled(turn.role ?? "user")}: `), turn.memory)))),
     h("section", h("h3", "Details"), details(memory)),
     h("section", h("h3", "History"), h("ol.timeline", memory.history.map(revision).reverse())),
   ], !readonly && [button(".danger.apart", { onclick: remove }, "Delete"), submit(".primary", "Save")]);
 
-  // Only what was touched is sent, so that another client's change to another field stands.
-  const before = new FormData(editor);
-  const changes = () => Object.fromEntries([...new FormData(editor)].filter(([name, value]) => value !== before.get(name)));
-  const dialog = openDialog("drawer", "Memory", editor, () => !Object.keys(changes()).length || mayDiscard());
+  // Only what was touched is sent, so that another client's change to another field can stand.
+  const values = () => ({ ...Object.fromEntries(new FormData(editor)), relations: JSON.stringify(relations.values()) });
+  const before = values();
+  const changes = () => Object.fromEntries(Object.entries(values()).filter(([name, value]) => value !== before[name]));
+  const isChanged = () => Object.keys(changes()).length > 0;
+  const dialog = openDialog("drawer", "Memory", editor, isChanged);
 }
 
-const mayDiscard = () => confirmed("Discard your changes?", h("p", "They have not been saved."), "Discard");
+const pastDayWarning = (day) => [h("b", dayText(day, { dateStyle: "long" })),
+  " has passed, so recall stops at once. A fact is then listed under Expired, and a captured turn is deleted within a day."];
 
-async function saveMemory(memory, { feedback, feedback_reason, ...edits }) {
+/** Resolves to whether it was saved. */
+async function saveMemory(memory, edits, relations) {
   if ("categories" in edits) edits.categories = categoriesIn(edits.categories, memory.categories ?? []);
   if ("metadata" in edits) edits.metadata = metadataPatch(memory.metadata ?? {}, edits.metadata);
-  if (Object.keys(edits).length) await call("update_memory", { memory_id: memory.id, ...edits });
-  if (feedback === undefined && feedback_reason === undefined) return;
-  await call("give_feedback", {
-    memory_id: memory.id,
-    feedback: feedback ?? memory.feedback ?? "",
-    feedback_reason: feedback_reason ?? memory.feedback_reason,
-  });
+  if ("workspace" in edits) edits.workspace = edits.workspace.trim() || NO_WORKSPACE;
+  // The relations that stand beside a new text are the ones that it gets. The server does not guess.
+  if ("relations" in edits || "text" in edits) edits.relations = relations;
+  const day = edits.expiration_date;
+  if (day && day < overview.today && !(await confirmed("Expire it now?", h("p", pastDayWarning(day)), "Expire it"))) return false;
+  const theirs = async () => {
+    const now = await call("open_memory", { memory_id: memory.id });
+    return [quoted(now.memory, 2000), h("p.facts", whereabouts(now), now.categories?.map((name) => badge("plain", spaced(name))), standing(now))];
+  };
+  return savedOverTheirs((based_on) => call("correct", { memory_id: memory.id, ...edits, based_on }), memory.version, theirs);
+}
+
+function relationEditor(relations, readonly) {
+  const parts = ["source", "relationship", "target"];
+  const inputs = (relation) => parts.map((part) => h("input", { value: relation[part], required: true, readonly, placeholder: titled(part), "aria-label": titled(part) }));
+  const { rows, add, fields } = rowEditor("relation", relations, inputs);
+  return {
+    node: h("fieldset.relations", { "aria-label": "Relations" }, relations.length > 0 && [h("legend", "Relations"), h("small", "If you change the text, check that they still hold.")], rows, add),
+    values: () => fields().map((row) => Object.fromEntries(parts.map((part, at) => [part, row[at].value]))),
+  };
 }
 
 /** Splits at commas, but not at those inside a name that the memory already has. */
@@ -61,11 +89,11 @@ function categoriesIn(text, known) {
   return parts;
 }
 
-/** The keys that differ, with null for those removed. The rest stay out, since JavaScript rounds large numbers. */
+/** The keys that differ, with null for those removed. */
 function metadataPatch(old, text) {
   let edited;
   try {
-    edited = JSON.parse(text.trim() || "{}");
+    edited = parsedExactly(text.trim() || "{}");
   } catch (cause) {
     throw new Error(`The metadata is not valid JSON: ${cause.message}`, { cause });
   }
@@ -84,12 +112,13 @@ function feedbackFields(memory, disabled) {
 }
 
 function details(memory) {
+  const origin = labelOf(memory, "origin");
   const rows = [
     ["Belongs to", h("span.facts", owners(memory))],
     ["Said by", memory.speaker ?? memory.role],
     ["Standing", present(standing(memory)).length > 0 && h("span.facts", standing(memory))],
-    ["Retired by", memory.superseded_by && h("code", memory.superseded_by)],
-    ["Relations", memory.relations?.map((each) => h("div", sentence(each)))],
+    ["Origin", origin && h("a", { href: isTurn(memory) || labelOf(memory, "extracted_from") ? toConversation(origin, memory.user_id) : address("memories", { origin }) },
+      h("bdi", labelOf(memory, "title") ?? origin))],
     ["Id", h("code", memory.id)],
   ];
   return h("dl", rows.map(([name, value]) => value && [h("dt", name), h("dd", value)]));
@@ -98,25 +127,8 @@ function details(memory) {
 function revision(change, at, all) {
   const isReworded = change.event === "UPDATE" && change.old_memory !== change.new_memory;
   const label = { ADD: "Added", DELETE: "Retired", UPDATE: isReworded ? "Reworded" : "Details changed" }[change.event];
-  const metadata = JSON.stringify(change.metadata ?? {});
+  const metadata = JSON.stringify(change.metadata_changes ?? change.metadata ?? {});
   return h("li", h("p", h("b", label), " ", time(change.created_at, "short")),
     (isReworded || change.event === "ADD") && h("blockquote", { dir: "auto" }, change.new_memory),
     !isReworded && at > 0 && metadata !== JSON.stringify(all[at - 1].metadata ?? {}) && h("code", metadata));
-}
-
-function openNewMemory(ids) {
-  const add = async ({ text, user_id }) => {
-    const reply = await call("add_memory", { ...ids, text: text.value, user_id: user_id.value.trim(), infer: false });
-    dialog.close();
-    await changed(reply.results[0].event === "NOOP" ? "That was already remembered" : "Added");
-  };
-  const editor = form(add, [
-    field("Text", textarea({ name: "text", required: true, autofocus: true, rows: 3 }), "One fact that stands alone. It is stored word for word."),
-    userField(ids.user_id ?? overview.default_user),
-  ], submit(".primary", "Add"));
-  const dialog = openDialog("question", "Add a memory", editor, () => !editor.elements.text.value.trim() || mayDiscard());
-}
-
-function userField(value) {
-  return field("User", h("input", { name: "user_id", value, required: true, list: "users", autocomplete: "off", readonly: Boolean(overview.access.user_id) }));
 }

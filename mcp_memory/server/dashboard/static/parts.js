@@ -20,9 +20,9 @@ function textarea(attributes, value = "") {
   return Object.assign(h("textarea", { dir: "auto", ...attributes }), { value });
 }
 
-const owners = (item) =>
-  KINDS.filter((kind) => item[`${kind}_id`]).map((kind) =>
-    h("span.owner", h("span.kind", kind), " ", h("bdi", item[`${kind}_id`])));
+const quoted = (text, most) => h("blockquote", { dir: "auto" }, shortened(text, most));
+const tagged = (kind, name) => h("span.owner", h("span.kind", kind), " ", h("bdi", name));
+const owners = (item) => KINDS.filter((kind) => item[`${kind}_id`]).map((kind) => tagged(kind, item[`${kind}_id`]));
 
 function searchBox(id, label, value, onsearch) {
   const input = h("input", { id, type: "search", value, placeholder: label, "aria-label": label, autocomplete: "off" });
@@ -98,36 +98,23 @@ function form(work, content, ...buttons) {
     h("div.fields", content), h("div.footer", problem, h("div.actions", buttons)));
 }
 
-function openDialog(kind, title, content, mayClose = async () => true) {
-  const dismiss = async (event) => {
-    event.preventDefault();
-    if (await mayClose()) dialog.close();
+/** Rows of inputs that can be added and removed. `fields` gives each row's inputs. */
+function rowEditor(noun, items, inputsOf, blank = {}) {
+  const row = (item) => {
+    const remove = () => {
+      node.remove();
+      add.focus();
+    };
+    const node = h("div.entry", inputsOf(item), mayWrite() && button(".quiet", { "aria-label": `Remove the ${noun}`, onclick: remove }, icon("close")));
+    return node;
   };
-  const dialog = h(`dialog.${kind}`, {
-    "aria-label": title,
-    oncancel: dismiss,
-    onkeydown: (event) => event.key === "Escape" && dismiss(event),
-    onmousedown: (event) => event.target === dialog && dismiss(event),
-    onclose: () => dialog.remove(),
-  }, h("header", h("h2", title), button(".quiet", { "aria-label": "Close", onclick: dismiss }, icon("close"))), content);
-  document.body.append(dialog);
-  dialog.showModal();
-  return dialog;
+  const rows = h("div.entries", items.map(row));
+  const add = mayWrite() && button(".quiet.more", { onclick: () => rows.appendChild(row(blank)).firstChild.focus() }, icon("add"), `Add a ${noun}`);
+  return { rows, add, fields: () => [...rows.children].map((each) => [...each.querySelectorAll("input")]) };
 }
 
-/** Asks before `work` is done, and resolves to whether it was. */
-function confirmed(title, content, verb, work = () => {}) {
-  const proceed = async (fields) => {
-    await work(fields);
-    dialog.close("done");
-  };
-  const cancel = button("", { autofocus: true, onclick: () => dialog.close() }, "Cancel");
-  const dialog = openDialog("question", title, form(proceed, content, cancel, submit(".danger.solid", verb)));
-  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "done")));
-}
-
-function toast(message, tone = "good") {
-  const note = h(`p.${tone}`, icon(tone === "good" ? "done" : "warning"), h("span", worded(message)));
-  fill(byId("toast"), note);
-  setTimeout(() => note.remove(), tone === "good" ? 4000 : 12000);
+/** The letter of a key that was pressed alone, and not held or typed into a field. */
+function plainKey({ key, ctrlKey, metaKey, altKey, repeat, target }) {
+  const isTyping = target.closest("input:not([type=checkbox]), textarea, select, dialog");
+  return !(ctrlKey || metaKey || altKey || repeat || isTyping) && key?.toLowerCase();
 }

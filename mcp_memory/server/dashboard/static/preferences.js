@@ -14,7 +14,7 @@ async function preferencesView({ page, ids, entity }) {
         !found.count && h("div.card", empty("preferences", "No preferences yet",
           h("p", "Tell a connected client how you like to be answered, such as “always show results as a table”."))),
         pager(found)), ".row"),
-      previewBox(ids, found.results)),
+      await previewBox(ids, found.results)),
   ];
 }
 
@@ -28,21 +28,28 @@ function preferenceRow(preference) {
     h("span.facts", owners(preference), badge("plain", spaced(type)), key && h("code", value ? `${key}: ${value}` : String(key)))));
 }
 
-function previewBox(ids, preferences) {
-  const result = h("div.preview", { "aria-live": "polite" });
-  const preview = async ({ message, user_id, broad }) => {
-    const scope_match = broad.checked ? "broad" : "exact";
-    const reply = await call("preview", { ...ids, user_id: user_id.value.trim(), query: message.value, scope_match });
-    fill(result,
-      h("p", "Context ", badge("accent", spaced(reply.context_tag)), ` with ${counted(reply.preferences.length, "preference")}`),
-      reply.prompt ? h("pre", reply.prompt) : h("p.note", "None applies, so the model is told nothing."),
-      reply.warnings?.map((each) => h("p.note", each)));
+/** What was last tried. It is tried again whenever the view is redrawn, so the block follows the store too. */
+let tried = {};
+
+async function previewBox(ids, preferences) {
+  const key = JSON.stringify(ids);
+  const { user_id, agent_id, app_id } = ids.agent_id || ids.app_id ? ids : { user_id: ids.user_id ?? preferences[0]?.user_id ?? overview.default_user };
+  const given = tried.key === key ? tried.given : { user_id, agent_id, app_id, scope_match: overview.scope_match };
+  const reply = tried.key === key && await call("preview", given);
+  const preview = async (fields) => {
+    const asked = { ...ownerIn(fields), query: fields.message.value, scope_match: fields.broad.checked ? "broad" : "exact" };
+    await call("preview", asked); // A refusal belongs in the form.
+    tried = { key, given: asked };
+    await render();
   };
   return card("Try a message", "See the block that a model would be given for it. Nothing is stored or logged.",
     form(preview, [
-      field("Message", h("input", { name: "message", placeholder: "Why did sales fall in March?", autocomplete: "off" })),
-      userField(ids.user_id ?? preferences[0]?.user_id ?? overview.default_user),
-      checkbox("Include those of any agent or app", { name: "broad", checked: true }),
-    ], submit(".primary", "Show the block")),
-    result);
+      field("Message", h("input", { id: "message", name: "message", value: given.query, placeholder: "Why did sales fall in March?", autocomplete: "off" })),
+      ownerFields(given, ["user", "agent", "app"]),
+      checkbox("Match broadly, as installed clients do", { name: "broad", checked: given.scope_match === "broad" }),
+    ], h("button.button.primary", { id: "try" }, "Show the block")),
+    reply && h("div.preview", { "aria-live": "polite" },
+      h("p", "Context ", badge("accent", spaced(reply.context_tag)), ` with ${counted(reply.preferences.length, "preference")}`),
+      reply.prompt ? h("pre", reply.prompt) : h("p.note", "None applies, so the model is told nothing."),
+      reply.warnings?.map((each) => h("p.note", each))));
 }

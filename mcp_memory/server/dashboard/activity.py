@@ -1,0 +1,77 @@
+"""The calls about what has happened: background jobs, and what was handed to models."""
+
+from typing import Any
+
+from mcp_memory import views
+from mcp_memory.core.use_cases import paged
+from mcp_memory.records import Event
+from mcp_memory.rules.inputs import MAX_PAGE_SIZE
+from mcp_memory.server.dashboard.browsing import excerpt, title_of
+from mcp_memory.server.mcp.tools import Call
+from mcp_memory.views import View
+
+_MOST_USERS = 20
+
+
+async def events(call: Call, **given: Any) -> View:
+    page = await call.memory.list_events(everyone=True, **given)
+    return views.page(page, (views.event(each) | {"input": _input_of(each)} for each in page.results))
+
+
+async def dismiss_event(call: Call, event_id: str) -> View:
+    await call.memory.dismiss_event(event_id)
+    return {}
+
+
+async def injections(
+    call: Call, user_id: str | None = None, run_id: str | None = None, page: int = 1, page_size: int = 20
+) -> View:
+    """Each user has a log of their own. Without one named, those who wrote last are read."""
+    users = [user_id] if user_id else await _latest_users(call)
+    logged = [
+        (user, each)
+        for user in users[:_MOST_USERS]
+        for each in await call.memory.list_injections(user)
+        if run_id in (None, each.conversation)
+    ]
+    shown = paged(sorted(logged, key=lambda each: each[1].at, reverse=True), page, page_size)
+    given = [(*each.memory_ids, *each.recalled_ids) for _, each in shown.results]
+    stored = await call.memory.get_existing([*{each for ids in given for each in ids}])
+    titles = await _titles(call, {each.conversation for _, each in shown.results if each.conversation})
+    results = (
+        {
+            "at": views.moment(injection.at),
+            "user_id": user,
+            "occasion": injection.occasion,
+            "conversation": injection.conversation,
+            "title": titles.get((user, injection.conversation)),
+            "context_tag": injection.context_tag,
+            "memories": [excerpt(stored[each]) for each in ids if each in stored],
+            "deleted": sum(each not in stored for each in ids),
+        }
+        for (user, injection), ids in zip(shown.results, given, strict=True)
+    )
+    return views.page(shown, results) | {"users_left_out": len(users[_MOST_USERS:])}
+
+
+async def _titles(call: Call, origins: set[str]) -> dict[tuple[str | None, str | None], str]:
+    """By user and origin, for those of the conversations that were captured."""
+    if not origins:
+        return {}
+    filters = {"metadata": {"origin": {"in": [*origins]}}}
+    found = (await call.memory.list_conversations(filters=filters, page_size=MAX_PAGE_SIZE)).results
+    return {(each.opening.user_id, each.opening.origin): title_of(each) for each in found}
+
+
+async def _latest_users(call: Call) -> list[str]:
+    entities = (await call.memory.list_entities(page_size=None)).results
+    return [
+        each.name for each in sorted(entities, key=lambda each: each.updated_at, reverse=True) if each.type == "user"
+    ]
+
+
+def _input_of(event: Event) -> list[View]:
+    """What a failed job was given to read."""
+    given = event.input if event.status == "FAILED" and event.input else {}
+    said = [(name or role or "text", text) for text, role, name in given.get("messages", ())]
+    return [{"from": who, "text": text} for who, text in (*said, *given.get("exchange", {}).items()) if text]

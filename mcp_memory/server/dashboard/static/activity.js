@@ -1,0 +1,35 @@
+// What was handed to models, and in which conversation.
+
+const OCCASIONS = { start: "At the start", resume: "On resuming", prompt: "With a prompt", call: "Preferences, on request" };
+
+function activityTabs({ view, ids }) {
+  const tab = (name, ...label) => h("a", { id: `tab-${name}`, href: address(name, ids), "aria-current": name === view && "true" }, label);
+  return h("nav.segments", { "aria-label": "Kind of activity" }, tab("activity", "Given to models"), tab("events", "Background jobs", alarm()));
+}
+
+async function activityView(here) {
+  const { params: { conversation, of }, page, ids, entity } = here;
+  const given = { user_id: of ?? ids.user_id, run_id: conversation ?? ids.run_id };
+  const found = await watched(here, () => pageOf("injections", given, page, 25));
+  return [
+    heading("Activity", `Memories were given to a model ${counted(found.count, "time")} lately`),
+    h("div.toolbar", activityTabs(here),
+      conversation && h("a.button", { href: amended({ conversation: null, of: null }), title: "Remove this filter" }, "One conversation", icon("close"))),
+    ["agent", "app"].includes(entity?.type) && h("p.note", `This log is kept by user, so it is not narrowed to the ${entity.type}.`),
+    found.users_left_out > 0 && h("p.note", `This leaves out ${counted(found.users_left_out, "user")}. Choose one under Showing.`),
+    found.count ? h("ul.card.rows", found.results.map(injectionRow))
+      : h("div.card", empty("activity", "Nothing has been given yet", h("p", "What hooks recall for a conversation, and the preferences that a model asks for, will show here."))),
+    pager(found),
+  ];
+}
+
+function injectionRow(injection) {
+  const { conversation, user_id, memories, deleted, context_tag: context } = injection;
+  const entry = (each) => h("li", h("button.link", { dir: "auto", onclick: action(() => openMemory(each.id)) }, shortened(each.memory, 160)));
+  return h("li.event", h("div",
+    h("p", h("b", OCCASIONS[injection.occasion]), " ",
+      conversation && ["in ", h("a", { href: toConversation(conversation, user_id) }, h("bdi", shortened(injection.title ?? conversation, 70)))]),
+    h("ul.outcomes.given", memories.slice(0, 4).map(entry), deleted > 0 && h("li.note", `${number(deleted)} since deleted`)),
+    memories.length > 4 && h("details", { id: `more-${injection.at}` }, h("summary", `${number(memories.length - 4)} more`), h("ul.outcomes.given", memories.slice(4).map(entry))),
+    h("p.facts", owners({ user_id }), time(injection.at, "short"), context && context !== "global" && badge("plain", spaced(context)))));
+}

@@ -1,0 +1,58 @@
+// Captured and imported conversations: the list, and reading one.
+
+async function conversationsView(here) {
+  const { params, page, ids } = here;
+  if (params.conversation) return conversationView(here);
+  const phrase = params.q?.trim();
+  const given = { ...ids, filters: allOf(...placeFilters(params)), containing: phrase };
+  const [found, places] = await Promise.all([pageOf("conversations", given, page, 25), call("places", ids)]);
+  const isFiltered = phrase || params.workspace || params.origin;
+  return [
+    heading("Conversations", `${counted(found.count, "conversation")}${found.count > 1 ? ", latest first" : ""}`),
+    (found.count > 0 || isFiltered) && h("div.toolbar",
+      searchBox("search", "Find these exact words", phrase, (q) => go(amended({ q }))),
+      workspacePicker(places.workspaces),
+      params.origin && h("a.button", { href: amended({ origin: null }), title: "Remove this filter" }, shortened(pathEnd(params.origin), 28), icon("close"))),
+    found.count ? withArrowKeys(h("ul.card.rows", found.results.map(conversationRow)), ".row")
+      : h("div.card", isFiltered ? empty("search", "No conversation matches")
+        : empty("conversations", "No conversations yet", h("p", "Import an export of your chats, or have your clients capture them."), h("pre", "mcp-memory install --capture"))),
+    pager(found),
+  ];
+}
+
+const toConversation = (conversation, user_id) => address("conversations", { ...place().ids, conversation, of: user_id });
+const clientOf = (origin) => origin.split(":")[0];
+
+function conversationRow(each) {
+  return h("li", h("a.row", { id: `conversation-${each.origin}`, href: toConversation(each.origin, each.user_id) },
+    h("span.text.brief", { dir: "auto" }, each.title),
+    h("span.aside", time(each.updated_at), counted(each.turns, "turn")),
+    h("span.facts", owners(each), each.workspace && tagged("in", each.workspace), badge("plain", `${titled(each.transcript)} from ${clientOf(each.origin)}`))));
+}
+
+async function conversationView({ params: { conversation: origin, of: user_id }, page, ids }) {
+  const whose = { ...ids, ...(user_id && { user_id }) };
+  const target = { ...whose, filters: { metadata: { origin } }, state: "any", kind: "any" };
+  const [found, facts] = await Promise.all([pageOf("turns", { ...whose, origin }, page, 50), call("count_matching", { ...target, kind: "facts" })]);
+  const back = h("a.button", { href: address("conversations", ids) }, "All conversations");
+  if (!found.count) return [heading("Conversation", origin, back), h("div.card", empty("conversations", "None of its turns is stored", h("p", "It was not captured, or it has been deleted.")))];
+
+  const fields = () => h("p", `Every turn of it goes${facts.count ? `, and the ${counted(facts.count, "fact")} drawn from it` : ""}. This cannot be undone.`);
+  const erase = action(async () => (await changeMany("Delete", { ...BULK.Delete, fields }, target, "Delete this conversation?")) && go(back.hash));
+  const [first] = found.results;
+  return [
+    heading(h("bdi", shortened(labelOf(first, "title") ?? "Conversation", 120)),
+      h("span.facts", owners({ user_id: first.user_id }), labelOf(first, "workspace") && tagged("in", labelOf(first, "workspace")), tagged("from", clientOf(origin)),
+        counted(found.count, "turn"),
+        facts.count > 0 && h("a", { href: address("memories", { ...ids, origin, state: "any" }) }, `${counted(facts.count, "fact")} drawn from it`),
+        h("a", { href: address("activity", { ...ids, conversation: origin, of: user_id }) }, "What it was given")),
+      back, mayWrite() && button(".danger", { onclick: erase }, "Delete")),
+    h("ol.turns", found.results.map(turnBubble)),
+    pager(found),
+  ];
+}
+
+const turnBubble = (turn) => h("li.turn", { "data-role": turn.role ?? "user" },
+  h("p.facts", h("b", turn.speaker ?? titled(turn.role ?? "user")), time(turn.created_at, "short"), standing({ ...turn, expiration_date: hasExpired(turn) && turn.expiration_date }),
+    h("button.link", { id: `memory-${turn.id}`, onclick: action(() => openMemory(turn.id)) }, "Open")),
+  h("p.said", { dir: "auto" }, turn.memory));

@@ -1,0 +1,38 @@
+// Keeping the view in step with the store, which other clients write to.
+
+/** Fetches something that the store's mark does not cover, and has the view redrawn when it changes. */
+async function watched(here, fetchIt) {
+  const reply = await fetchIt();
+  here.hasChanged = async () => JSON.stringify(await fetchIt()) !== JSON.stringify(reply);
+  return reply;
+}
+
+/** Whether the view can be redrawn without taking anything from under the user's hands. */
+function isIdle() {
+  const inUse = ["dialog", "main[aria-busy=true]", "main [aria-busy=true]", "a:active", "button:active", "input:active"];
+  if (CSS.supports("selector(:open)")) inUse.push("select:open");
+  const isTypedIn = (input) => input.type !== "checkbox" && input.value !== input.defaultValue;
+  return !document.querySelector(inUse.join()) && !hasUnsaved() && getSelection().isCollapsed
+    && ![...document.querySelectorAll("main input")].some(isTypedIn);
+}
+
+async function follow(seconds = 2) {
+  await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
+  try {
+    if (overview && shown && !document.hidden) {
+      const state = await (await post("state", {})).json();
+      seconds = state.seconds;
+      byId("behind").hidden = true;
+      if (isIdle() && (state.mark !== shown.mark || (await shown.hasChanged?.())) && isIdle()) await render({ afresh: true, quietly: true });
+    }
+  } catch (error) {
+    if (!(error instanceof KeyNeeded)) showBehind(error);
+    else if (overview) askForKey(error);
+  }
+  follow(seconds);
+}
+
+function showBehind(error) {
+  fill(byId("behind"), "This view may be out of date. ", worded(error.message));
+  byId("behind").hidden = false;
+}

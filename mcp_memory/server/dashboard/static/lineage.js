@@ -1,0 +1,50 @@
+// What a memory replaced and what replaced it, and deleting it with both in view.
+
+/** `leaveFor` runs work that ends this dialog. */
+function lineage(memory, leaveFor) {
+  const { successor, replaced, replaced_count: count } = memory;
+  const restore = (id) => mayWrite() && button("", { onclick: leaveFor(async () => {
+    await call("update_memory", { memory_id: id, restore: true });
+    await changed("Restored");
+    await openMemory(memory.id);
+  }) }, "Restore");
+  const entry = (other, control) => h("li", h("button.link", { dir: "auto", onclick: leaveFor(() => openMemory(other.id)) }, other.memory), control);
+  return [
+    memory.superseded_by && h("section", h("h3", "Replaced by"), h("ul.related",
+      successor ? entry(successor, restore(memory.id)) : h("li", h("span.note", "Nothing that is still stored."), restore(memory.id)))),
+    count > 0 && h("section", h("h3", "It replaced"), h("ul.related", replaced.map((each) => entry(each, restore(each.id))),
+      count > replaced.length && h("li.note", `and ${number(count - replaced.length)} more`))),
+  ];
+}
+
+const ticked = (boxes) => boxes.filter((box) => box.control.checked).map((box) => box.control.value);
+
+/** Resolves to the server's reply, or to nothing if the user thought better of it. */
+async function deleteMemory(id) {
+  const { memory, replaced, replaced_count: count } = await call("open_memory", { memory_id: id });
+  const boxes = replaced.map((each) => checkbox(h("bdi", each.memory), { value: each.id }));
+  let reply;
+  const erase = async () => {
+    for (const each of ticked(boxes)) await call("update_memory", { memory_id: each, restore: true });
+    reply = await call("delete_memory", { memory_id: id });
+  };
+  await confirmed("Delete this memory?", [
+    quoted(memory, 200),
+    h("p", "Its history goes with it. This cannot be undone."),
+    count > 0 && h("fieldset.choices", h("legend", `So ${count === 1 ? "does the memory" : `do the ${number(count)} memories`} that it replaced. Tick any to restore instead.`), boxes),
+  ], "Delete", erase);
+  return reply;
+}
+
+/** After a delete, the turns of conversations that say the same are still stored. */
+async function offerEchoes({ still_said_in: turns, still_said_in_unnamed: more }) {
+  if (!turns) return;
+  const boxes = turns.map((each) => checkbox(h("bdi", shortened(each.memory, 200)), { value: each.id, checked: true }));
+  const erase = async () => {
+    const target = { filters: { memory_ids: ticked(boxes) }, state: "any", kind: "any" };
+    await call("delete_matching", { ...target, fingerprint: (await call("count_matching", target)).fingerprint });
+  };
+  const content = [h("p", "These turns seem to say the same. They will not be recalled by themselves, but a search still finds them."),
+    h("div.choices", boxes), more > 0 && h("p.note", `So do ${number(more)} more. Search the turns to find them.`)];
+  if (await confirmed("Delete it from conversations too?", content, "Delete turns", erase)) await changed("Deleted");
+}

@@ -1,0 +1,176 @@
+"""Keeping a large store tidy in the dashboard: many at once, review, conversations, imports and grants."""
+
+import json
+import re
+
+from playwright.async_api import expect
+
+from mcp_memory import AsyncMemory, Settings
+from tests.core.hooking import Chat, texts, within
+from tests.formats.histories import chatgpt
+from tests.interop.browser import button, dialog, rows, search, show, told
+from tests.serving import over_http
+from tests.signing_in import PUBLIC_URL, in_memory
+
+
+async def begin(page, verb):
+    await button(page.locator(".selection"), verb).click()
+    return dialog(page, f"{verb} these memories?")
+
+
+async def drop(page, name, text):
+    files = await page.evaluate_handle(
+        "([name, text]) => { const all = new DataTransfer(); all.items.add(new File([text], name)); return all; }",
+        [name, text],
+    )
+    await page.dispatch_event("main", "drop", {"dataTransfer": files})
+    await button(dialog(page, "Import"), "Import").click()
+
+
+async def test_all_that_match_are_counted_and_deleted_and_a_newcomer_is_counted_first(visit, filled):
+    await filled.add(messages=[{"role": "user", "content": f"Junk {n}"} for n in range(40)])
+    async with visit(filled, refusals=[409]) as page:
+        await search(page, '"junk"')
+        await button(page, "Select all 40 that match").click()
+        question = await begin(page, "Delete")
+        await expect(question).to_contain_text("40 memories")
+        await filled.add("Sails a junk")
+        await button(question, "Delete").click()
+        await expect(question).to_contain_text(re.compile("41 memories.*Nothing was changed"))
+        assert (await filled.stats(everyone=True)).memories == 44
+        await button(question, "Delete").click()
+        await told(page, "Deleted 41 memories")
+    assert (await filled.stats(everyone=True)).memories == 3
+
+
+async def test_selected_rows_are_moved_categorised_and_expired(visit, filled):
+    async with visit(filled) as page:
+        await page.get_by_label("Select: Rows on Sundays").click()
+        await page.get_by_label("Select: Keeps bees").click(modifiers=["Shift"])
+        await page.locator(".row").first.press("x")
+        question = await begin(page, "Move")
+        await question.get_by_label("Workspace").fill("acme/farm")
+        await button(question, "Move").click()
+        await told(page, "Moved 2 memories")
+        await page.get_by_label("Workspace shown").select_option("acme/farm")
+        await expect(rows(page)).to_have_text(["Bakes rye bread", "Keeps bees"])
+
+        await page.get_by_label("This page").check()
+        question = await begin(page, "Categorise")
+        await question.get_by_role("textbox").fill("Food")
+        await button(question, "Categorise").click()
+        await told(page, "Categorised 1 memory")
+        await expect(page.get_by_label("Category")).to_contain_text(re.compile(r"food \(2\)hobbies \(1\)"))
+
+        await page.get_by_label("This page").check()
+        question = await begin(page, "Expire")
+        await expect(question).to_contain_text("14 June 2026 has passed")
+        await button(question, "Expire").click()
+        await expect(page.get_by_text("No memory matches")).to_be_visible()
+        await page.get_by_label("Workspace shown").select_option(label="No workspace")
+        await expect(rows(page)).to_have_text(["Rows on Sundays"])
+
+
+async def test_one_key_confirms_undoes_or_keeps_and_a_kept_pair_does_not_return(visit, memory, clock):
+    for text in ("I keep two hives of bees", "I keep two bee hives", "I live in Porto", "I moved to Braga"):
+        clock.advance(days=1)
+        await memory.add(text)
+    async with visit(memory, "review") as page:
+        await expect(rows(page)).to_have_text(["I live in Porto", "I moved to Braga"])
+        for key, said, retired in (("c", "Retired the older", 1), ("u", "Undone", 0), ("k", re.compile("Kept"), 0)):
+            await page.keyboard.press(key)
+            await told(page, said)
+            assert (await memory.stats()).retired == retired
+        await page.reload()
+        await expect(rows(page)).to_have_text(["I keep two hives of bees", "I keep two bee hives"])
+        await page.keyboard.press("n")
+        await expect(page.get_by_text("Nothing to decide")).to_be_visible()
+    assert "I keep two bee hives" not in [each.memory for each in (await memory.get_all()).results]
+
+
+async def test_views_follow_the_store_but_leave_what_is_being_typed(visit, memory):
+    async with visit(memory) as page, over_http(page.url.partition("/#")[0]) as tools:
+        await tools.add_memory(text="Keeps bees")
+        await expect(rows(page)).to_have_text(["Keeps bees"])
+        await show(page, "settings")
+        await page.get_by_label("Instructions").fill("Keep deadlines")
+        await tools.add_memory(text="Plays the oboe", user_id="ravi")
+        for _ in range(2):
+            await page.wait_for_event("response", lambda response: response.url.endswith("/state"))
+        await expect(page.get_by_label("Instructions")).to_have_value("Keep deadlines")
+        await page.get_by_label("Instructions").fill("")
+        await expect(page.get_by_label("Showing")).to_contain_text("ravi")
+
+
+async def test_a_conversation_reads_in_order_shows_what_it_was_given_and_is_deleted_whole(visit, memory, clock):
+    await memory.add("I am allergic to peanuts")
+    chat, other = (Chat(within(memory, name), capture=True, clock=clock) for name in ("acme/shop", "acme/farm"))
+    await chat.start()
+    await chat.exchange("Why is the nightly load slow?", "The index is rebuilt for every batch.")
+    await other.exchange("When do the hens lay?", "Mostly in the morning.")
+    await memory.add("The index is slow", metadata={"origin": chat.run_id, "extracted_from": chat.run_id})
+    async with visit(memory) as page:
+        await expect(rows(page)).to_have_text(["The index is slow", "I am allergic to peanuts"])
+        await search(page, "When do hens lay?")
+        await expect(page.locator("section", has_text="Said in conversations")).to_contain_text("hens")
+        await show(page, "conversations")
+        await expect(rows(page)).to_have_text(["When do the hens lay?", "Why is the nightly load slow?"])
+        await search(page, "EVERY BATCH")
+        await expect(rows(page)).to_have_count(1)
+        await rows(page).click()
+        said = ["Why is the nightly load slow?", "The index is rebuilt for every batch."]
+        await expect(page.locator(".said")).to_have_text(said)
+        await page.get_by_role("link", name="What it was given").click()
+        await expect(page.locator(".event").last).to_contain_text(re.compile("At the start.*nightly.*peanuts"))
+        await page.get_by_role("link", name=said[0]).last.click()
+        await button(page, "Delete").click()
+        question = dialog(page, "Delete this conversation?")
+        await expect(question).to_contain_text(re.compile("3 memories.*the 1 fact drawn from it"))
+        await button(question, "Delete").click()
+        await expect(rows(page)).to_have_text(["When do the hens lay?"])
+    assert await texts(memory) == ["When do the hens lay?", "Mostly in the morning."]
+    assert (await memory.get_all()).count == 1
+
+
+async def test_deleting_a_fact_offers_the_turns_that_say_the_same(visit, memory, clock):
+    await Chat(memory, capture=True, clock=clock).exchange("I am allergic to peanuts", "Noted.")
+    await memory.add("I am allergic to peanuts")
+    async with visit(memory) as page:
+        await rows(page).click()
+        await button(page, "Delete").click()
+        await button(dialog(page, "Delete this memory?"), "Delete").click()
+        await button(page, "Delete turns").click()
+        await expect(page.get_by_role("link", name="1 turn of conversations")).to_be_visible()
+    assert await texts(memory) == ["Noted."]
+
+
+async def test_a_dropped_file_is_imported_with_its_report_and_found_by_its_origin(visit, filled):
+    async with visit(filled) as page:
+        await drop(page, "Hives.md", "- The queen is marked blue\n- The password is Tr0ub4dor&3x\n")
+        await expect(page.locator(".report")).to_contain_text(re.compile("Added 1 memory.*Not imported: 1.*password"))
+        await page.get_by_role("link", name="See them").click()
+        await expect(rows(page)).to_have_text(["Hives: The queen is marked blue"])
+        await expect(page.get_by_label("Origin")).to_have_value("Hives.md")
+
+        await drop(page, "photo.png", "\0\1")
+        await expect(page.locator(".report [role=alert]")).to_contain_text("photo.png")
+        await drop(
+            page, "conversations.json", json.dumps([chatgpt("Sourdough", "Why is it flat?", "Too little time.")])
+        )
+        await page.get_by_role("link", name="See them").click()
+        await expect(page.locator("a.row")).to_contain_text(re.compile("2 turns.*Imported from chatgpt"))
+
+
+async def test_a_connected_app_is_listed_and_revoked(visit, folder):
+    async with AsyncMemory(Settings(dir=folder, public_url=PUBLIC_URL)) as memory:
+        _, secret = await memory.create_key("connectors")
+        connector = in_memory(memory)
+        tokens = await connector.sign_in(secret)
+        async with visit(memory, "settings", refusals=[401]) as page:
+            await page.keyboard.type(f"{secret}\n")
+            await expect(page.locator(".related li")).to_contain_text(re.compile("Notes.*app.example.*connectors"))
+            assert (await connector.use(tokens)).status_code == 200
+            await button(page, "Revoke Notes").click()
+            await button(page, "Revoke").click()
+            await told(page, "Revoked")
+        assert (await connector.use(tokens)).status_code == 401
