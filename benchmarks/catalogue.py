@@ -45,6 +45,7 @@ SECTIONS = {
     "fairness": Section("One user's calls during another's heavy ones", fairness.measure),
     "replicas": Section("Replicas on a local SeaweedFS", replicas.measure),
     "scale": Section("Search at scale", scale.measure),
+    "many_users": Section("Search among many users", scale.measure_many_users),
     "growth": Section("{long_run_adds:,} single adds", growth.measure),
     "importing": Section("Import of {imported:,} memories", importing.measure),
 }

@@ -19,7 +19,7 @@ LABELS = {name: system.title for name, system in SYSTEMS.items()} | {
     "everyday_unanswerable_flagged": "No answer, flagged",
     "everyday_answerable_flagged": "Answerable, flagged",
     "small_store": "1 user, {memories:,} memories",
-    "large_store": "1 user, {large_store:,}",
+    "large_store": "1 user, {large_store:,} (synthetic vectors)",
     "huge_store": "1 user, {huge_store:,} (synthetic vectors)",
     "user_alone": "1 user, {memories_per_user:,}",
     "many_users": "{users:,} users, {memories_per_user:,} each",

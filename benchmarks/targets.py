@@ -124,6 +124,8 @@ TARGETS: dict[str, list[Target]] = {
         ),
         Target("Search: huge store ÷ small", rows("huge_store", "small_store", SEARCH), "≤", 12),
         Target("Resident memory with the huge store, MB", cell("huge_store", "resident_mb"), "≤", 1500),
+    ],
+    "many_users": [
         Target("Repeated search: among many users ÷ alone", rows("many_users", "user_alone", SEARCH), "≤", 1.5),
         Target(
             "A user's first search among many ÷ repeated search alone",

@@ -18,17 +18,21 @@ WARM_UPS = 5
 
 async def measure(plan: Plan) -> Table:
     sizes = plan.sizes
-    users = [USER, *(f"user-{number}" for number in range(1, sizes.users))]
     # Every store is filled before any is timed, so that the two sides of a ratio are taken close together.
-    single = {
-        "small_store": await _store([USER], sizes.memories),
-        "large_store": await _store([USER], sizes.large_store),
-        "huge_store": synthetic.store(sizes.huge_store, sample=await _store([USER], sizes.memories)),
-        "user_alone": await _store([USER], sizes.memories_per_user),
+    small = await _store([USER], sizes.memories)
+    stores = {
+        "small_store": small,
+        "large_store": synthetic.store(sizes.large_store, sample=small),
+        "huge_store": synthetic.store(sizes.huge_store, sample=small),
     }
-    crowded = await _store(users, sizes.memories_per_user)
-    table = {case: await _one_user(folder, sizes) for case, folder in single.items()}
-    return table | {"many_users": await _many_users(crowded, users[1:], sizes)}
+    return {case: await _one_user(folder, sizes) for case, folder in stores.items()}
+
+
+async def measure_many_users(plan: Plan) -> Table:
+    sizes = plan.sizes
+    users = [USER, *(f"user-{number}" for number in range(1, sizes.users))]
+    alone, crowded = await _store([USER], sizes.memories_per_user), await _store(users, sizes.memories_per_user)
+    return {"user_alone": await _one_user(alone, sizes), "many_users": await _many_users(crowded, users[1:], sizes)}
 
 
 async def _store(users: list[str], each: int) -> Path:
