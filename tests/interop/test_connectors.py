@@ -18,9 +18,9 @@ from playwright.async_api import async_playwright, expect
 
 from mcp_memory import AsyncMemory, Settings
 from mcp_memory.server.auth.discovery import check_discovery
+from tests.interop.browser import chromium
 from tests.interop.debian import program
 from tests.interop.seaweed import free_ports
-from tests.interop.test_dashboard import chromium
 from tests.interop.test_packaging import ROOT, run
 from tests.serving import Tools, listening, texts
 from tests.signing_in import document_host
