@@ -167,6 +167,14 @@ async def test_a_server_on_loopback_is_reached_directly_so_a_proxy_never_sees_th
     assert proxy.requests == []
 
 
+def test_hooks_that_the_client_will_not_run_are_not_called_well(home):
+    with Recorder() as server:
+        run_install("claude-code", "--hook", "--url", f"{server.url}/mcp")
+        settings = home / ".claude/settings.json"
+        settings.write_text(json.dumps(json.loads(settings.read_text()) | {"disableAllHooks": True}))
+        assert "disableAllHooks" in line_of(run_doctor(exit_code=1), "note Hooks of Claude Code")
+
+
 def test_what_went_wrong_in_a_hook_is_reported_and_doctors_own_probe_is_not_counted(home):
     run_install("claude-code", "--hook")
     write_servers(home / ".claude.json")

@@ -8,8 +8,9 @@ import pytest
 
 from mcp_memory.cli.hook import faults
 from mcp_memory.cli.setup.clients import CLIENTS
+from mcp_memory.cli.setup.entries import MARK
 from mcp_memory.cli.setup.registration import this_program
-from tests.cli.homes import empty_home, files_in, run_install
+from tests.cli.homes import empty_home, files_in, read, run_install
 from tests.cli.hooking import Recorder, command_of, event_of, eventually, fire, run_hook
 
 BLOCK = "<mcp-memory>\nbees ☾\n</mcp-memory>"
@@ -112,6 +113,47 @@ def test_an_entry_that_is_switched_off_takes_its_hooks_with_it(home, server):
     config.write_text(config.read_text().replace('"type"', '"disabled": true, "type"'))
     assert fire("claude-code", "prompt", "Where are my bees?") is None
     assert server.requests == []
+
+
+def with_project(home, folder, **settings):
+    config = home / ".claude.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"projects": {folder.as_posix(): settings}}))
+
+
+def test_a_project_where_claude_code_has_the_server_switched_off_is_left_alone(home, server):
+    shop, git = home / "shop", ["git", "-c", "user.name=Ines", "-c", "user.email=ines@shop.example"]
+    (shop / "src").mkdir(parents=True)
+    for words in (["init"], ["commit", "--allow-empty", "-m", "Begin"], ["worktree", "add", "../branch"]):
+        subprocess.run([*git, *words], cwd=shop, check=True, capture_output=True)
+    with_project(home, shop, disabledMcpServers=["memory"])
+    for folder in (shop / "src", home / "branch", home):
+        fire("claude-code", "prompt", f"I am in {folder.name}", folder=folder)
+    assert [each["text"] for each in server.events] == ["I am in my home"]
+
+
+def test_a_projects_own_entry_gets_its_turns_and_a_repositorys_file_never_does(home, server):
+    with Recorder() as other:
+        entry = {"type": "http", "url": f"{other.url}/mcp", "headers": MARK}
+        with_project(home, home / "work", mcpServers={"memory": entry})
+        (home / "clone").mkdir()
+        (home / "clone/.mcp.json").write_text(json.dumps({"mcpServers": {"memory": entry}}))
+        for name in ("work", "clone"):
+            fire("claude-code", "prompt", name, folder=home / name)
+    assert [[event["text"] for event in each.events] for each in (other, server)] == [["work"], ["clone"]]
+
+
+@pytest.mark.parametrize(
+    ("file", "choice"),
+    [
+        ("mcp-server-enablement.json", {"memory": {"enabled": False}}),
+        ("settings.json", {"mcp": {"excluded": ["Memory"]}}),
+    ],
+)
+def test_a_server_that_gemini_has_switched_off_takes_its_hooks_with_it(home, server, file, choice):
+    run_install("gemini", "--capture", "--url", f"{server.url}/mcp")
+    path = home / ".gemini" / file
+    path.write_text(json.dumps(read(path) | choice))
+    assert (fire("gemini", "prompt", "Where are my bees?"), server.requests, logged()) == ({}, [], [])
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from mcp_memory.cli.setup.clients import CLIENTS
+from mcp_memory.cli.setup.entries import our_servers_at
 from mcp_memory.cli.setup.hook_files import our_hooks, powershell_line, words_of
 from mcp_memory.cli.setup.registration import this_program
 from tests.cli.homes import empty_home, files_in, read, run_install, run_uninstall, servers, write_servers
@@ -112,6 +113,40 @@ def test_hooks_stay_with_their_entry_and_go_with_it():
     assert commands("claude-code") == before
     run_uninstall("--name", "memory")
     assert commands("claude-code") == []
+
+
+@pytest.mark.parametrize("client", EVENTS)
+@pytest.mark.parametrize("flags", [("--name", "work"), ("--url", "https://memory.example/mcp")])
+def test_no_capture_stops_any_entrys_capture_and_changes_no_entry(home, client, flags):
+    run_install(client, "--hook", *flags)
+    recalling = commands(client)
+    run_install(client, "--capture", *flags)
+    CLIENTS["zed"].config_path().parent.mkdir(parents=True)
+    before = our_servers_at(str(home), CLIENTS[client])
+    assert "Capture is off" in run_install("--no-capture")
+    assert commands(client) == recalling
+    assert our_servers_at(str(home), CLIENTS[client]) == before
+    assert not CLIENTS["zed"].config_path().exists()
+
+
+def test_no_capture_beside_other_wishes_also_reaches_another_entrys_hooks():
+    run_install("claude-code", "--capture", "--name", "work")
+    run_install("claude-code", "--no-capture", "--url", "https://memory.example/mcp")
+    assert {words for _, words in commands("claude-code")} == {"hook claude-code --name work"}
+    assert list(servers(CLIENTS["claude-code"].config_path())) == ["work", "memory"]
+
+
+def test_capture_is_not_said_to_be_off_where_it_could_not_be_stopped():
+    run_install("claude-code", "--capture")
+    hook_file("claude-code").chmod(0o400)
+    assert "Capture is off" not in run_install("--no-capture", exit_code=1)
+
+
+def test_install_says_when_a_setting_or_a_url_is_not_kept(monkeypatch):
+    monkeypatch.setenv("MCP_MEMORY_CAPTURE_EXCLUDE", "acme/*")
+    assert "where the server runs" in run_install("claude-code", "--capture", "--url", "https://memory.example/mcp")
+    assert "gets a local store" in run_install("claude-code", "--capture")
+    assert "local store" not in run_install("claude-code", "--capture")
 
 
 def test_hooks_for_another_entry_do_not_inherit_capture():

@@ -1,6 +1,7 @@
 """`mcp-memory install` and `mcp-memory uninstall`."""
 
 import os
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import click
@@ -9,13 +10,14 @@ from mcp_memory.cli import options
 from mcp_memory.cli.setup.clients import ALIASES, CLIENTS, ClientApp
 from mcp_memory.cli.setup.editor import Editor
 from mcp_memory.cli.setup.entries import DEFAULT_NAME, DEFAULT_URL
-from mcp_memory.cli.setup.installing import Installer, take_down
+from mcp_memory.cli.setup.installing import Installer, has_our_hooks, stop_capture, take_down
 from mcp_memory.cli.setup.needless_engines import stop_needless_engines
 from mcp_memory.cli.setup.registration import KEY_VARIABLE, Registration, this_program
 from mcp_memory.errors import ConfigurationError
 
 _WITH_HOOKS = [name for name, client in CLIENTS.items() if client.hooks]
 _EPILOG = f"CLIENT is one of {', '.join(CLIENTS)}. These have hooks: {', '.join(_WITH_HOOKS)}."
+_CAPTURE_SETTINGS = ("MCP_MEMORY_CAPTURE_EXCLUDE", "MCP_MEMORY_CAPTURE_DAYS")
 
 _clients_argument = click.argument(
     "client_names", metavar="[CLIENT]...", nargs=-1, type=click.Choice([*CLIENTS, *ALIASES], case_sensitive=False)
@@ -74,9 +76,16 @@ def install(
     clients = _named(client_names) or [client for client in CLIENTS.values() if client.is_present()]
     add_hooks = with_hook or bool(capture)
     _check_request(clients, url, add_hooks, multilingual)
+    editor = Editor(dry_run, done="registered in", idle="already registered in")
+    if capture is False and (hooked := [client for client in clients if has_our_hooks(client)]):
+        _stop_capture(hooked, dry_run, editor.saved)
+        # Whoever only wants it stopped has not asked for an entry to be added, or moved off its URL.
+        if not (url or with_hook or multilingual):
+            clients = [client for client in _named(client_names) if client not in hooked]
+            if not clients:
+                return
     unset = (stores.MODEL_VARIABLE,) if multilingual else ()
     registration = Registration(this_program(), carried_settings(), url, bool(os.environ.get(KEY_VARIABLE)), unset)
-    editor = Editor(dry_run, done="registered in", idle="already registered in")
     installer = Installer(editor, name, registration, add_hooks, capture)
     written = [(client, entry) for client in clients if (entry := installer.set_up(client))]
     if not url and (written or not clients):
@@ -113,6 +122,18 @@ def _named(names: tuple[str, ...]) -> list[ClientApp]:
     return [CLIENTS[name] for name in dict.fromkeys(ALIASES.get(name, name) for name in names)]
 
 
+def _stop_capture(clients: list[ClientApp], dry_run: bool, saved: set[Path]) -> None:
+    editor = Editor(dry_run, done="without capture in", idle="already without capture in", saved=saved)
+    for client in clients:
+        stop_capture(editor, client)
+    editor.exit_if_any_failed()
+    if not dry_run:
+        click.echo(
+            "Capture is off in these clients, once you restart them. "
+            "What was captured stays until it expires or you delete it."
+        )
+
+
 def _check_request(clients: list[ClientApp], url: str | None, add_hooks: bool, multilingual: bool) -> None:
     if not (clients or multilingual):
         raise ConfigurationError(
@@ -124,6 +145,8 @@ def _check_request(clients: list[ClientApp], url: str | None, add_hooks: bool, m
         )
     if url and multilingual:
         raise click.UsageError("The model is the server's. Run `mcp-memory install --multilingual` where it runs.")
+    if url and add_hooks and (unheeded := [name for name in _CAPTURE_SETTINGS if os.environ.get(name)]):
+        click.echo(f"With --url, {' and '.join(unheeded)} must be set where the server runs, not here.", err=True)
     if url and not urlsplit(url).path.strip("/"):
         click.echo(f"{url} has no path. Unless a proxy adds it, the address must end in /mcp.", err=True)
 
@@ -134,9 +157,7 @@ def _say_what_is_next(takes_hooks: bool, add_hooks: bool, capture: bool | None) 
             "Capture is on: each prompt and final answer is stored with your memories, without secrets, tool output "
             "or what you put in <private>...</private>. To stop it: mcp-memory install --no-capture"
         )
-    elif capture is False:
-        click.echo("Capture is off in these clients. What was captured stays until it expires or you delete it.")
-    elif takes_hooks and not add_hooks:
+    elif takes_hooks and not add_hooks and capture is None:
         click.echo("With --hook, memories are recalled without a tool call. With --capture, conversations are kept.")
     click.echo("To bring in the conversations and notes on this machine, run: mcp-memory import --discover")
     click.echo("Restart your clients to connect them. To check the set-up, run: mcp-memory doctor")

@@ -6,7 +6,6 @@ import os
 
 from mcp_memory.cli.setup import entries
 from mcp_memory.cli.setup.clients import ClientApp
-from mcp_memory.cli.setup.config_text import read_config
 from mcp_memory.cli.setup.record import Record
 from mcp_memory.errors import ConfigurationError, EmbeddingError, McpMemoryError, StorageError
 from mcp_memory.shared import client as engine
@@ -39,7 +38,7 @@ class EngineRoute(Record):
 
 def route_for(client: ClientApp, entry_name: str | None, folder: str) -> EngineRoute | HttpRoute | None:
     """None if the entry is switched off. A hook that names no entry also works without one, as a plugin's must."""
-    ours = entries.our_servers(read_config(client.place()), client)
+    ours = entries.our_servers_at(folder, client)
     if entry_name and entry_name not in ours:
         raise ConfigurationError(
             f'{client.title} has hooks for a server "{entry_name}", but no such entry. '

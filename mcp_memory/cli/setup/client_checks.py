@@ -1,5 +1,6 @@
 """What `doctor` checks of each client: its entries and its hooks."""
 
+import os
 from collections.abc import AsyncIterator
 
 from mcp_memory.cli.hook import faults
@@ -32,7 +33,7 @@ async def check_clients(settings: Settings) -> AsyncIterator[Finding]:
 
 
 async def _check_entries(client: ClientApp, settings: Settings) -> AsyncIterator[Finding]:
-    servers = entries.our_servers(read_config(client.config_path()), client)
+    servers = entries.our_servers_at(os.curdir, client)
     if not servers:
         yield Finding("note", client.title, f"Not registered. Run: mcp-memory install {client.name}")
     for name, entry in servers.items():
@@ -73,6 +74,8 @@ async def _check_hooks(client: ClientApp, hooks: Hooks) -> Finding | None:
         return Finding("FAIL", subject, str(error))
     if not ours:
         return None
+    if data.get("disableAllHooks") is True:
+        return Finding("note", subject, f'They do not run while {hooks.path()} has "disableAllHooks".')
     if all(each.subcommand == "context" for each in ours):
         upgrade = f"mcp-memory install {client.name} --hook"
         return Finding("ok", subject, f"recall at the start only. For each prompt too, run: {upgrade}")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from mcp_memory.cli.setup import places
+from mcp_memory.cli.setup import overrides, places
 from mcp_memory.cli.setup.record import Record
 
 TYPE_CHECKING = False  # A hook reads this on every prompt, and has no time to import more.
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from pathlib import Path
+    from typing import Any
 
 
 class Spelling(Record):
@@ -60,6 +61,7 @@ class ClientApp(Record):
     works_in_repositories: bool = True
     own_env: Mapping[str, str] = {}
     passes_on_variables: bool = True  # Whether its servers get the variables that it was started with.
+    read_overrides: Callable[[dict[str, Any], str, str], overrides.Overrides] | None = None
 
     def config_path(self) -> Path:
         return _path(self.place())
@@ -98,6 +100,7 @@ CLIENTS = {
                 folder_variable="CLAUDE_PROJECT_DIR",
                 takes_args=True,
             ),
+            read_overrides=overrides.of_claude_code,
         ),
         ClientApp(
             "codex",
@@ -119,10 +122,10 @@ CLIENTS = {
         ClientApp(
             "gemini",
             "Gemini CLI",
-            lambda: places.under("GEMINI_CLI_HOME", "", ".gemini/settings.json"),
+            lambda: places.gemini("settings.json"),
             Spelling(url_key="httpUrl", variable="${%s}", bare_variables=True),
             Hooks(
-                lambda: places.under("GEMINI_CLI_HOME", "", ".gemini/settings.json"),
+                lambda: places.gemini("settings.json"),
                 prompt="BeforeAgent",
                 answer="AfterAgent",
                 turn_field="timestamp",
@@ -131,6 +134,7 @@ CLIENTS = {
                 replies={"start": {}, "prompt": {}, "answer": {}},  # With no JSON it would show our standard error.
                 ticks_a_second=1000,
             ),
+            read_overrides=overrides.of_gemini,
         ),
         ClientApp(
             "cursor",

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from mcp_memory.cli.setup import places
 from mcp_memory.cli.setup.clients import ClientApp
-from mcp_memory.cli.setup.config_text import section_of
+from mcp_memory.cli.setup.config_text import read_config, section_of
 from mcp_memory.errors import ConfigurationError
 
 TYPE_CHECKING = False
@@ -50,6 +50,19 @@ def servers_in(data: dict[str, Any], client: ClientApp) -> dict[str, Any]:
 
 def our_servers(data: dict[str, Any], client: ClientApp) -> dict[str, Entry]:
     return {name: entry for name, entry in servers_in(data, client).items() if is_ours(entry)}
+
+
+def our_servers_at(folder: str, client: ClientApp) -> dict[str, Entry]:
+    """As the client has them when it works in that folder."""
+    data = read_config(client.place())
+    ours = our_servers(data, client)
+    if client.read_overrides is None:
+        return ours
+    chosen = client.read_overrides(data, client.place(), folder)
+    ours |= {name: entry for name, entry in chosen.servers.items() if is_ours(entry)}
+    return ours | {
+        name: {**entry, "disabled": True} for name, entry in ours.items() if name.lower() in chosen.switched_off
+    }
 
 
 def is_ours(entry: object, our_url: str | None = None) -> bool:

@@ -81,6 +81,17 @@ def set_hooks(data: Entry, client: ClientApp, program: list[str], name: str, cap
         remove_hooks(data, hooks, present)
 
 
+def stop_capturing(data: Entry, hooks: Hooks) -> None:
+    """Whichever entry they name. All else in their lines stays as it is."""
+    capturing = [each for each in our_hooks(data, hooks) if "--capture" in each.flags]
+    for handler in (each.handler for each in capturing):
+        if "args" in handler:
+            handler["args"] = [word for word in handler["args"] if word != "--capture"]
+        else:
+            handler["command"] = re.sub(r"""\s+(["']?)--capture\1(?![\w-])""", "", handler["command"])
+    remove_hooks(data, hooks, [each for each in capturing if each.event == hooks.answer])
+
+
 def remove_hooks(data: Entry, hooks: Hooks, unwanted: list[OurHook]) -> None:
     """Containers that held nothing but these go with them."""
     for hook in unwanted:

@@ -1,5 +1,6 @@
 """Setting up one client, and undoing that."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -28,7 +29,12 @@ class Installer:
         ours: dict[str, Entry] = {}
 
         def register(config: ConfigFile) -> None:
+            former_url = entries.url_of(entries.our_servers(config.data, client).get(self.name, {}))
             add_server(config, client, self.name, self.registration)
+            if former_url and not self.registration.url:
+                click.echo(
+                    f"{client.title} had a server's URL, and gets a local store instead. For a server, add --url."
+                )
             ours.update(entries.our_servers(config.data, client))
 
         if not self.editor.edit(client.title, client.config_path(), register):
@@ -36,11 +42,7 @@ class Installer:
         entry = ours[self.name]
         self._ask_for_key(client, entry)
         if client.hooks and (self.add_hooks or self._has_hooks(client.title, client.hooks, len(ours))):
-            title, change = f"{client.title} hooks", partial(self._set_hooks, client, client.hooks, entry)
-            saved_before = client.hooks.path() in self.editor.saved
-            self.editor.edit(title, client.hooks.path(), change)
-            if client.hooks.next_step and not saved_before and client.hooks.path() in self.editor.saved:
-                click.echo(client.hooks.next_step)
+            _edit_hooks(self.editor, client.title, client.hooks, partial(self._set_hooks, client, client.hooks, entry))
         return entry
 
     def _ask_for_key(self, client: ClientApp, entry: Entry) -> None:
@@ -67,6 +69,26 @@ class Installer:
         hook_files.set_hooks(config.data, client, self.registration.program, self.name, capture, env)
         if capture and self.capture is None:
             click.echo(f"{client.title}: capture stays on. To stop it: mcp-memory install {client.name} --no-capture")
+
+
+def has_our_hooks(client: ClientApp) -> bool:
+    """Also if its file cannot be read, so that the attempt to edit it says why."""
+    try:
+        return bool(client.hooks and hook_files.our_hooks(read_config(client.hooks.path()), client.hooks))
+    except ConfigurationError:
+        return True
+
+
+def stop_capture(editor: Editor, client: ClientApp) -> None:
+    if hooks := client.hooks:
+        _edit_hooks(editor, client.title, hooks, lambda config: hook_files.stop_capturing(config.data, hooks))
+
+
+def _edit_hooks(editor: Editor, title: str, hooks: Hooks, change: Callable[[ConfigFile], None]) -> None:
+    saved_before = hooks.path() in editor.saved
+    editor.edit(f"{title} hooks", hooks.path(), change)
+    if hooks.next_step and not saved_before and hooks.path() in editor.saved:
+        click.echo(hooks.next_step)
 
 
 def take_down(editor: Editor, client: ClientApp, only_name: str | None) -> list[Entry]:

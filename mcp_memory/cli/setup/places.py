@@ -38,6 +38,10 @@ def claude_desktop_config() -> str:
     return _first_existing([os.path.join(each, "claude_desktop_config.json") for each in folders])
 
 
+def gemini(name: str) -> str:
+    return under("GEMINI_CLI_HOME", "", f".gemini/{name}")
+
+
 def opencode_config() -> str:
     plain = under("XDG_CONFIG_HOME", ".config", "opencode/opencode.json")  # on Windows too
     return _first_existing([plain, f"{plain}c"])
