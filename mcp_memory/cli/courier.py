@@ -4,9 +4,10 @@ import json
 import os
 import sys
 import time
+from contextlib import nullcontext
 from typing import Any
 
-from mcp_memory.errors import EmbeddingError, StorageError
+from mcp_memory.cli.hook.turn_order import in_its_turn
 from mcp_memory.server.engine.log import logging_to
 from mcp_memory.shared.channel import EngineError, NoEngineError, RefusedError
 from mcp_memory.shared.client import connect
@@ -14,7 +15,6 @@ from mcp_memory.shared.engines import log_of
 from mcp_memory.shared.identity import Identity, with_flags
 
 _PAUSES_SECONDS = (0, 1, 4, 15, 40, 120)
-_MAY_PASS = (StorageError.__name__, EmbeddingError.__name__)
 
 
 def run_courier() -> None:
@@ -23,10 +23,13 @@ def run_courier() -> None:
         log = log_of(os.environ)
     except NoEngineError:
         log = os.devnull  # Where no engine can have a seat, there is no folder for its log either.
-    with logging_to(log):
+    is_turn = parcel["name"] == "hook"
+    with logging_to(log), in_its_turn(parcel["arguments"]) if is_turn else nullcontext():
         try:
             _deliver(**parcel)
         except NoEngineError:
+            if not is_turn:  # It was only to start an engine.
+                raise
             _answer_alone(**parcel)
 
 
@@ -42,7 +45,7 @@ def _deliver(settings: dict[str, str], name: str, arguments: dict[str, Any]) -> 
         except NoEngineError:
             raise
         except RefusedError as error:
-            if error.kind not in _MAY_PASS:  # Its words may quote the request, so the log gets only its kind.
+            if not error.may_pass:  # Its words may quote the request, so the log gets only its kind.
                 raise EngineError(f"A {name} request was refused with {error.kind}, and is dropped.") from None
             cause = str(error)
         except EngineError as error:

@@ -9,7 +9,7 @@ import json
 import sys
 from time import monotonic
 
-from mcp_memory.errors import McpMemoryError
+from mcp_memory.errors import EmbeddingError, McpMemoryError, StorageError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ class RefusedError(EngineError):
     def __init__(self, message: str, kind: str) -> None:
         super().__init__(message)
         self.kind = kind
+        self.may_pass = kind in (StorageError.__name__, EmbeddingError.__name__)
 
 
 def line_of(message: object) -> bytes:

@@ -77,6 +77,19 @@ def test_with_the_engine_stopped_or_hung_the_prompt_goes_on_and_its_turn_is_stor
         assert remains.with_text(TOKEN) == remains.with_text("earn 4321") == []
 
 
+def test_with_the_engine_stopped_an_answer_still_follows_what_its_prompt_allows():
+    run_install("claude-code", "--capture")
+    exchanges = [
+        ("<private>I have xerostomia</private>", "Xerostomia is a dry mouth."),
+        ("Where is my boat?", "In Kiel."),
+    ]
+    for number, (prompt, answer) in enumerate(exchanges):
+        fire("claude-code", "prompt", prompt, turn=f"t{number}")
+        fire("claude-code", "answer", answer, turn=f"t{number}")
+    eventually(lambda: "In Kiel" in stored())
+    assert "erostomia" not in stored()
+
+
 def test_on_a_damaged_store_the_prompt_goes_on_and_the_log_says_why(folder):
     add("I keep bees")
     for file in folder.rglob("data/*.lance"):

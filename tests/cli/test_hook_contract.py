@@ -3,10 +3,11 @@
 import json
 import subprocess
 import sys
+import time
 
 import pytest
 
-from mcp_memory.cli.hook import faults
+from mcp_memory.cli.hook import faults, turn_order
 from mcp_memory.cli.setup.clients import CLIENTS
 from mcp_memory.cli.setup.entries import MARK
 from mcp_memory.cli.setup.registration import this_program
@@ -199,6 +200,24 @@ def test_a_turn_outlasts_a_hung_and_a_failing_server_without_touching_the_disk(h
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="There a process is ended without notice.")
+def test_an_answer_waits_for_its_held_up_prompt_and_another_conversations_does_not(server):
+    server.otherwise = (503, "", {})
+    fire("claude-code", "prompt", "Forget my boat")
+    fire("claude-code", "answer", "The boat is forgotten")
+    assert {each["kind"] for each in server.events} == {"prompt"}
+    assert turn_order.must_wait(server.events[0] | {"at": time.time()})
+    assert not turn_order.must_wait(server.events[0] | {"at": time.time(), "conversation": "c2"})
+    server.otherwise = RECALLS
+    eventually(lambda: server.events[-1]["kind"] == "answer")
+    assert files_in(faults.log_path().with_name("held-up")) == {}
+
+
+def test_a_killed_couriers_prompt_does_not_hold_answers_up_for_ever(server):
+    turn_order.note_held_up({"kind": "prompt", "client": "claude-code", "conversation": "c1", "at": time.time() - 3600})
+    fire("claude-code", "answer", "The boat is blue")
+    assert [each["kind"] for each in server.events] == ["answer"]
+
+
 def test_a_turn_outlasts_a_client_that_ends_the_hook(server):
     server.replies.append(None)
     with subprocess.Popen([*command_of("claude-code"), "--deadline=60"], stdin=subprocess.PIPE) as hook:

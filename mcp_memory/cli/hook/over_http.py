@@ -12,7 +12,7 @@ from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
 
-from mcp_memory.cli.hook import faults
+from mcp_memory.cli.hook import faults, turn_order
 from mcp_memory.cli.setup.addresses import is_loopback
 from mcp_memory.errors import McpMemoryError
 from mcp_memory.repository import workspace_for
@@ -68,21 +68,27 @@ class HttpRoute(NamedTuple):
         except (ValueError, LookupError, TypeError) as error:
             raise ServerError(f"What answers at {server} is not mcp-memory. Check the entry's URL.", 200) from error
 
-    def after_failure(self, error: McpMemoryError, turn: dict[str, Any] | None) -> None:
-        if turn and _may_pass(error):
-            apart = getattr(subprocess, "DETACHED_PROCESS", 0) | getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
-            courier = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                cwd=Path.home().anchor,
-                start_new_session=True,
-                creationflags=apart,
-            )
-            assert courier.stdin
-            with courier.stdin:
-                courier.stdin.write(json.dumps([self, turn]).encode())
+    def may_pass(self, error: McpMemoryError) -> bool:
+        status = error.status if isinstance(error, ServerError) else None
+        return status is None or status in (408, 429) or status >= 500
+
+    def wake(self) -> None:
+        """A server is not ours to start."""
+
+    def post(self, turn: dict[str, Any]) -> None:
+        apart = getattr(subprocess, "DETACHED_PROCESS", 0) | getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
+        courier = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd=Path.home().anchor,
+            start_new_session=True,
+            creationflags=apart,
+        )
+        assert courier.stdin
+        with courier.stdin:
+            courier.stdin.write(json.dumps([self, turn]).encode())
 
     def insist(self, event: dict[str, Any]) -> None:
         end, pause = time.monotonic() + PATIENCE_SECONDS, 0.25
@@ -91,16 +97,11 @@ class HttpRoute(NamedTuple):
                 self.ask(event, 60)
                 return
             except ServerError as error:
-                if not _may_pass(error) or time.monotonic() > end:
+                if not self.may_pass(error) or time.monotonic() > end:
                     faults.record(event["client"], f"A captured {event['kind']} was not stored. {error}")
                     return
             time.sleep(pause)
             pause = min(pause * 2, 10)
-
-
-def _may_pass(error: McpMemoryError) -> bool:
-    status = error.status if isinstance(error, ServerError) else None
-    return status is None or status in (408, 429) or status >= 500
 
 
 def _zone_name() -> str | None:
@@ -118,4 +119,5 @@ def _zone_name() -> str | None:
 
 if __name__ == "__main__":
     route, turn = json.load(sys.stdin)
-    HttpRoute(*route).insist(turn)
+    with turn_order.in_its_turn(turn):
+        HttpRoute(*route).insist(turn)

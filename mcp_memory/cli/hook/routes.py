@@ -7,7 +7,7 @@ import os
 from mcp_memory.cli.setup import entries
 from mcp_memory.cli.setup.clients import ClientApp
 from mcp_memory.cli.setup.record import Record
-from mcp_memory.errors import ConfigurationError, EmbeddingError, McpMemoryError, StorageError
+from mcp_memory.errors import ConfigurationError, McpMemoryError
 from mcp_memory.shared import client as engine
 from mcp_memory.shared.channel import RefusedError
 
@@ -27,13 +27,15 @@ class EngineRoute(Record):
         wait = event["kind"] == "start"
         return str(engine.ask("hook", event, env=self.env, folder=self.folder, seconds=seconds, start=wait))
 
-    def after_failure(self, error: McpMemoryError, turn: dict[str, Any] | None) -> None:
-        """If the fault may pass, leaves the turn with a process that outlives the client and keeps it only in RAM."""
-        refusal = error.kind if isinstance(error, RefusedError) else None
-        if turn and refusal in (None, StorageError.__name__, EmbeddingError.__name__):
-            engine.post("hook", turn, env=self.env, folder=self.folder)
-        elif refusal is None:  # So that the next prompt finds an engine.
-            engine.post("ping", {}, env=self.env, folder=self.folder)
+    def may_pass(self, error: McpMemoryError) -> bool:
+        return not isinstance(error, RefusedError) or error.may_pass
+
+    def post(self, turn: dict[str, Any]) -> None:
+        engine.post("hook", turn, env=self.env, folder=self.folder)
+
+    def wake(self) -> None:
+        """So that the next prompt finds an engine."""
+        engine.post("ping", {}, env=self.env, folder=self.folder)
 
 
 def route_for(client: ClientApp, entry_name: str | None, folder: str) -> EngineRoute | HttpRoute | None:

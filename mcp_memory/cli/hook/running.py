@@ -96,12 +96,27 @@ def _answer(event: ClientEvent, options: _Options, began: float) -> str:
 
 
 def _ask(route: EngineRoute | HttpRoute, fields: dict[str, Any], seconds: float, has_turn: bool) -> str:
+    if has_turn and fields["kind"] == "answer":
+        from mcp_memory.cli.hook import turn_order
+
+        if turn_order.must_wait(fields):
+            _hand_over(route, fields)
+            return ""
     try:
         return _within(seconds, route.title, lambda: route.ask(fields, seconds))
     except McpMemoryError as error:
-        _when_told_to_end(lambda *_: None)  # The turn is handed over first. A child would inherit SIG_IGN.
-        route.after_failure(error, (fields | {"recall": False}) if has_turn else None)
+        if route.may_pass(error):
+            _hand_over(route, fields) if has_turn else route.wake()
         raise
+
+
+def _hand_over(route: EngineRoute | HttpRoute, turn: dict[str, Any]) -> None:
+    """Leaves the turn with a process that outlives the client, and keeps it only in RAM."""
+    _when_told_to_end(lambda *_: None)  # This comes first. A child would inherit SIG_IGN.
+    from mcp_memory.cli.hook import turn_order
+
+    turn_order.note_held_up(turn)
+    route.post(turn | {"recall": False})
 
 
 def _is_installed(client: ClientApp, event: ClientEvent) -> bool:
