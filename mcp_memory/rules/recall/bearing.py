@@ -15,9 +15,9 @@ from mcp_memory.rules.search import ranking, vantage
 from mcp_memory.rules.search.corpus import Corpus, Floats, best_slots
 from mcp_memory.rules.search.query import Query
 
-CLEARLY = 0.45
-"""The likelihood from which a memory is given."""
-_BESIDE_A_CLEAR_ONE = 0.1
+CLEARLY = 0.4
+"""The likelihood from which a memory is given: the lowest at which 9 in 10 idle tuning prompts get nothing."""
+_BESIDE_A_CLEAR_ONE = 0.08
 _WEIGHED = 8
 _MOST_GIVEN = 4
 _PASSED_OVER_SHOWN = 5

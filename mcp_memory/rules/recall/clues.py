@@ -52,19 +52,19 @@ class Clues(NamedTuple):
 
 
 WEIGHTS = Clues(
-    always=-4.4,
-    closeness=2.7,
-    lead=9.2,
-    prompt_words=1.2,
-    words_shared=1.1,
+    always=-4.2,
+    closeness=4.3,
+    lead=8.0,
+    prompt_words=1.5,
+    words_shared=0.6,
     lacks_a_code=-0.7,
-    is_asked=0.2,
+    is_asked=0.4,
     is_ours=1.6,
-    is_mine=0.8,
+    is_mine=1.0,
     is_textbook=-1.3,
-    is_pointing=-0.8,
+    is_pointing=-0.7,
     is_turn=-1.6,
-    is_assistants=-0.9,
+    is_assistants=-1.2,
 )
 
 
