@@ -190,3 +190,11 @@ async def test_a_secret_that_only_its_label_gave_away_is_not_stored_when_it_is_r
     chat.memory = AsyncMemory(Settings(dir=folder), clock=clock)  # It has not seen the prompt.
     await chat.fire("answer", "Tr0ub4dor&3x still works.")
     assert not decoded(folder).with_text("Tr0ub4dor")
+
+
+async def test_what_was_private_during_a_pause_is_not_stored_when_an_answer_repeats_it_afterwards(memory, chat):
+    await memory.set_retention(None, "paused")
+    await chat.prompt("Remember me again. <private>I am seeing Quentin.</private>")
+    await memory.set_retention(None, "default")
+    await chat.fire("answer", "Memory is on. I will keep quiet about Quentin.")
+    assert await texts(memory) == ["Memory is on."]

@@ -27,6 +27,8 @@ _REPEATS_LOOKED_UP = 16
 def accept(runtime: Runtime, scope: Scope, event: HookEvent, text: str) -> bool:
     """Puts the turn into the inbox, unless it is not to be kept. `text` is the event's, cleaned."""
     settings, store, conversation = runtime.settings, runtime.store, event.place
+    # Also during a pause, which may end before the answer.
+    recording = _take_note_of(runtime, scope, event, text) if event.kind == "prompt" else None
     is_paused = store.files.user(scope.user_id).retention != "default"
     if conversation is None or is_paused or keeping.is_excluded(settings.workspace, settings.capture_exclude):
         return False
@@ -35,7 +37,11 @@ def accept(runtime: Runtime, scope: Scope, event: HookEvent, text: str) -> bool:
             pass
     at = event.time(runtime.now())
     asks_to_forget = event.kind == "prompt" and wording.asks_to_forget(text)
-    if not (text := (_of_a_prompt if event.kind == "prompt" else _of_an_answer)(runtime, scope, event, text)):
+    if recording is None:
+        text = _of_an_answer(runtime, scope, event, text)
+    else:
+        store.inbox.note_prompt(scope, at, recording)
+    if not (text := keeping.without_secrets(text, tuple(runtime.hooks.talk(scope).secrets))):
         return False
     texts = (wording.to_be_forgotten(text),) if asks_to_forget else keeping.bounded(text)
     metadata = {
@@ -50,16 +56,15 @@ def accept(runtime: Runtime, scope: Scope, event: HookEvent, text: str) -> bool:
     return True
 
 
-def _of_a_prompt(runtime: Runtime, scope: Scope, event: HookEvent, text: str) -> str:
+def _take_note_of(runtime: Runtime, scope: Scope, event: HookEvent, text: str) -> Recording:
+    """Notes in RAM what was taken out of a prompt, and says how its answer is to be kept."""
     talk, private = runtime.hooks.talk(scope), keeping.private_words(event.text)
     secrets = keeping.secrets_in(event.text) if "[" in text else []  # Cleaning leaves a secret's kind in brackets.
     talk.private.extend(private)
     talk.secrets.extend(secrets)
-    recording: Recording = "guarded" if private or secrets else "on"
     if wording.asks_to_forget(text) or (private and not text):
-        recording = "off"
-    runtime.store.inbox.note_prompt(scope, event.time(runtime.now()), recording)
-    return keeping.without_secrets(text, tuple(talk.secrets))
+        return "off"
+    return "guarded" if private or secrets else "on"
 
 
 def _of_an_answer(runtime: Runtime, scope: Scope, event: HookEvent, text: str) -> str:
@@ -68,7 +73,6 @@ def _of_an_answer(runtime: Runtime, scope: Scope, event: HookEvent, text: str) -
     is_blind = recording == "guarded" and not (talk.private or talk.secrets)
     if recording == "off" or is_blind or wording.reports_forgetting(text):
         return ""
-    text = keeping.without_secrets(text, tuple(talk.secrets))
     return keeping.without_repeats(text, tuple(talk.private), runtime.hooks.lately_forgotten(scope.user_id, now))
 
 
