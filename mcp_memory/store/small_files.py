@@ -169,6 +169,15 @@ class SmallFileWriter(SmallFiles):
         self.remove(_review_file(user_id))
         self.remove(_log_file(user_id))
 
+    def clear_injections_into(self, run_id: str, user_id: str | None) -> None:
+        """Without a user, from everybody's log."""
+        for name in self._home.names("injections") if user_id is None else [_log_file(user_id)]:
+            lines = (self._home.read(name) or b"").splitlines(keepends=True)
+            kept = [line for line in lines if (each := _injection(line)) and each.conversation != run_id]
+            if kept != lines:
+                self.remove(name)
+                self._home.append(name, b"".join(kept), _LOG_BYTES)
+
 
 @lru_cache(maxsize=32)
 def _parsed(content: bytes, kind: type) -> object:

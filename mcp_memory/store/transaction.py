@@ -190,6 +190,8 @@ class Transaction(Batch):
             self._take_out_of_group_chat(event, scope)
         if scope.user_id is not None and scope.agent_id is None and scope.run_id is None:
             self._forget_activity(scope.user_id, scope.app_id)
+        if scope.run_id is not None:
+            self.files.clear_injections_into(scope.run_id, scope.user_id)
         self.touch()
         return deleted
 

@@ -148,6 +148,18 @@ async def test_an_erasure_or_a_bulk_delete_takes_the_turns_that_still_wait(folde
     assert not decoded(folder).with_text("hives")
 
 
+@pytest.mark.parametrize("ids", [{}, {"user_id": "default"}])
+async def test_erasing_a_conversation_takes_its_id_out_of_the_log_of_injections(folder, ids):
+    memory = AsyncMemory(Settings(dir=folder))
+    await memory.add("I am allergic to wasps")
+    for name in ("erased-talk", "other-talk"):
+        await memory.on_hook(HookEvent("start", "claude-code", name))
+    assert decoded(folder).with_text("erased-talk")
+    await memory.delete_entities(run_id="claude-code:erased-talk", **ids)
+    assert not decoded(folder).with_text("erased-talk")
+    assert [each.conversation for each in await memory.list_injections()] == ["claude-code:other-talk"]
+
+
 async def test_captured_turns_alone_are_removed_from_the_files_after_their_days(folder, clock):
     settings = Settings(dir=folder, capture_days=30, purge_seconds=0.05)
     memory = AsyncMemory(settings, clock=clock)
