@@ -51,8 +51,7 @@ def statement(text: str) -> Statement:
 
 def bare(text: str) -> Statement:
     """Its terms alone, which is all that counts of an older memory, and far quicker to read."""
-    terms = _terms(text[: words.PASSAGE_CHARACTERS])
-    return Statement(terms, frozenset(term for term in terms if not term.isalpha()))
+    return _bare(text[: words.PASSAGE_CHARACTERS])
 
 
 def stands_beside(older: Statement, newer: Statement) -> bool:
@@ -115,8 +114,14 @@ class Rarities:
 
 
 @lru_cache(maxsize=1024)
+def _bare(text: str) -> Statement:
+    terms = _terms(text)
+    return Statement(terms, frozenset(term for term in terms if not term.isalpha()))
+
+
+@lru_cache(maxsize=1024)
 def _statement(text: str) -> Statement:
-    terms, numbers = bare(text)[:2]
+    terms, numbers = _bare(text)[:2]
     lower = text.lower()
     cues = list((_ASCII_CUE if lower.isascii() else _CUE).finditer(lower))
     adds = bool(_ADDS.search(text))
@@ -131,4 +136,4 @@ def _statement(text: str) -> Statement:
 
 
 def _terms(text: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(word.term for word in words.read(text) if word.term not in _NO_SUBJECT))
+    return tuple({word.term: None for word in words.read(text) if word.term not in _NO_SUBJECT})

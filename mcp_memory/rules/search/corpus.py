@@ -59,17 +59,18 @@ def order_of(corpus: Corpus, slot: int) -> tuple[int, int]:
 
 def top(scores: Floats, among: Mask, most: int) -> Slots:
     """The places of the highest scores, in no order."""
-    places = np.flatnonzero(among)
-    return places[np.argpartition(scores[places], -most)[-most:]] if len(places) > most else places
+    places = among.nonzero()[0]
+    return places[scores[places].argpartition(-most)[-most:]] if len(places) > most else places
 
 
 def distinct(*slots: Slots) -> Slots:
     """In ascending order. Several times as quick as `np.unique` on a few hundred."""
-    ordered = np.sort(np.concatenate(slots))
+    ordered = np.concatenate(slots)
+    ordered.sort()
     return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
 
 
 def best_slots(scores: Floats, among: Mask, most: int) -> list[int]:
     places = top(scores, among, most)
-    best: list[int] = places[np.argsort(-scores[places], kind="stable")].tolist()
+    best: list[int] = places[(-scores[places]).argsort(kind="stable")].tolist()
     return best

@@ -1,5 +1,6 @@
 """Whether a result answers the query, as against merely being the best there is."""
 
+import operator
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -30,24 +31,26 @@ def clues(scoring: Scoring, slots: Sequence[int]) -> list[AnswerClues]:
     query, places = scoring.query, np.array(slots, np.intp)
     named = scoring.name_terms
     telling = [each for each in scoring.keywords if query.is_telling(each.word) and each.word.term not in named]
-    weights = np.array([each.weight for each in telling], np.float32)
-    weights /= weights.sum() or 1
+    possible = sum(each.weight for each in telling) or 1
     around = places[None]
-    if scoring.chat[places].any():
+    if np.count_nonzero(chat := scoring.chat[places]):
         neighbours = scoring.corpus.neighbours[places].T
         around = np.vstack([places, np.where(scoring.visible[neighbours], neighbours, places)])
     credits = keywords.credits_at(telling, around, len(scoring.visible))
     # A word counts however long the memory is, and for a turn also where a neighbour has it.
     held = np.minimum(1, np.maximum(credits[:, 0], 0.5 * credits.max(axis=1)) / 0.7)
-    is_code = np.array([not each.word.term.isalpha() and words.is_spaced(each.word.term) for each in telling], np.bool_)
-    unknown = float(weights @ np.array([not each.is_held for each in telling], np.float32))
-    share = weights @ held if telling else np.full(len(places), 0.5 if scoring.keywords else 0)
-    # Where the model cannot read, shared words are all that there is to go by.
-    closeness = query.legibility * scoring.closeness[places] + (1 - query.legibility) * 0.8 * share
-    lacks = (held[is_code] < 0.7).any(axis=0)
-    elsewhere = np.zeros_like(lacks) if scoring.elsewhere is None else scoring.elsewhere[places]
-    columns = np.array([closeness, share, np.full_like(share, unknown), lacks, scoring.chat[places], elsewhere])
-    return [AnswerClues(1, *each) for each in columns.T.tolist()]
+    weights = [each.weight / possible for each in telling]
+    codes = [at for at, each in enumerate(telling) if not each.word.term.isalpha() and words.is_spaced(each.word.term)]
+    unknown = sum(each.weight for each in telling if not each.is_held) / possible
+    found = []
+    for slot, has, is_chat in zip(slots, held.T.tolist(), chat.tolist(), strict=True):
+        share = sum(map(operator.mul, weights, has)) if telling else 0.5 * bool(scoring.keywords)
+        # Where the model cannot read, shared words are all that there is to go by.
+        closeness = query.legibility * scoring.closeness.item(slot) + (1 - query.legibility) * 0.8 * share
+        lacks = any(has[at] < 0.7 for at in codes)
+        is_elsewhere = scoring.elsewhere is not None and scoring.elsewhere.item(slot)
+        found.append(AnswerClues(1, closeness, share, unknown, lacks, is_chat, is_elsewhere))
+    return found
 
 
 def unmatched(query: Query, unknown: Collection[str] | None) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """How the best facts for a query bear on each other: which are alike, and which changes which."""
 
 from collections.abc import Iterator
-from itertools import combinations, compress
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -48,8 +48,8 @@ class BestFacts:
 
     def __init__(self, scoring: Scoring, slots: Slots, scores: Floats) -> None:
         self._scoring, self._corpus = scoring, scoring.corpus
-        places = np.flatnonzero(scoring.facts[slots])
-        places = places[np.argsort(-scores[places], kind="stable")]
+        places = scoring.facts[slots].nonzero()[0]
+        places = places[(-scores[places]).argsort(kind="stable")]
         announces = self._corpus.flags("announces_change")[slots[places]]
         kept = announces | (np.arange(len(places)) < _COMPARED)
         self._places, self._announces = places[kept], announces[kept]
@@ -81,10 +81,11 @@ class BestFacts:
         """The very best facts, each with the newer ones like it that have a word of change."""
         scoring = self._scoring
         rarities, legibility = changes.Rarities(self._corpus, scoring.facts), scoring.query.legibility
+        workspaces = self._corpus.codes("workspace")
         for old, new, closeness, behind in self._close_pairs()[:_MOST_READ]:
-            texts = self._corpus.text(self._slots[old]), self._corpus.text(self._slots[new])
+            texts = self._corpus.text(self._slots.item(old)), self._corpus.text(self._slots.item(new))
             earlier, later = changes.bare(texts[0]), changes.statement(texts[1])
-            workspace = self._corpus.codes("workspace")[self._slots[[old, new]]]
+            workspace = [workspaces.item(self._slots.item(at)) for at in (old, new)]
             # A repository's change leaves the person's general rule as it was, unless a personal fact has strayed.
             is_local = workspace[1] not in (0, workspace[0]) and not any(map(vantage.is_personal, texts))
             # Of two events, "I replaced the hall bulb" and "I replaced the attic bulb", the query names the first.
@@ -117,21 +118,28 @@ class BestFacts:
 
     def _close_pairs(self) -> list[tuple[int, int, float, float]]:
         """Older, newer, their closeness, and how much closer the newer is to another. Those that matter most first."""
-        newer = np.flatnonzero(self._announces)
+        newer = self._announces.nonzero()[0]
         if not len(newer):
             return []
         follows = self._may_follow(self._slots[newer])
         close = self._to_leaders[:_MAY_BE_OUTDATED, newer] * follows[:, :_MAY_BE_OUTDATED].T
-        likeliest = np.argsort(-close, axis=1)[:, :_NEWER_FOR_EACH].tolist()
-        chosen = [(old, at) for old, row in enumerate(likeliest) for at in row if close[old, at] >= _LEAST_CLOSENESS]
+        chosen = [
+            (old, at, row[at])
+            for old, row in enumerate(close.tolist())
+            for at in sorted(range(len(row)), key=row.__getitem__, reverse=True)[:_NEWER_FOR_EACH]
+            if row[at] >= _LEAST_CLOSENESS
+        ]
         if not chosen:
             return []
-        olders, changers = (list(each) for each in zip(*chosen, strict=True))
-        closeness, rivals = close[olders, changers], self._closeness(newer[changers])
-        behind = (rivals * follows[changers]).max(axis=1) - closeness
-        crowd = (rivals >= np.maximum(closeness - _ABOUT_AS_CLOSE, _ALIKE)[:, None]).sum(axis=1)
-        found = zip(olders, newer[changers].tolist(), closeness.tolist(), behind.tolist(), strict=True)
-        kept = compress(found, ((behind <= _MOST_CLOSER_TO_ANOTHER) & (crowd <= _MOST_ALIKE)).tolist())
+        changers = np.array([at for _, at, _ in chosen])
+        rivals = self._closeness(newer[changers])
+        closest = (rivals * follows[changers]).max(axis=1).tolist()
+        kept = [
+            (old, newer.item(at), closeness, most - closeness)
+            for (old, at, closeness), most, others in zip(chosen, closest, rivals, strict=True)
+            if most - closeness <= _MOST_CLOSER_TO_ANOTHER
+            and np.count_nonzero(others >= max(closeness - _ABOUT_AS_CLOSE, _ALIKE)) <= _MOST_ALIKE
+        ]
         return sorted(kept, key=lambda each: _A_PLACE_LOWER * each[0] - each[2])
 
     def _closeness(self, some: Slots | slice) -> Floats:
@@ -146,7 +154,7 @@ class BestFacts:
         gap = made[newer] - made[older]
         allowed: Mask = np.where(gap, gap, position[newer] - position[older]) > 0
         for field in ("workspace", "speaker"):
-            own, others = corpus.codes(field)[newer], corpus.codes(field)[older]
-            if own.any():
+            if np.count_nonzero(own := corpus.codes(field)[newer]):
+                others = corpus.codes(field)[older]
                 allowed &= (own == others) | (own == 0) | (others == 0)
         return allowed

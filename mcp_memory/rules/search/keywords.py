@@ -41,7 +41,7 @@ def look_up(corpus: Corpus, reach: Mask, query: Query, text: str, light_weight: 
             sources.append((tagged, np.full(len(tagged), _TAG_SHARE, np.float32)))
         holders, credits = _best_of(sources)
         weight = rarity(corpus, len(holders)) * (light_weight if is_light else 1)
-        is_held = bool(reach[holders].any())
+        is_held = bool(np.count_nonzero(reach[holders]))
         if word.parts:
             partial, shares, complete = _by_parts(corpus, word.parts[:_MOST_PARTS])
             holders, credits = _best_of([(holders, _WHOLE_SHARE * credits), (partial, _PARTS_SHARE * shares)])

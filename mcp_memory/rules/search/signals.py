@@ -25,6 +25,7 @@ _BARE_QUESTION_DISCOUNT = 0.45
 # In answer to "what did you suggest", the discounts of facts and of the user's own turns.
 _NOT_THE_ASSISTANTS = np.array([0.4, 0.25], np.float32)
 _STRAYS_READ = 8
+_ASSISTANT = frozenset(["assistant"])
 
 
 class Scoring:
@@ -52,15 +53,16 @@ class Scoring:
             share = keywords.own_share(self.keywords, len(visible))
             self._own = {"semantic": self.closeness * query.legibility, "keywords": self.keyword_weight * share}
         self.matched = total(self._own)
-        self._by_assistant = self.chat & corpus.id_in("role", frozenset(["assistant"]))
-        self._has_assistant = bool(self._by_assistant.any())
+        self._has_chat = bool(np.count_nonzero(self.chat))
+        self._by_assistant = self.chat & corpus.id_in("role", _ASSISTANT) if self._has_chat else self.chat
+        self._has_assistant = bool(np.count_nonzero(self._by_assistant))
         self._may_speak_of_then: Slots = np.zeros(0, np.intp)
         self._here, self.elsewhere = self._places()
 
     def shortlist(self, depth: int) -> Slots:
         """Those that a rough score puts first, and the turns around them. A slot may come twice."""
         weights = self.weights
-        rough = self.matched * (1 - np.float32(weights.chat_discount) * self.chat)
+        rough = self.matched * (1 - np.float32(weights.chat_discount) * self.chat if self._has_chat else 1)
         if self._has_assistant and not (self.query.asks_the_assistant or self.query.asks_both):
             rough *= 1 - np.float32(weights.assistant_discount) * self._by_assistant
         if self.elsewhere is not None:
@@ -72,13 +74,15 @@ class Scoring:
             made_then, *others = (top(rough, self.reach & each, _DATED) for each in self._maybe_then())
             self._may_speak_of_then = np.concatenate(others)
             best = np.concatenate([best, made_then, *others])
+        if not self._has_chat:
+            return best
         around = self.corpus.neighbours[best[self.corpus.flags("is_turn")[best]]].ravel()
         return np.concatenate([best, around[self.visible[around]]])
 
     def signals(self, slots: Slots) -> dict[str, Floats]:
         """The terms of the raw score, by the names that `explain` shows. The slots ascend, and hold the shortlist."""
         signals = {name: each[slots] for name, each in self._own.items()}
-        if self.corpus.flags("is_turn")[slots].any():
+        if self._has_chat and self.corpus.flags("is_turn")[slots].any():
             self._add_neighbours(signals, slots)
         relevance = np.maximum(total(signals), 0)
         left = np.maximum(relevance - self._plain_match(slots), 0) if self._has_assistant else relevance
@@ -153,7 +157,7 @@ class Scoring:
         """Chat touches every subject in passing, and a long text has many chances to match."""
         corpus, weights, chat = self.corpus, self.weights, self.chat[slots]
         wants_answer = self._has_assistant and self.query.asks_the_assistant
-        if chat.any():
+        if np.count_nonzero(chat):
             kept = 1 - np.float32(weights.chat_discount) * chat
             if (captured := corpus.flags("is_transcript")[slots]).any():
                 bare = corpus.flags("is_question")[slots] & (corpus.floats("length")[slots] <= _BARE_QUESTION_TERMS)
