@@ -15,7 +15,7 @@ from mcp_memory.models.multilingual import suggestion
 from mcp_memory.records import DEFAULT_USER, Memory
 from mcp_memory.rules.recall.keeping import is_excluded
 from mcp_memory.store.lance.rows import Row
-from mcp_memory.transfer import syncing
+from mcp_memory.transfer import adopting, origins, syncing
 from mcp_memory.transfer.drafts import Choices, Draft, Drafter
 from mcp_memory.transfer.formats.entries import FileStart, ImportReport, Problem, Record, Remark, Skipped
 from mcp_memory.transfer.formats.source import Source, explained
@@ -29,6 +29,7 @@ _OWN_USER = (
     "To give them to --user-id, delete those that were stored, and import with --reassign."
 )
 _OWN_WORKSPACE = "What was already there kept its workspace. To move it, use --sync, or delete it and import again."
+_ADOPTED = "Memories that an earlier version imported from these notes now have their file's name, context and origin."
 
 
 @dataclass(slots=True)
@@ -36,6 +37,8 @@ class _Sorted:
     new: list[Draft] = field(default_factory=list)
     known: list[tuple[Draft, Memory]] = field(default_factory=list)
     changed: dict[str, Memory] = field(default_factory=dict)
+    reworded: list[Memory] = field(default_factory=list)
+    """Those of `changed` that have a new text, and so need new vectors."""
     opted_out: int = 0
     clashing: list[Draft] = field(default_factory=list)
 
@@ -90,8 +93,9 @@ class Importer:
         drafts = list(self._next_drafts())
         if self._read == before:
             return None
-        likely_new = self._sorted(drafts).new if drafts and not self._choices.dry_run else []
-        return _Batch(drafts, self._model.submit(self._embedded, likely_new), self._read)
+        likely = self._sorted(drafts) if drafts and not self._choices.dry_run else _Sorted()
+        to_embed = [*(each.memory for each in likely.new), *likely.reworded]
+        return _Batch(drafts, self._model.submit(self._embedded, to_embed), self._read)
 
     def _next_drafts(self) -> Iterator[Draft]:
         characters = 0
@@ -144,11 +148,7 @@ class Importer:
             self._tally.warn("Nothing was retired from a file that could not be read in full.")
 
     def _sorted(self, drafts: Sequence[Draft]) -> _Sorted:
-        memories, now = self._runtime.store.memories, self._runtime.now()
-        if all(each.record.turn or each.brings_id for each in drafts):  # Then no text need be read.
-            by_id = {key: row.memory for key, row in memories.get([each.memory.id for each in drafts]).items()}
-        else:
-            by_id = {each.id: each for each in memories.resembling([each.memory for each in drafts])}
+        by_id, now = self._stored_like(drafts), self._runtime.now()
         by_text: dict[str, list[Memory]] = defaultdict(list)
         for each in by_id.values():
             by_text[each.memory].append(each)
@@ -156,7 +156,14 @@ class Importer:
         batch = _Sorted()
         for draft in drafts:
             memory, stored = draft.memory, by_id.get(draft.memory.id)
-            stored = stored or next((each for each in by_text[memory.memory] if draft.repeats(each, now)), None)
+            former = [batch.changed.get(each, by_id[each]) for each in draft.former_ids if each in by_id]
+            if not stored and memory.user_id not in refusing and (former := adopting.claimed(draft, former)):
+                adopted = adopting.adopted(draft, former, now)
+                batch.changed |= {each.id: each for each in adopted}
+                batch.reworded += [each for each in adopted[:1] if each.memory != former[0].memory]
+                stored = (adopted or former)[0]
+            twins = (batch.changed.get(each.id, each) for each in by_text[memory.memory])
+            stored = stored or next((each for each in twins if draft.repeats(each, now)), None)
             if stored and draft.brings_id and not draft.is_or_was(stored):
                 batch.clashing.append(draft)
             elif stored or memory.id in self._would_add:
@@ -171,19 +178,27 @@ class Importer:
                 by_text[memory.memory].append(memory)
         return batch
 
+    def _stored_like(self, drafts: Sequence[Draft]) -> dict[str, Memory]:
+        memories = self._runtime.store.memories
+        if all(each.record.turn or each.brings_id for each in drafts):  # Then no text need be read.
+            return {key: row.memory for key, row in memories.get([each.memory.id for each in drafts]).items()}
+        former = memories.get([key for each in drafts for key in each.former_ids]).values()
+        alike = memories.resembling([each.memory for each in drafts])
+        return {each.id: each for each in chain(alike, (row.memory for row in former))}
+
     def _changed(self, stored: Memory, draft: Draft) -> Memory:
         if draft.record.turn and stored.metadata.get("transcript") == "captured":
             # It would expire, and leave a gap in a history that does not.
             metadata = {**draft.memory.metadata, **stored.metadata, "transcript": "imported"}
             return replace(stored, metadata=metadata, expiration_date=None)
         if not self._choices.sync or draft.record.is_backup:
-            return stored
+            return origins.moved(stored, draft.file) if draft.record.is_excerpt else stored
         found = self._runtime.store.memories.get([stored.superseded_by]) if stored.superseded_by else {}
         successor = next((row.memory for row in found.values()), None)
         return syncing.followed(stored, draft, successor, moves=bool(self._choices.workspace))
 
-    def _embedded(self, drafts: Sequence[Draft]) -> dict[str, Row]:
-        return {row.memory.id: row for row in self._runtime.rows([each.memory for each in drafts])}
+    def _embedded(self, memories: Sequence[Memory]) -> dict[str, Row]:
+        return {row.memory.id: row for row in self._runtime.rows(memories)}
 
     def _store(self, batch: _Batch) -> _Sorted:
         """It is sorted and embedded before the lock is taken, and under it only if somebody has written since."""
@@ -197,19 +212,24 @@ class Importer:
             row = runtime.row(draft.memory, rows.get(draft.memory.id))
             return row if draft.record.is_backup else runtime.categorised(row, custom)
 
+        def revised(row: Row, memory: Memory) -> Row:
+            is_reworded = memory.memory != row.memory.memory
+            return replace(runtime.row(memory, rows.get(memory.id) if is_reworded else row), position=row.position)
+
         ready = {id(each): finished(each) for each in found.new}
         with runtime.store.transaction() as transaction:
             if mark != runtime.store.memories.mark() or self._restorer.refusing(found.new):
                 found = self._sorted(batch.drafts)
             former = transaction.get(found.changed)
-            changed = (replace(former[key], memory=each) for key, each in found.changed.items() if key in former)
+            changed = (revised(former[key], each) for key, each in found.changed.items() if key in former)
             new = (ready.get(id(each)) or finished(each) for each in found.new)
             transaction.put(chain(new, changed), despite_retention=True)  # A backup restores what a paused user had.
         return found
 
     def _count(self, batch: _Sorted) -> None:
         tally = self._tally
-        restored = [(draft, old) for draft, old in batch.known if old.superseded_by and old.id in batch.changed]
+        live = {key for key, each in batch.changed.items() if each.superseded_by is None}
+        restored = [(draft, old) for draft, old in batch.known if old.superseded_by and old.id in live]
         for draft in batch.new:
             tally.count_added(draft.memory.user_id, draft.memory.memory)
         for draft in batch.clashing:
@@ -222,6 +242,8 @@ class Importer:
         )
         if self._choices.workspace and any(is_elsewhere):
             tally.warn(_OWN_WORKSPACE)
+        if batch.reworded and not self._choices.dry_run:
+            tally.warn(_ADOPTED)
         if self._choices.dry_run:
             self._would_add.update(each.memory.id for each in batch.new)
         if self._choices.sync:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from mcp_memory.records import Access, Memory
+from mcp_memory.records import Access, Memory, Scope
 from mcp_memory.rules import repeats
 from mcp_memory.rules.preferences.learning import is_preference
 from mcp_memory.rules.privacy.guard import Guard
@@ -48,6 +48,10 @@ class Draft(NamedTuple):
     def brings_id(self) -> bool:
         return bool(self.record.fields.get("id"))
 
+    @property
+    def former_ids(self) -> list[str]:
+        return [_id_from(self.memory.scope, each) for each in dict.fromkeys(self.record.former_texts)]
+
     def repeats(self, stored: Memory, now: datetime) -> bool:
         """As for any add. A record with an id is never a repeat, since other records and programs may refer to it."""
         if self.brings_id or self.record.turn or not stored.is_findable(now):
@@ -59,7 +63,8 @@ class Draft(NamedTuple):
         file = origins.file_of(stored.metadata)
         is_clone = mine.workspace is not None and mine.workspace == theirs.workspace
         is_moved = (file is None or origins.is_gone(file)) and theirs.workspace in (None, mine.workspace)
-        return (file == self.file or is_clone or is_moved) and mine.scope == theirs.scope and not theirs.role
+        is_same = (mine.memory, mine.scope) == (theirs.memory, theirs.scope) and not theirs.role
+        return is_same and (file == self.file or is_clone or is_moved)
 
     def is_or_was(self, stored: Memory) -> bool:
         texts = (stored.memory, *(each.old_memory for each in stored.history))
@@ -106,5 +111,8 @@ def _derived_id(memory: Memory, record: Record, file: str) -> str:
     created_at = memory.created_at if _is_dated(record) else None
     said = (memory.memory, memory.speaker, memory.role, memory.metadata, sorted(memory.categories), memory.relations)
     whole = (*said, created_at, memory.expiration_date, memory.immutable)
-    identity = (file, memory.memory) if record.is_excerpt else record.identity or whole
-    return str(uuid.uuid5(_ID_NAMESPACE, json.dumps([memory.scope, identity], sort_keys=True, default=str)))
+    return _id_from(memory.scope, (file, memory.memory) if record.is_excerpt else record.identity or whole)
+
+
+def _id_from(scope: Scope, identity: object) -> str:
+    return str(uuid.uuid5(_ID_NAMESPACE, json.dumps([scope, identity], sort_keys=True, default=str)))

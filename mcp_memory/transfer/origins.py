@@ -21,6 +21,13 @@ def without_file(memory: Memory) -> Memory:
     return replace(memory, metadata={name: value for name, value in memory.metadata.items() if name != key})
 
 
+def moved(memory: Memory, file: str) -> Memory:
+    """A note's memory with the file that holds it now, if the one that it came from is gone."""
+    if memory.origin in (None, file) or not is_gone(memory.origin):
+        return memory
+    return replace(memory, metadata={**memory.metadata, "origin": file})
+
+
 def file_of(metadata: Json) -> str | None:
     value = metadata.get(FILE_KEY, metadata.get("origin"))
     return value if value and isinstance(value, str) else None

@@ -7,7 +7,7 @@ import pytest
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Relation
 from tests.formats.histories import fill, repository
-from tests.formats.reading import read
+from tests.formats.reading import NOW, read
 
 INSTRUCTIONS = """\
 <!-- generated -->
@@ -272,3 +272,56 @@ def test_each_word_of_a_note_is_in_some_memory_or_reported(parse):
         assert (words - set(re.findall(r"w\d+x", f"{kept} {result.quoted}".lower())), result.problems) == (set(), []), (
             note
         )
+
+
+@pytest.mark.parametrize(
+    ("note", "texts"),
+    [
+        ("Avoid these libraries.\n\nmoment and lodash.", ["Avoid these libraries.\nmoment and lodash."]),
+        ("Who pays?\n\nCan we use MongoDB?\n\nNo, never.", ["Who pays?", "Can we use MongoDB?\nNo, never."]),
+        ("# Food\nI cannot eat any of these.\n## Fruit\n- kiwi", ["Food > I cannot eat any of these > Fruit: kiwi"]),
+        ("# Pets\n**Don't**\n## Cats\n- milk\n# Me\n- tea", ["Pets > Don't > Cats: milk", "Me: tea"]),
+        ("# A\n- dist\n\nNever edit these.\n## B\n- src", ["A: dist", "A: Never edit these.", "A > B: src"]),
+        (
+            "Rent is 900[^1].\n\nSigned in May.\n\n[^1]: Until June",
+            ["Rent is 900 (note 1: Until June).", "Signed in May."],
+        ),
+        ("> No longer valid:\n\nDeploy on Mondays.", ["> No longer valid:\nDeploy on Mondays."]),
+        (
+            "<never>\n- drop a table\n\nSkip a review.\n</never>\n\n- run lint",
+            ["never: drop a table", "never: Skip a review.", "run lint"],
+        ),
+        (
+            "# Setup\n<details>\n<summary>Obsolete</summary>\n\n- Run make\n\nUse Node 12.\n</details>\n\nUse Bun.",
+            ["Setup > Obsolete: Run make", "Setup > Obsolete: Use Node 12.", "Setup: Use Bun."],
+        ),
+        ("Use:\n```xml\n<pom>\n</pom>\n```", ["Use: ```xml\n<pom>\n</pom>\n```"]),
+        ("Match `[^a]` here.\n\n[^a]: A stray note", ["Match `[^a]` here.", "[^a]: A stray note"]),
+    ],
+)
+def test_what_is_incomplete_alone_stays_with_what_completes_it(parse, note, texts):
+    assert parse(note, name="AGENTS.md").texts == texts
+
+
+def test_the_lines_of_a_plain_list_are_no_label_of_what_follows(parse):
+    written = "Things I must never eat\r\n\r\npeanuts\r\nshellfish\r\n\r\nThings I like\r\n\r\nmango\r\n"
+    texts = parse(written, name="food.txt").texts
+    assert texts == ["food: Things I must never eat\npeanuts\nshellfish\nThings I like\nmango"]
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "day"),
+    [
+        ("2025/03/14.md", "2025-03-14", "2025-03-14"),
+        ("2025/03-March/14.md", "2025-03-14", "2025-03-14"),
+        ("14.03.2025.md", "14.03.2025", "2025-03-14"),
+        ("March 14, 2025.md", "March 14, 2025", "2025-03-14"),
+        ("03-04-2025.md", "03-04-2025", None),
+        ("Taxes 2025.md", "Taxes 2025", None),
+        ("March 2025.md", "March 2025", None),
+        ("Apollo/Meeting.md", "Apollo > Meeting", None),
+    ],
+)
+def test_a_note_is_named_and_dated_by_its_path(parse, name, label, day):
+    (memory,) = parse("- Paid the roofer", name=name).memories
+    assert (memory.memory, str(memory.created_at.date())) == (f"{label}: Paid the roofer", day or str(NOW.date()))

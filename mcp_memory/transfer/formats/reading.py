@@ -113,7 +113,7 @@ class Reader:
                 cause = "This export is for reading, and no backup. Import a .jsonl export instead."
                 yield Problem(f"{prefix}line 1", cause)
             else:
-                yield from markdown.read(limits.whole_text(file), surroundings.of(path), prefix)
+                yield from markdown.read(limits.whole_text(file), surroundings.of(path), prefix, path.stem)
 
     def _json(self, file: TextIO, path: Path) -> Iterator[Finding]:
         around: dict[str, Any] = {}

@@ -20,21 +20,31 @@ _PASTED_MARK = re.compile(r"^\s*(?:[-*+]|#+|\d+[.)])\s|^\s*[•◦▪●・]\s?"
 _TASK = re.compile(r"(?:\d+[.)]\s+)?\[[ xX/-]\](\s|$)")
 _CODE_OR_COMMENT = re.compile(r"^[ \t]*(```|~~~)|`[^`\n]*`|(<!--|%%)", re.MULTILINE)
 _HTML_HEADING = re.compile(r"<h([1-6])\b[^<>]*>([^\n]*)</h\1>", re.IGNORECASE)
+_SUMMARY = re.compile(r"\s*<summary>(.{0,200})</summary>", re.IGNORECASE)
+_LONE_TAG = re.compile(rf"<(/?)([A-Za-z][\w-]{{0,40}})(?: [^<>]{{0,100}})?>(?:{_SUMMARY.pattern})?", re.IGNORECASE)
+_ELEMENT_LEVEL = 7
+_DEEPEST_ELEMENT = 8
 _CALLOUT = re.compile(r"^\[!([\w-]+)\][+-]?\s*")
+_FOOTNOTE = re.compile(r"^\[\^([\w-]{1,32})\]:[ \t]+(\S.{0,500})$(?!\n[ \t]+\S)", re.MULTILINE)
+_FOOTNOTE_MARK = re.compile(r"`[^`\n]*`|\[\^([\w-]{1,32})\]")
 _QUOTE_MARK = re.compile(r"^ {0,3}> ?", re.MULTILINE)
 
 
 def read(text: str, prefix: str) -> Iterator[Block | Skipped]:
     text, comments = _without_comments(text)
+    text = _with_footnotes_in_place(text)
     yield from (Skipped("comment", f"{prefix}line {line}", each) for line, each in comments)
     lines = [_PASTED_MARK.sub(_as_mark, each.rstrip()) for each in text.split("\n")]
-    tokens = _PARSER.parse("\n".join(lines))
+    edges = _element_edges(lines)
+    tokens = _PARSER.parse("\n".join("#" if at in edges else each for at, each in enumerate(lines)))
     for at, token in enumerate(tokens):
         is_bullet = token.type == "list_item_open"
         if token.map is None or token.level != int(is_bullet) or token.type.endswith("list_open"):
             continue
         line, source = token.map[0] + 1, lines[token.map[0] : token.map[1]]
-        if token.type == "heading_open":
+        if token.type == "heading_open" and token.map[0] in edges:
+            yield edges[token.map[0]]
+        elif token.type == "heading_open":
             yield from _heading(token, tokens[at + 1].content, line)
         elif token.type == "fence" and token.info.strip() in WORDS["queries"]:
             yield Skipped("query", f"{prefix}line {line}", "\n".join(source))
@@ -44,6 +54,24 @@ def read(text: str, prefix: str) -> Iterator[Block | Skipped]:
                     yield Skipped("task", f"{prefix}line {line}", block.text)
                 elif block.text or block.kind == "rule":
                     yield block
+
+
+def _element_edges(lines: list[str]) -> dict[int, Block]:
+    """Between <never> and </never>, or in <details>, text stands as under a heading. One without words ends it."""
+    edges: dict[int, Block] = {}
+    opened: list[tuple[str, list[Block]]] = []
+    for at, line in enumerate(lines):
+        tag, summary = _LONE_TAG.fullmatch(line), _SUMMARY.fullmatch(line)
+        name = tag[2].lower() if tag else ""
+        if tag and tag[1] and opened and opened[-1][0] == name:
+            blocks = [*opened.pop()[1], Block("heading", "", at + 1, _ELEMENT_LEVEL + len(opened))]
+            edges |= {each.at - 1: each for each in blocks}
+        elif tag and not tag[1] and name not in WORDS["layout_tags"] and len(opened) < _DEEPEST_ELEMENT:
+            title = (tag[3] or "") if name == "details" else line[1:-1]
+            opened.append((name, [Block("heading", title, at + 1, _ELEMENT_LEVEL + len(opened))]))
+        elif summary and opened and opened[-1][0] == "details":
+            opened[-1][1].append(Block("heading", summary[1], at + 1, opened[-1][1][0].level))
+    return edges
 
 
 def _as_mark(mark: re.Match[str]) -> str:
@@ -69,6 +97,21 @@ def _without_comments(text: str) -> tuple[str, list[tuple[int, str]]]:
             kept += [text[done : found.start()], "\n" * text.count("\n", found.start(), end)]
             line, done = line + len(kept[-1]), end + len(closing)
     return "".join([*kept, text[done:]]), comments
+
+
+def _with_footnotes_in_place(text: str) -> str:
+    """A footnote often limits its sentence. It goes to its first mark, and leaves an empty line."""
+    footnotes = {each[1]: each for each in _FOOTNOTE.finditer(text)}
+    placed = set()
+
+    def at_mark(found: re.Match[str]) -> str:
+        if found[1] not in footnotes or found.start() == footnotes[found[1]].start() or found[1] in placed:
+            return found[0]
+        placed.add(found[1])
+        return f" (note {found[1]}: {footnotes[found[1]][2]})"
+
+    marked = _FOOTNOTE_MARK.sub(at_mark, text)
+    return _FOOTNOTE.sub(lambda each: "" if each[1] in placed and each[0] == footnotes[each[1]][0] else each[0], marked)
 
 
 def _heading(token: Token, text: str, line: int) -> Iterator[Block]:

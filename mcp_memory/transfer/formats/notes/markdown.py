@@ -12,22 +12,18 @@ from mcp_memory.records import ID_FIELDS, Json
 from mcp_memory.transfer.formats.date_spellings import Dates
 from mcp_memory.transfer.formats.entries import Entry, Record, Remark, Skipped
 from mcp_memory.transfer.formats.fields import split_tags
-from mcp_memory.transfer.formats.notes import blocks, front_matter
+from mcp_memory.transfer.formats.notes import blocks, former_texts, front_matter, observations
 from mcp_memory.transfer.formats.notes.front_matter import as_text
 from mcp_memory.transfer.formats.notes.statements import STATEMENT_CHARACTERS, Block, Statement, statements
 from mcp_memory.transfer.formats.notes.surroundings import Surroundings
 from mcp_memory.transfer.formats.notes.words import WORDS
 from mcp_memory.transfer.formats.peers import spaced
 
-_OBSERVATION = re.compile(r"\[([^\[\]()\n]{1,64})\][ \t]+")
-_RELATION = re.compile(r"([\w -]{1,64}? )?\[\[([^\[\]\n]+)\]\]( \(.*\))?")
-_LINK = re.compile(r"\[\[([^\[\]\n|#]{1,256})[^\[\]\n]{0,256}\]\]")
 _CODE_OR_LINK = re.compile(r"`[^`\n]*`|!?\[\[(?! )([^\[\]\n|]{1,256})(?:\|([^\[\]\n]{0,256}))?\]\]")
-_TAG = re.compile(r"[ \t]#([^\W\d][\w/-]*)")
-_LAST_TAGS = re.compile(rf"(?:{_TAG.pattern}){{1,32}}(?=(?: \([^()\n]*\))?(?:\n|$))")
 _INDEX_LINE = re.compile(r"\[[^\[\]\n]*\]\(([\w .-]{1,200}\.md)\)[^\n]*")
 _NO_WORDS = re.compile(r"(?:!\[\[[^\[\]]*\]\]|\[?!\[[^\[\]]*\]\([^()]*\)(?:\]\([^()]*\))?|@\S+\.md|\s)++")
 _DAY = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_. ]?)(\d\d)\2(\d\d)(?!\d)")
+_YEAR_LAST = re.compile(r"[ .-](?:19|20)\d\d$")
 _DATES = {"created_at": ("created", "date", "created_at", "date created"), "updated_at": ("modified", "updated")}
 _MEMORY_TYPES = ("user", "feedback", "project", "reference")
 _NAME_CHARACTERS = 200
@@ -43,9 +39,10 @@ class _Note:
     shared: Json
 
 
-def read(text: str, around: Surroundings, prefix: str = "") -> Iterator[Entry]:
-    """`prefix` goes before each place."""
+def read(text: str, around: Surroundings, prefix: str = "", stem: str = "") -> Iterator[Entry]:
+    """`prefix` goes before each place. `stem` is that of its file, if it has one."""
     properties, body, is_yaml = front_matter.parted(text)
+    title = properties.get("title")
     if not is_yaml:
         yield Remark(f"{prefix}line 1: The front matter is not YAML, so it was read line by line. Quote its values.")
     if isinstance(nested := properties.get("metadata"), dict):
@@ -63,10 +60,11 @@ def read(text: str, around: Surroundings, prefix: str = "") -> Iterator[Entry]:
         yield Remark("The repository of a memory folder was not found, so it has no workspace. Give --workspace.")
     is_one_memory = properties.get("type") in _MEMORY_TYPES and bool(around.memory_folder or "name" in properties)
     said = _said(found, stated, as_text(properties.get("description", "")), is_one_memory=is_one_memory)
-    for statement in said:
+    former = former_texts.by_statement(said, body, title, stem) if stem and is_yaml else {}
+    for at, statement in enumerate(said):
         place = f"{prefix}line {statement.at}"
         if statement.text:
-            yield Record(place, _fields(statement, note), is_excerpt=True)
+            yield Record(place, _fields(statement, note), is_excerpt=True, former_texts=tuple(former.get(at, ())))
         else:
             yield Skipped("heading with nothing under it", place, " > ".join(statement.context))
     if properties and not any(each.text for each in said):
@@ -83,8 +81,12 @@ def labelled(context: Sequence[str], text: str) -> str:
 
 
 def day_in(name: str) -> str | None:
-    with suppress(ValueError):  # Then the digits are no day.
-        return date(int(found[1]), int(found[3]), int(found[4])).isoformat() if (found := _DAY.search(name)) else None
+    """A name can hold a day that has its year first, or be a day in any spelling that is not ambiguous."""
+    with suppress(ValueError, InvalidInputError):  # Then the digits are no day.
+        if found := _DAY.search(name):
+            return date(int(found[1]), int(found[3]), int(found[4])).isoformat()
+        if _YEAR_LAST.search(name):
+            return Dates().day(name, "The name").isoformat()
     return None
 
 
@@ -112,7 +114,7 @@ def _note(properties: Json, around: Surroundings, found: Sequence[Block]) -> tup
     title_key = next((key for key in ("title", "name") if 0 < len(as_text(rest.get(key, ""))) <= _NAME_CHARACTERS), "")
     title = as_text(rest.pop(title_key, ""))
     first_heading = next((each.text for each in found if each.kind == "heading" and each.level == 1), None)
-    states_facts = any(each.kind == "bullet" and _is_fact(each.text) for each in found)
+    states_facts = any(each.kind == "bullet" and observations.is_fact(each.text) for each in found)
     subject = (title or ((first_heading or around.name) if states_facts else ""))[:_NAME_CHARACTERS] or None
     dates = {field: _take_date(rest, names) for field, names in _DATES.items()}
     dates["created_at"] = dates["created_at"] or day_in(around.name)
@@ -139,24 +141,21 @@ def _take_date(properties: dict[str, Any], names: Sequence[str]) -> object:
     return None
 
 
-def _is_fact(bullet: str) -> bool:
-    return bool(_OBSERVATION.match(bullet) or _RELATION.fullmatch(bullet))
-
-
 def _written(block: Block) -> str:
     return f"- {block.text}" if block.kind == "bullet" and not block.text[0].isdigit() else block.text
 
 
 def _fields(statement: Statement, note: _Note) -> Json:
     text, categories = statement.text, []
-    if statement.is_bullet and (observation := _OBSERVATION.match(text)):
-        categories = [observation[1].strip(), *_TAG.findall(text.partition("\n")[0])]
+    if statement.is_bullet and (observation := observations.CATEGORY.match(text)):
+        categories = [observation[1].strip(), *observations.TAG.findall(text.partition("\n")[0])]
         # Outside basic-memory's own sections, a word in brackets can be a date, or "deprecated".
-        is_category = re.fullmatch(r"[a-z][a-z _-]*", observation[1]) and not _has_meaning(statement)
-        text = _LAST_TAGS.sub("", text[observation.end() if is_category else 0 :], count=1)
-    targets = _LINK.findall(text) if note.subject and "`" not in text else []
-    links = [("links_to", each.strip()) for each in targets if each.strip()]
-    if links and statement.is_bullet and (relation := _RELATION.fullmatch(text)):
+        is_category = re.fullmatch(r"[a-z][a-z _-]*", observation[1]) and any(
+            map(observations.is_section, statement.context)
+        )
+        text = observations.LAST_TAGS.sub("", text[observation.end() if is_category else 0 :], count=1)
+    links = [("links_to", each) for each in observations.linked(text) if note.subject]
+    if links and statement.is_bullet and (relation := observations.RELATION.fullmatch(text)):
         kind = (relation[1] or "").strip()
         links = [(kind or "relates_to", links[0][1])]
         text = f"{spaced(kind)} [[{relation[2]}]]{relation[3] or ''}".strip()
@@ -168,10 +167,6 @@ def _fields(statement: Statement, note: _Note) -> Json:
         "categories": [*categories, *note.tags],
         "relations": [{"source": note.subject, "relationship": kind, "target": target} for kind, target in links],
     }
-
-
-def _has_meaning(statement: Statement) -> bool:
-    return not any(each.casefold() in WORDS["plain_headings"] for each in statement.context)
 
 
 def _link_as_read(found: re.Match[str]) -> str:

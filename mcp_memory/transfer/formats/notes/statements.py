@@ -16,6 +16,7 @@ from mcp_memory.transfer.formats.notes.wording import (
     is_reason,
     is_sequel,
     plain,
+    points_ahead,
     style_of,
 )
 
@@ -52,15 +53,19 @@ def statements(blocks: Sequence[Block]) -> Iterator[Statement]:
         if heading:
             headings = {level: each for level, each in headings.items() if level < heading.level}
             headings[heading.level] = as_context(heading.text)
-        own = _Section(tuple(filter(None, headings.values())), body).read()
-        above = tuple(filter(None, headings.values()))[:-1]
+        context = tuple(filter(None, headings.values()))
+        if heading and next_level > heading.level and _ends_in_a_lead(body):
+            found += _Section(context, body[:-1]).read()
+            headings[heading.level] = " > ".join(filter(None, [headings[heading.level], as_context(body[-1].text)]))
+            continue
+        own, above = _Section(context, body).read(), context[:-1]
         is_near = found and found[-1].text and found[-1].context[: len(above)] == above
         if heading and own and is_near and _explains(own, found[-1], heading):
             found[-1] = _with(found[-1], "\n".join([f"{plain(heading.text)}:", *(each.text for each in body)]))
         elif own:
             found += own
         elif heading and next_level <= heading.level and headings[heading.level]:
-            found.append(Statement(tuple(filter(None, headings.values())), "", heading.at))
+            found.append(Statement(context, "", heading.at))
     for each in found:
         yield from _within_size(each)
 
@@ -142,10 +147,12 @@ class _Section:
     def _with_sequel(self, block: Block) -> str:
         """A paragraph that ends in a colon takes the next block along, and any takes the table that it describes."""
         parts = [block.text]
-        while block.kind == "paragraph" and self._ahead() not in ("rule", "bullet"):
+        while block.kind in ("paragraph", "quote") and self._ahead() not in ("rule", "bullet"):
             following = self._blocks[self._at]
             is_own_lead = following.kind == "paragraph" and (is_label(following.text) or self._ahead(1) == "bullet")
-            if is_own_lead or not (introduces(block.text) or following.kind == "table"):
+            describes_it = block.kind == "paragraph" and following.kind == "table"
+            is_next_question = block.text.endswith("?") and following.text.endswith("?")
+            if is_own_lead or is_next_question or not (introduces(block.text) or describes_it):
                 break
             block = self._next()
             parts.append(block.text)
@@ -209,6 +216,13 @@ def _sections(blocks: Sequence[Block]) -> Iterator[tuple[Block | None, list[Bloc
         elif block.kind != "rule" or not (body and body[-1].kind == "paragraph" and is_label(body[-1].text)):
             body.append(replace(block, kind="paragraph") if block.kind == "heading" else block)
     yield heading, body, 0
+
+
+def _ends_in_a_lead(body: Sequence[Block]) -> bool:
+    """Whether a section's last block governs its subsections. After other blocks, "these" may mean those."""
+    if not body or body[-1].kind != "paragraph" or is_reason(text := body[-1].text):
+        return False
+    return (len(body) == 1 and points_ahead(text)) or (is_label(text) and is_marked(text))
 
 
 def _explains(own: Sequence[Statement], last: Statement, heading: Block) -> bool:

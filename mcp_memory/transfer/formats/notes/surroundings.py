@@ -13,6 +13,7 @@ from mcp_memory.transfer.formats.notes.words import WORDS
 
 _CLIENTS_FOLDERS = (".claude", ".codex", ".gemini")
 _LINES_TO_A_FOLDER = 50
+_DAY_IN_FOLDERS = re.compile(r"/((?:19|20)\d\d)[/-](\d\d?)(?:[ -][^\W\d]+)?/(\d\d?)$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +29,7 @@ class Surroundings:
 def of(path: Path) -> Surroundings:
     """`path` is absolute."""
     folder, name = path.parent, path.name.casefold()
-    stem = folder.name if path.stem.casefold() in WORDS["folder_notes"] else path.stem
+    stem = _subject(path)
     if folder.name == "memory" and (folder.parent.parent.name == "projects" or (folder / "MEMORY.md").is_file()):
         began_in = next(folders_of_project(folder.parent), None) if folder.parent.parent.name == "projects" else None
         workspace = runs.workspace_of(began_in[0], was_repository=began_in[1]) if began_in else None
@@ -43,6 +44,14 @@ def of(path: Path) -> Surroundings:
     # One in a subfolder holds for that part of the repository only.
     top = next((each for each in path.parents if (each / ".git").exists()), folder) if workspace else folder
     return Surroundings("/".join(each for each in folder.relative_to(top).parts if each[0] != "."), workspace)
+
+
+def _subject(path: Path) -> str:
+    if day := _DAY_IN_FOLDERS.search(path.with_suffix("").as_posix()):
+        return f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}"
+    if path.stem.casefold() in WORDS["common_names"]:
+        return f"{path.parent.name} > {path.stem}"
+    return path.parent.name if path.stem.casefold() in WORDS["folder_notes"] else path.stem
 
 
 def folders_of_project(project: Path) -> Iterator[tuple[str, bool]]:

@@ -19,6 +19,7 @@ _ENDS_IN_COLON = re.compile(r"(?:[:：︰﹕፦]|\.\.\.|…|[—–])[^\w`)\]\"'
 _ENDS_A_SENTENCE = re.compile(r"[.!?。！？।۔؟][\"'”’)」]?$")
 _REASON = re.compile(rf"\W*(?:{'|'.join(map(re.escape, WORDS['reasons']))})\s*(?:[:：?？]|\s[—–-]\s|$)", re.IGNORECASE)
 _SEQUEL = re.compile(rf"(?:{'|'.join(WORDS['sequels'])})(?![\w-])", re.IGNORECASE)
+_POINTER = re.compile(rf"\b(?:{'|'.join(WORDS['pointers'])})\b", re.IGNORECASE)
 
 
 def is_reason(text: str, *, alone: bool = False) -> bool:
@@ -43,11 +44,19 @@ def is_label(text: str) -> bool:
         return is_short or bool(_ALL_EMPHASISED.fullmatch(text))
     if _ALL_EMPHASISED.fullmatch(text) or (words.isupper() and "_" not in words):
         return not _ENDS_A_SENTENCE.search(words) or len(words.split()) <= 2
-    return len(words.split()) <= 2 and len(words) <= 24 and not re.search(r"[.!?。！？:：\d`/\[#]|\w{16}", words)
+    is_bare = "\n" not in text and not re.search(r"[.!?。！？:：\d`/\[#]|\w{16}", words)
+    return is_bare and len(words.split()) <= 2 and len(words) <= 24
 
 
 def introduces(text: str) -> bool:
-    return bool(_ENDS_IN_COLON.search(plain(text[-80:]))) or is_label(text)
+    """Whether it is incomplete without what follows: a label, a question, or "Avoid these libraries."."""
+    end = plain(text[-80:])
+    return bool(_ENDS_IN_COLON.search(end)) or end.endswith(("?", "？", "؟")) or is_label(text) or points_ahead(text)
+
+
+def points_ahead(text: str) -> bool:
+    is_one_sentence = len(text) <= LEAD_CHARACTERS and not re.search(r"[.!?:]\s+\S", text)
+    return is_one_sentence and bool(_POINTER.search(plain(text)))
 
 
 def style_of(label: str) -> tuple[bool, ...]:
