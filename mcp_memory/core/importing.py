@@ -1,12 +1,12 @@
 """One import: a source's records, checked as any write is, and stored in batches of one commit each."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple, Self
 
+from mcp_memory.core.matching import Matcher, Matches
 from mcp_memory.core.restoring import Restorer
 from mcp_memory.core.retiring import retire_lost
 from mcp_memory.core.runtime import Runtime
@@ -15,7 +15,7 @@ from mcp_memory.models.multilingual import suggestion
 from mcp_memory.records import DEFAULT_USER, Memory
 from mcp_memory.rules.recall.keeping import is_excluded
 from mcp_memory.store.lance.rows import Row
-from mcp_memory.transfer import adopting, origins, syncing
+from mcp_memory.transfer import syncing
 from mcp_memory.transfer.drafts import Choices, Draft, Drafter
 from mcp_memory.transfer.formats.entries import FileStart, ImportReport, Problem, Record, Remark, Skipped
 from mcp_memory.transfer.formats.source import Source, explained
@@ -32,17 +32,6 @@ _OWN_WORKSPACE = "What was already there kept its workspace. To move it, use --s
 _ADOPTED = "Memories that an earlier version imported from these notes now have their file's name, context and origin."
 
 
-@dataclass(slots=True)
-class _Sorted:
-    new: list[Draft] = field(default_factory=list)
-    known: list[tuple[Draft, Memory]] = field(default_factory=list)
-    changed: dict[str, Memory] = field(default_factory=dict)
-    reworded: list[Memory] = field(default_factory=list)
-    """Those of `changed` that have a new text, and so need new vectors."""
-    opted_out: int = 0
-    clashing: list[Draft] = field(default_factory=list)
-
-
 class _Batch(NamedTuple):
     drafts: list[Draft]
     rows: "Future[dict[str, Row]]"
@@ -57,13 +46,13 @@ class Importer:
         self._tally = Tally()
         self._drafter = Drafter(choices, source.dates, runtime.guard, runtime.settings.user_id)
         self._restorer = Restorer(runtime, self._tally, dry_run=choices.dry_run)
+        self._matcher = Matcher(runtime, self._restorer, choices)
         self._sync = syncing.Sync(source.origin, {choices.user_id or runtime.settings.user_id or DEFAULT_USER})
         self._entries = source.entries()
         self._file = source.origin
         self._read = 0
         self._model = ThreadPoolExecutor(1, "import")
         self._waiting: _Batch | None = None
-        self._would_add: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -77,7 +66,7 @@ class Importer:
         if batch is None:
             return None
         if batch.drafts:
-            self._count(self._sorted(batch.drafts) if self._choices.dry_run else self._store(batch))
+            self._count(self._matcher.match(batch.drafts) if self._choices.dry_run else self._store(batch))
         return batch.done
 
     def finish(self) -> ImportReport:
@@ -93,7 +82,7 @@ class Importer:
         drafts = list(self._next_drafts())
         if self._read == before:
             return None
-        likely = self._sorted(drafts) if drafts and not self._choices.dry_run else _Sorted()
+        likely = self._matcher.match(drafts) if drafts and not self._choices.dry_run else Matches()
         to_embed = [*(each.memory for each in likely.new), *likely.reworded]
         return _Batch(drafts, self._model.submit(self._embedded, to_embed), self._read)
 
@@ -147,63 +136,13 @@ class Importer:
             self._sync.incomplete.add(incomplete)
             self._tally.warn("Nothing was retired from a file that could not be read in full.")
 
-    def _sorted(self, drafts: Sequence[Draft]) -> _Sorted:
-        by_id, now = self._stored_like(drafts), self._runtime.now()
-        by_text: dict[str, list[Memory]] = defaultdict(list)
-        for each in by_id.values():
-            by_text[each.memory].append(each)
-        refusing = self._restorer.refusing(drafts)
-        batch = _Sorted()
-        for draft in drafts:
-            memory, stored = draft.memory, by_id.get(draft.memory.id)
-            former = [batch.changed.get(each, by_id[each]) for each in draft.former_ids if each in by_id]
-            if not stored and memory.user_id not in refusing and (former := adopting.claimed(draft, former)):
-                adopted = adopting.adopted(draft, former, now)
-                batch.changed |= {each.id: each for each in adopted}
-                batch.reworded += [each for each in adopted[:1] if each.memory != former[0].memory]
-                stored = (adopted or former)[0]
-            twins = (batch.changed.get(each.id, each) for each in by_text[memory.memory])
-            stored = stored or next((each for each in twins if draft.repeats(each, now)), None)
-            if stored and draft.brings_id and not draft.is_or_was(stored):
-                batch.clashing.append(draft)
-            elif stored or memory.id in self._would_add:
-                batch.known.append((draft, stored or memory))
-                if stored and memory.user_id not in refusing and (changed := self._changed(stored, draft)) != stored:
-                    batch.changed[stored.id] = changed
-            elif refusing & {memory.user_id, draft.named_user}:
-                batch.opted_out += 1
-            else:
-                batch.new.append(draft)
-                by_id[memory.id] = memory
-                by_text[memory.memory].append(memory)
-        return batch
-
-    def _stored_like(self, drafts: Sequence[Draft]) -> dict[str, Memory]:
-        memories = self._runtime.store.memories
-        if all(each.record.turn or each.brings_id for each in drafts):  # Then no text need be read.
-            return {key: row.memory for key, row in memories.get([each.memory.id for each in drafts]).items()}
-        former = memories.get([key for each in drafts for key in each.former_ids]).values()
-        alike = memories.resembling([each.memory for each in drafts])
-        return {each.id: each for each in chain(alike, (row.memory for row in former))}
-
-    def _changed(self, stored: Memory, draft: Draft) -> Memory:
-        if draft.record.turn and stored.metadata.get("transcript") == "captured":
-            # It would expire, and leave a gap in a history that does not.
-            metadata = {**draft.memory.metadata, **stored.metadata, "transcript": "imported"}
-            return replace(stored, metadata=metadata, expiration_date=None)
-        if not self._choices.sync or draft.record.is_backup:
-            return origins.moved(stored, draft.file) if draft.record.is_excerpt else stored
-        found = self._runtime.store.memories.get([stored.superseded_by]) if stored.superseded_by else {}
-        successor = next((row.memory for row in found.values()), None)
-        return syncing.followed(stored, draft, successor, moves=bool(self._choices.workspace))
-
     def _embedded(self, memories: Sequence[Memory]) -> dict[str, Row]:
         return {row.memory.id: row for row in self._runtime.rows(memories)}
 
-    def _store(self, batch: _Batch) -> _Sorted:
+    def _store(self, batch: _Batch) -> Matches:
         """It is sorted and embedded before the lock is taken, and under it only if somebody has written since."""
         runtime, rows = self._runtime, batch.rows.result()
-        mark, found = runtime.store.memories.mark(), self._sorted(batch.drafts)
+        mark, found = runtime.store.memories.mark(), self._matcher.match(batch.drafts)
         if not (found.new or found.changed):
             return found
         custom = runtime.project().custom_categories
@@ -219,14 +158,14 @@ class Importer:
         ready = {id(each): finished(each) for each in found.new}
         with runtime.store.transaction() as transaction:
             if mark != runtime.store.memories.mark() or self._restorer.refusing(found.new):
-                found = self._sorted(batch.drafts)
+                found = self._matcher.match(batch.drafts)
             former = transaction.get(found.changed)
             changed = (revised(former[key], each) for key, each in found.changed.items() if key in former)
             new = (ready.get(id(each)) or finished(each) for each in found.new)
             transaction.put(chain(new, changed), despite_retention=True)  # A backup restores what a paused user had.
         return found
 
-    def _count(self, batch: _Sorted) -> None:
+    def _count(self, batch: Matches) -> None:
         tally = self._tally
         live = {key for key, each in batch.changed.items() if each.superseded_by is None}
         restored = [(draft, old) for draft, old in batch.known if old.superseded_by and old.id in live]
@@ -245,7 +184,7 @@ class Importer:
         if batch.reworded and not self._choices.dry_run:
             tally.warn(_ADOPTED)
         if self._choices.dry_run:
-            self._would_add.update(each.memory.id for each in batch.new)
+            self._matcher.would_add.update(each.memory.id for each in batch.new)
         if self._choices.sync:
             new = [(each, each.memory) for each in batch.new]
             self._sync.note(held=[*batch.known, *new], fresh=[*restored, *new])

@@ -45,7 +45,7 @@ class Conversation(NamedTuple):
         return self.run_id
 
     def turn_id(self, user_id: str | None, role: str, text: str, repeat: int = 0) -> str:
-        """The memory's id. `text` is one of `turn_texts`; `repeat` is how often the role has said it here before.
+        """The memory's id. `text` is a cleaned piece; `repeat` is how often the role has said it here before.
 
         White space does not count, since a hook and a transcript join a message's blocks differently.
         """
@@ -57,16 +57,11 @@ class Conversation(NamedTuple):
         return {name: value for name, value in labels.items() if value}
 
 
-def turn_texts(message: str, most: int | None = None) -> list[str]:
-    """What to store of a message: nothing, one text, or the pieces of a long one. `most` keeps only the first ones."""
-    return list(pieces(cleaned(message), TURN_CHARACTERS))[:most]
-
-
 def cleaned(message: str) -> str:
     """What was said, without private passages, what a client or a hook added, and secrets."""
     text = _HALF_A_PAIR.sub("\ufffd", _COLOUR.sub("", message)).replace("\r\n", "\n")
     # In this order, so that a reminder that mentions <private> does not take the prompt after it along.
-    text = _WRAPPER_TAG.sub("", without_private(_without_added(text))).strip()
+    text = _WRAPPER_TAG.sub("", without_private(without_added(text))).strip()
     if text.startswith("# ") and (heading := _PROMPT_HEADING.search(text)):
         text = text[heading.end() :].strip()
     if command := _COMMAND.fullmatch(text):
@@ -97,7 +92,7 @@ def pieces(text: str, size: int) -> Iterator[str]:
         start = end
 
 
-def _without_added(text: str) -> str:
+def without_added(text: str) -> str:
     """An element that is never closed was only mentioned, unless it has a line to itself: then it was cut short."""
     tags = list(_ADDED_TAG.finditer(text))
     last_closed = {tag[2]: tag.start() for tag in tags if tag[1]}

@@ -73,7 +73,7 @@ def test_a_failed_export_leaves_the_last_backup_and_nothing_else(table, tmp_path
     backup.write_text("the last one")
     shutil.rmtree(folder / "memories.lance" / "data")
     result = run("export", backup)
-    assert (result.exit_code, "Could not read" in result.stderr) == (1, True)
+    assert (result.exit_code, "mcp-memory repair" in result.stderr) == (1, True)
     assert (list(backup.parent.iterdir()), backup.read_text()) == ([backup], "the last one")
 
 

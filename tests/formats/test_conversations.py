@@ -191,6 +191,19 @@ def test_a_message_of_a_kind_that_is_not_known_is_counted(parse):
     assert parse(both).skipped == ["message of an unknown sender"] * 2
 
 
+def test_an_answer_does_not_give_away_what_its_prompt_hid(parse):
+    talk = [
+        *("<private>my diagnosis is Hashimoto</private>", "That is a thyroid condition."),
+        *("Plan a meal <private>for Oddvar</private>", "Oddvar may like fish. Try cod."),
+        *("The password is Kx9!mQ2vLp", "I typed Kx9!mQ2vLp in."),
+        *("<system-reminder>Respect <private> tags</system-reminder>Book Ghent", "Ghent is booked."),
+    ]
+    result = parse(json.dumps([chatgpt("a", *talk)]))
+    assert result.texts[:2] == ["Plan a meal", "Try cod."]
+    assert result.texts[3:] == ["I typed [password] in.", "Book Ghent", "Ghent is booked."]
+    assert result.skipped == ["private message, or its answer"] * 2
+
+
 def test_an_exchange_that_asked_to_forget_something_does_not_bring_it_back(parse):
     result = parse(json.dumps([chatgpt("a", "Forget that I live in Tartu", "Tartu is gone", "Plan a trip", "Where?")]))
     assert (result.texts, len(result.skipped)) == (["Plan a trip", "Where?"], 2)

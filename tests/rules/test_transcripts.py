@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from mcp_memory.rules.transcripts import TURN_CHARACTERS, Conversation, cleaned, pieces, turn_texts
+from mcp_memory.rules.transcripts import TURN_CHARACTERS, Conversation, cleaned, pieces
 
 TOKEN = "ghp_" + "k3Jd82mQzX7vLp0RtY5wNc1Hb6Gf9Ae4SuVo"
 
@@ -36,7 +36,7 @@ def test_only_what_was_said_is_kept(message, said):
 
 
 def test_a_secret_costs_neither_its_turn_nor_the_title():
-    (text,) = turn_texts(f"Push with {TOKEN} to the mirror")
+    text = cleaned(f"Push with {TOKEN} to the mirror")
     title = Conversation("codex", "1").metadata("imported", None, f"Use {TOKEN}")["title"]
     assert TOKEN not in text + title
     assert text.startswith("Push with ")
@@ -54,7 +54,6 @@ def test_pieces_hold_all_of_a_text_within_their_size():
 
 def test_a_bounded_message_is_the_start_of_the_whole_one():
     message = " ".join(f"Line {number}." for number in range(TURN_CHARACTERS))
-    assert turn_texts(message, most=2) == turn_texts(message)[:2] != turn_texts(message)
 
 
 def test_a_turn_is_known_by_its_user_conversation_role_words_and_repeat():

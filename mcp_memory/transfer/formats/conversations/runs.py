@@ -1,6 +1,6 @@
 """What the readers of conversations share: from the messages of a live branch to the records of a run."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path, PureWindowsPath
@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Json
 from mcp_memory.repository import workspace_at
+from mcp_memory.rules.recall import keeping
 from mcp_memory.rules.recall.wording import asks_to_forget
-from mcp_memory.rules.transcripts import Conversation, turn_texts
+from mcp_memory.rules.transcripts import TURN_CHARACTERS, Conversation, cleaned, pieces, without_added
 from mcp_memory.transfer.formats.date_spellings import Dates
 from mcp_memory.transfer.formats.entries import Finding, Record, Remark, Run, Skipped, Turn
 
@@ -19,6 +20,9 @@ ATTACHMENT = Skipped("picture or attachment")
 UNKNOWN_SENDER = Skipped("message of an unknown sender")
 NO_WORDS = Skipped("conversation without words")
 SUBAGENT = Skipped("subagent's transcript")
+_FORGETTING = Skipped("request to forget, or its answer")
+_PRIVATE = Skipped("private message, or its answer")
+_WITHHELD_WORDS = 400
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
 
 
@@ -38,16 +42,12 @@ def run_of(
     shared = {"run_id": conversation.run_id, "metadata": conversation.metadata("imported", workspace, title)}
     repeats: Counter[tuple[str, str]] = Counter()
     turns = []
-    is_forgetting = False
-    for number, (message, own_time) in enumerate(zip(said, times, strict=True), 1):
+    for number, (message, own_time, kept) in enumerate(zip(said, times, _kept(said), strict=True), 1):
         at = own_time or at
-        texts = turn_texts(message.text)
-        if message.role == "user" and texts:
-            is_forgetting = asks_to_forget(texts[0])
-        if is_forgetting and texts:  # The request and its answer would bring back what was forgotten.
-            yield Skipped("request to forget, or its answer")
+        if isinstance(kept, Skipped):
+            yield kept
             continue
-        for text in texts:
+        for text in pieces(kept, TURN_CHARACTERS):
             words = (message.role, "".join(text.split()))
             fields = {**shared, "memory": text, "role": message.role, "created_at": at and at.isoformat()}
             turns.append(Record(f"{place}, message {number}", fields, turn=Turn(conversation, repeats[words])))
@@ -55,6 +55,26 @@ def run_of(
     if turns and at is None:
         yield Remark("A conversation has no time that can be read, so it got that of the import.")
     yield Run(tuple(turns), at) if turns else NO_WORDS
+
+
+def _kept(said: Sequence[Said]) -> Iterator[str | Skipped]:
+    """Each message as capture keeps it. An answer can give away what its prompt hid, or asked to have forgotten."""
+    private: deque[str] = deque(maxlen=_WITHHELD_WORDS)
+    secrets: deque[tuple[str, str]] = deque(maxlen=_WITHHELD_WORDS)
+    withheld = None
+    for message in said:
+        text = cleaned(message.text)
+        if message.role == "user":
+            typed = without_added(message.text)
+            private.extend(hidden := keeping.private_words(typed))
+            secrets.extend(keeping.secrets_in(typed) if "[" in text else ())  # A secret's kind is left in brackets.
+            if text:
+                withheld = _FORGETTING if asks_to_forget(text[:TURN_CHARACTERS]) else None
+            elif hidden:
+                withheld = _PRIVATE
+        else:
+            text = keeping.without_repeats(text, private, ())
+        yield withheld if withheld and (text or withheld is _PRIVATE) else keeping.without_secrets(text, secrets)
 
 
 def branch(parents: Mapping[str, str], leaf: str) -> list[str]:
