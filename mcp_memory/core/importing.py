@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple, Self
 
-from mcp_memory.core.matching import Matcher, Matches
+from mcp_memory.core.recognising import Recognised, Recogniser
 from mcp_memory.core.restoring import Restorer
 from mcp_memory.core.retiring import retire_lost
 from mcp_memory.core.runtime import Runtime
@@ -46,7 +46,7 @@ class Importer:
         self._tally = Tally()
         self._drafter = Drafter(choices, source.dates, runtime.guard, runtime.settings.user_id)
         self._restorer = Restorer(runtime, self._tally, dry_run=choices.dry_run)
-        self._matcher = Matcher(runtime, self._restorer, choices)
+        self._recogniser = Recogniser(runtime, self._restorer, choices)
         self._sync = syncing.Sync(source.origin, {choices.user_id or runtime.settings.user_id or DEFAULT_USER})
         self._entries = source.entries()
         self._file = source.origin
@@ -66,7 +66,7 @@ class Importer:
         if batch is None:
             return None
         if batch.drafts:
-            self._count(self._matcher.match(batch.drafts) if self._choices.dry_run else self._store(batch))
+            self._count(self._recogniser.recognise(batch.drafts) if self._choices.dry_run else self._store(batch))
         return batch.done
 
     def finish(self) -> ImportReport:
@@ -82,7 +82,7 @@ class Importer:
         drafts = list(self._next_drafts())
         if self._read == before:
             return None
-        likely = self._matcher.match(drafts) if drafts and not self._choices.dry_run else Matches()
+        likely = self._recogniser.recognise(drafts) if drafts and not self._choices.dry_run else Recognised()
         to_embed = [*(each.memory for each in likely.new), *likely.reworded]
         return _Batch(drafts, self._model.submit(self._embedded, to_embed), self._read)
 
@@ -139,10 +139,10 @@ class Importer:
     def _embedded(self, memories: Sequence[Memory]) -> dict[str, Row]:
         return {row.memory.id: row for row in self._runtime.rows(memories)}
 
-    def _store(self, batch: _Batch) -> Matches:
+    def _store(self, batch: _Batch) -> Recognised:
         """It is sorted and embedded before the lock is taken, and under it only if somebody has written since."""
         runtime, rows = self._runtime, batch.rows.result()
-        mark, found = runtime.store.memories.mark(), self._matcher.match(batch.drafts)
+        mark, found = runtime.store.memories.mark(), self._recogniser.recognise(batch.drafts)
         if not (found.new or found.changed):
             return found
         custom = runtime.project().custom_categories
@@ -158,14 +158,14 @@ class Importer:
         ready = {id(each): finished(each) for each in found.new}
         with runtime.store.transaction() as transaction:
             if mark != runtime.store.memories.mark() or self._restorer.refusing(found.new):
-                found = self._matcher.match(batch.drafts)
+                found = self._recogniser.recognise(batch.drafts)
             former = transaction.get(found.changed)
             changed = (revised(former[key], each) for key, each in found.changed.items() if key in former)
             new = (ready.get(id(each)) or finished(each) for each in found.new)
             transaction.put(chain(new, changed), despite_retention=True)  # A backup restores what a paused user had.
         return found
 
-    def _count(self, batch: Matches) -> None:
+    def _count(self, batch: Recognised) -> None:
         tally = self._tally
         live = {key for key, each in batch.changed.items() if each.superseded_by is None}
         restored = [(draft, old) for draft, old in batch.known if old.superseded_by and old.id in live]
@@ -184,7 +184,7 @@ class Importer:
         if batch.reworded and not self._choices.dry_run:
             tally.warn(_ADOPTED)
         if self._choices.dry_run:
-            self._matcher.would_add.update(each.memory.id for each in batch.new)
+            self._recogniser.would_add.update(each.memory.id for each in batch.new)
         if self._choices.sync:
             new = [(each, each.memory) for each in batch.new]
             self._sync.note(held=[*batch.known, *new], fresh=[*restored, *new])

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from mcp_memory.rules.transcripts import TURN_CHARACTERS, Conversation, cleaned, pieces
+from mcp_memory.rules.transcripts import Conversation, cleaned, pieces
 
 TOKEN = "ghp_" + "k3Jd82mQzX7vLp0RtY5wNc1Hb6Gf9Ae4SuVo"
 
@@ -50,10 +50,6 @@ def test_pieces_hold_all_of_a_text_within_their_size():
         cut = list(pieces(text, 50))
         assert all(0 < len(each) <= 50 for each in cut)
         assert "".join("".join(cut).split()) == "".join(text.split())
-
-
-def test_a_bounded_message_is_the_start_of_the_whole_one():
-    message = " ".join(f"Line {number}." for number in range(TURN_CHARACTERS))
 
 
 def test_a_turn_is_known_by_its_user_conversation_role_words_and_repeat():

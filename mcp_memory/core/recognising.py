@@ -13,7 +13,7 @@ from mcp_memory.transfer.drafts import Choices, Draft
 
 
 @dataclass(slots=True)
-class Matches:
+class Recognised:
     new: list[Draft] = field(default_factory=list)
     known: list[tuple[Draft, Memory]] = field(default_factory=list)
     changed: dict[str, Memory] = field(default_factory=dict)
@@ -23,19 +23,19 @@ class Matches:
     clashing: list[Draft] = field(default_factory=list)
 
 
-class Matcher:
+class Recogniser:
     def __init__(self, runtime: Runtime, restorer: Restorer, choices: Choices) -> None:
         self._runtime, self._restorer, self._choices = runtime, restorer, choices
         self.would_add: set[str] = set()
         """In a dry run, the ids of what earlier batches found new."""
 
-    def match(self, drafts: Sequence[Draft]) -> Matches:
+    def recognise(self, drafts: Sequence[Draft]) -> Recognised:
         by_id, now = self._stored_like(drafts), self._runtime.now()
         by_text: dict[str, list[Memory]] = defaultdict(list)
         for each in by_id.values():
             by_text[each.memory].append(each)
         refusing = self._restorer.refusing(drafts)
-        batch = Matches()
+        batch = Recognised()
         for draft in drafts:
             memory, stored = draft.memory, by_id.get(draft.memory.id)
             former = [batch.changed.get(each, by_id[each]) for each in draft.former_ids if each in by_id]
