@@ -7,7 +7,7 @@ from playwright.async_api import expect
 
 from mcp_memory import AsyncMemory
 from tests.core.hooking import Chat, within
-from tests.interop.browser import button, chromium, dialog, rows, search, show, told  # noqa: F401
+from tests.interop.browser import button, dialog, rows, search, show, told
 from tests.scripted_model import ScriptedModel, ended, status
 
 VIEWS = ["memories", "conversations", "review", "preferences", "activity", "insights", "entities", "settings"]

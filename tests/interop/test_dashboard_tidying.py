@@ -174,3 +174,21 @@ async def test_a_connected_app_is_listed_and_revoked(visit, folder):
             await button(page, "Revoke").click()
             await told(page, "Revoked")
         assert (await connector.use(tokens)).status_code == 401
+
+
+async def test_review_goes_on_to_older_facts(visit, memory, clock, monkeypatch):
+    monkeypatch.setattr("mcp_memory.core.reviewing._MOST_FACTS", 1)
+    for text in ("I live in Porto", "I moved to Braga", "The build runs on Debian", "Invoices are rounded per line"):
+        clock.advance(days=1)
+        await memory.add(text)
+    async with visit(memory, "review") as page:
+        await button(page, "Look at older facts").click()
+        await expect(rows(page)).to_have_text(["I live in Porto", "I moved to Braga"])
+
+
+async def test_a_view_says_while_it_cannot_follow_the_store(visit, memory):
+    async with visit(memory, refusals=[502]) as page:
+        await page.route("**/state", lambda route: route.fulfill(status=502))
+        await expect(page.get_by_text("This view may be out of date")).to_be_visible()
+        await page.unroute("**/state")
+        await expect(page.get_by_text("This view may be out of date")).to_be_hidden()

@@ -12,7 +12,7 @@ async function activityView(here) {
   const given = { user_id: of ?? ids.user_id, run_id: conversation ?? ids.run_id };
   const found = await watched(here, () => pageOf("injections", given, page, 25));
   return [
-    heading("Activity", `Memories were given to a model ${counted(found.count, "time")} lately`),
+    heading("Activity", `What models were told lately${found.count > 1 ? ", newest first" : ""}`),
     h("div.toolbar", activityTabs(here),
       conversation && h("a.button", { href: amended({ conversation: null, of: null }), title: "Remove this filter" }, "One conversation", icon("close"))),
     ["agent", "app"].includes(entity?.type) && h("p.note", `This log is kept by user, so it is not narrowed to the ${entity.type}.`),

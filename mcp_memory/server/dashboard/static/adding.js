@@ -43,7 +43,7 @@ function openImport(dropped) {
       for (const file of [...chooser.files]) await importFile(file, choices, reports.appendChild(h("section.report")));
     } finally {
       isRunning = false;
-      await changed();
+      changed(); // Not awaited, so that the next file need not wait for the view behind the dialog.
     }
   };
   const editor = form(run, [

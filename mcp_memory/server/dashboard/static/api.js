@@ -14,6 +14,7 @@ function headersFor(type) {
 }
 
 function refusalOf(status, type, body) {
+  if (status === 404) return new Error("That is no longer there. Another client may have deleted it.");
   const detail = type?.includes("json") ? JSON.parse(body).detail : `The server answered with status ${status}.`;
   return new ({ 401: KeyNeeded, 409: Conflict }[status] ?? Error)(detail);
 }
