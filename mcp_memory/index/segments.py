@@ -23,6 +23,7 @@ _MERGED_BYTES = 16 * 2**20
 _FEWEST_ROWS = 128
 # Measured: the Arrow and numpy objects of a segment, apart from their data.
 _OBJECT_BYTES = 24_000
+_NO_SLOTS, _NO_COUNTS = np.zeros(0, np.intp), np.zeros(0, np.float32)
 
 
 class Segment:
@@ -101,6 +102,8 @@ class Segments:
         return cosines
 
     def first_vectors(self, slots: Slots) -> Floats:
+        if len(self._segments) == 1:
+            return self._segments[0].vectors.first(slots)
         order = slots.argsort()
         ordered = slots[order]
         pieces: list[Floats] = []
@@ -111,14 +114,14 @@ class Segments:
         return np.concatenate(pieces)[order.argsort()]
 
     def postings(self, term: str) -> tuple[Slots, Floats]:
-        holders: list[NDArray[Any]] = [np.zeros(0, np.intp)]
-        counts: list[NDArray[Any]] = [np.zeros(0, np.float32)]
+        holders: list[NDArray[Any]] = [_NO_SLOTS]
+        counts: list[NDArray[Any]] = [_NO_COUNTS]
         for start, segment in zip(self._starts, self._segments, strict=True):
             postings = segment.postings
             if place := postings.place_of(term):
                 holders.append(postings.holders[place] + start)
                 counts.append(postings.counts[place])
-        return np.concatenate(holders), np.concatenate(counts)
+        return (np.concatenate(holders), np.concatenate(counts)) if len(holders) > 1 else (_NO_SLOTS, _NO_COUNTS)
 
     def only(self, kept: Mask) -> "Segments":
         """Those rows, with new slots."""
