@@ -129,13 +129,18 @@ def _rows(memories: Sequence[Memory], embed: Vectors) -> list[Row]:
     ]
 
 
+def _importance(example: Example, candidate: Candidate) -> float:
+    if candidate.memory.id in example.relevant:
+        # Whoever writes a prompt for a memory borrows its words more than a user does.
+        return 2 if candidate.clues.words_shared <= 1 else 0.5
+    return 0.25 if example.relevant else 1  # Only one memory is labelled, where others may bear on the prompt too.
+
+
 def fitted(all_examples: Sequence[Example]) -> Clues:
-    """Only one memory is labelled for a prompt that has an answer, so the others there count for less."""
     rows = [
-        (each.clues, is_relevant, 1.0 if is_relevant or not example.relevant else 0.25)
+        (each.clues, each.memory.id in example.relevant, _importance(example, each))
         for example in all_examples
         for each in example.found
-        for is_relevant in [each.memory.id in example.relevant]
     ]
     return Clues(*logistic(rows, 0.2))
 
