@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 DATA = Path(__file__).parent / "data"
-TUNING = ("everyday_tune", "everyday_tune_2")
+TUNING = ("everyday_tune", "everyday_tune_2", "everyday_tune_3", "everyday_tune_4")
 HELD_OUT = "everyday_check"
 _START = datetime(2025, 1, 6, 12, tzinfo=UTC)
 

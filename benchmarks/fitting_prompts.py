@@ -55,7 +55,7 @@ class Example(NamedTuple):
 
 def examples(data: Path, embed: Vectors) -> Iterator[Example]:
     written = prompts.load("prompts_tune")
-    for name in everyday.TUNING:
+    for name in everyday.TUNING[:2]:
         facts, questions = everyday.load(name)
         places = sorted({each.workspace for each in facts if each.workspace})
         asked = [Prompt(each.query, each.workspace, each.answer) for each in questions if each.kind != "past"]

@@ -136,8 +136,35 @@ async def test_a_new_number_in_the_same_words_comes_first_unless_the_old_is_aske
 
 
 @pytest.mark.parametrize(
+    ("old", "new", "present", "past"),
+    [
+        ("User lives in Austin", "User lives in Denver", "Where do I live?", "Where did I live before Denver?"),
+        ("User's manager is Colin", "User's manager is Anneke de Wit", "Who is my boss?", "my previous manager"),
+        ("The cache is Memcached", "The cache is Valkey", "what is the cache", "what was the cache before Valkey"),
+        ("Minimum Android version is 9", "Minimum Android version is 11", "Android version", "the old Android version"),
+    ],
+)
+async def test_a_fact_said_again_with_another_value_comes_first_unmarked(memory, old, new, present, past):
+    for text in (old, "User's sister lives in Toronto", new):
+        await add(memory, text)
+    found = {hit.memory.memory: hit.maybe_outdated_by for hit in (await memory.search(present)).results}
+    assert (next(iter(found)), found[old]) == (new, None)
+    assert await first(memory, past) == old
+
+
+async def test_a_short_form_or_another_spelling_is_the_same_word(memory):
+    await add(memory, "User's mother lives in Chennai, and her favourite colour is green")
+    await add(memory, "User's sister lives in Toronto")
+    assert "Chennai" in await first(memory, "Where does my mom live?")
+    assert (await memory.search("Mum's favorite color")).unmatched == ()
+
+
+@pytest.mark.parametrize(
     ("old", "new", "query"),
     [
+        ("User visited Paris", "User visited Rome", "Which French city did I visit?"),
+        ("The admin panel is at /backstage", "The admin panel now has a dark theme", "where is the admin panel"),
+        ("User's mother lives in Chennai", "User's father lives in Pune", "Where does my mum live?"),
         ("I am allergic to peanuts", "I am allergic to penicillin", "Am I allergic to nuts?"),
         ("I am allergic to peanuts", "I am now also allergic to cats", "Am I allergic to nuts?"),
         ("The search service listens on port 8000", "The billing service now listens on port 9000", "search port"),

@@ -19,7 +19,7 @@ _ASCII_CUE = re.compile(english.any_of(english.listed("change_words")), re.ASCII
 _FAINT = frozenset(english.listed("faint_change_words"))
 _ADDS = english.pattern("adding_words")
 _NO_SUBJECT = frozenset(words.terms(" ".join([*english.listed("change_words"), "user"])))
-_IMPLIED = {term: english.pattern(f"implying_{term}") for term in ("live", "work")}
+_IMPLIED = {term: english.pattern(f"implying_{term}") for term in ("live", "work", "manag")}
 _LONGEST_SUBJECT = 4
 # In a store smaller than this, a term is not common just because there is little else.
 _FEWEST_FACTS = 50
@@ -30,6 +30,8 @@ class Statement(NamedTuple):
     """In order, each once, without words of change."""
     numbers: frozenset[str]
     """Those of the terms that have a digit."""
+    names: frozenset[str]
+    """Those that have a capital letter, but for the first, which is the subject."""
     subject: tuple[str, ...] = ()
     """The terms before the first word of change."""
     changed: tuple[str, ...] = ()
@@ -85,10 +87,12 @@ def is_faint(older: Statement, newer: Statement) -> bool:
 
 
 def restates(older: Statement, newer: Statement) -> bool:
-    """Whether they differ in one number alone, which is not at the start, where it would be a name: "Room 4"."""
-    swapped = set(older.terms).symmetric_difference(newer.terms)
-    is_named = any(term in swapped for each in (older, newer) for term in each.terms[:2])
-    return len(swapped & older.numbers) == len(swapped & newer.numbers) == 1 and len(swapped) == 2 and not is_named
+    """Whether the newer gives the same subject another name or number."""
+    lost = (older.names | older.numbers).difference(newer.terms)
+    gained = (newer.names | newer.numbers).difference(older.terms)
+    # At the start of a longer text, a new word makes another subject: "The admin API", "Room 4 has".
+    is_same = set(newer.terms[:-1][:2]) <= set(older.terms) | (gained - newer.numbers).difference(newer.terms[:1])
+    return bool(lost and gained) and is_same and not (newer.adds or _has_other_subject(older, newer))
 
 
 class Rarities:
@@ -116,23 +120,24 @@ class Rarities:
 @lru_cache(maxsize=1024)
 def _bare(text: str) -> Statement:
     terms = _terms(text)
-    return Statement(terms, frozenset(term for term in terms if not term.isalpha()))
+    names = frozenset(word.term for word in words.read(text) if word.spelling[0].isupper()).intersection(terms[1:])
+    return Statement(terms, frozenset(term for term in terms if not term.isalpha()), names)
 
 
 @lru_cache(maxsize=1024)
 def _statement(text: str) -> Statement:
-    terms, numbers = _bare(text)[:2]
+    terms, numbers, names = _bare(text)[:3]
     lower = text.lower()
     cues = list((_ASCII_CUE if lower.isascii() else _CUE).finditer(lower))
     adds = bool(_ADDS.search(text))
     if not cues:
-        return Statement(terms, numbers, is_faint=True, adds=adds)
+        return Statement(terms, numbers, names, is_faint=True, adds=adds)
     clear = [cue for cue in cues if cue[0] not in _FAINT]
     changed = tuple(term for cue in clear for term in _terms(lower[cue.end() :])[:1])
     subject = _terms(text[: cues[0].start()])
     ended = [term for term, pattern in _IMPLIED.items() if pattern.search(text)]
     implied = tuple(term for term in ended if term not in terms)
-    return Statement(terms + implied, numbers, subject, changed, True, not (clear or ended), adds, implied)
+    return Statement(terms + implied, numbers, names, subject, changed, True, not (clear or ended), adds, implied)
 
 
 def _terms(text: str) -> tuple[str, ...]:

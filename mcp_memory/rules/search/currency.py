@@ -54,8 +54,8 @@ class Updates:
             else:
                 times_changed[older] += 1
                 self._rise(scores, newer, older, _LEAD * times_changed[older])
-        for older, newer in () if query.periods or query.asks_the_past else facts.restated():
-            self._rise(scores, newer, older)
+        for older, newer in () if query.periods else facts.restated():
+            self._rise(scores, *((older, newer) if query.asks_the_past else (newer, older)))
         return scores - before
 
     def _rise(self, scores: Floats, place: int, to: int, lead: float = _LEAD) -> None:

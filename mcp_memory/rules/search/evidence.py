@@ -40,7 +40,7 @@ def clues(scoring: Scoring, slots: Sequence[int]) -> list[AnswerClues]:
     # A word counts however long the memory is, and for a turn also where a neighbour has it.
     held = np.minimum(1, np.maximum(credits[:, 0], 0.5 * credits.max(axis=1)) / 0.7)
     weights = [each.weight / possible for each in telling]
-    codes = [at for at, each in enumerate(telling) if not each.word.term.isalpha() and words.is_spaced(each.word.term)]
+    codes = [at for at, each in enumerate(telling) if each.word.has_digit]
     unknown = sum(each.weight for each in telling if not each.is_held) / possible
     found = []
     for slot, has, is_chat in zip(slots, held.T.tolist(), chat.tolist(), strict=True):

@@ -29,7 +29,12 @@ _ALIKE = 0.5
 _ABOUT_AS_CLOSE = 0.1
 _LEAST_LIKELIHOOD = 0.4
 _MOST_BEHIND = 0.15
-_CLOSENESS_OF_A_RESTATEMENT = 0.8
+_CLOSENESS_OF_A_RESTATEMENT = 0.5
+# How much further from the query a restatement may be, since its new value shapes its vector too. Hardly at all if
+# the query has a word that neither holds, which may describe the old value: "Which French city did I visit?"
+_MOST_FURTHER = 0.25
+_HARDLY_FURTHER = 0.06
+_OWNERS = ("workspace", "speaker")
 
 
 class Pair(NamedTuple):
@@ -102,19 +107,28 @@ class BestFacts:
                 yield Pair(int(self._places[old]), int(self._places[new]), clues)
 
     def restated(self) -> Iterator[tuple[int, int]]:
-        """Older and newer, where one repeats another with a new number, unless the query has the old one."""
-        corpus, owners = self._corpus, [self._corpus.codes(field) for field in ("workspace", "speaker")]
+        """Older and newer, where the newer has another name or number, and nothing in the query tells them apart."""
         for pair in combinations(range(min(_MAY_BE_OUTDATED, len(self._slots))), 2):
             if self._to_leaders[pair] >= _CLOSENESS_OF_A_RESTATEMENT:
-                old, new = sorted(pair, key=lambda at: order_of(corpus, int(self._slots[at])))
-                earlier, later = (changes.bare(corpus.text(self._slots[at])) for at in (old, new))
-                is_beside = all(each[self._slots[old]] == each[self._slots[new]] for each in owners)
-                if (
-                    is_beside
-                    and changes.restates(earlier, later)
-                    and self._asked.isdisjoint(earlier.numbers - later.numbers)
-                ):
+                old, new = sorted(pair, key=lambda at: order_of(self._corpus, self._slots.item(at)))
+                if self._restates(self._slots.item(old), self._slots.item(new)):
                     yield int(self._places[old]), int(self._places[new])
+
+    def _restates(self, older: int, newer: int) -> bool:
+        scoring, corpus = self._scoring, self._corpus
+        gap = scoring.closeness[older] - scoring.closeness[newer]
+        if gap > _MOST_FURTHER or any(each[older] != each[newer] for each in map(corpus.codes, _OWNERS)):
+            return False
+        earlier, later = (changes.bare(corpus.text(each)) for each in (older, newer))
+        in_older, in_newer = (self._asked.intersection(each.terms) for each in (earlier, later))
+        # "Where did I live before Denver" has one word more of the newer.
+        if not (in_older and in_older <= in_newer and len(in_newer - in_older) <= 1):
+            return False
+        left_over = (each.word for each in scoring.keywords if each.word.term not in in_newer)
+        if gap > _HARDLY_FURTHER and any(map(scoring.query.is_telling, left_over)):
+            return False
+        is_mutual = not scoring.query.asks_the_past or changes.restates(later, earlier)
+        return is_mutual and changes.restates(earlier, changes.statement(corpus.text(newer)))
 
     def _close_pairs(self) -> list[tuple[int, int, float, float]]:
         """Older, newer, their closeness, and how much closer the newer is to another. Those that matter most first."""
@@ -153,7 +167,7 @@ class BestFacts:
         made, position = corpus.times("created_at"), corpus.times("position")
         gap = made[newer] - made[older]
         allowed: Mask = np.where(gap, gap, position[newer] - position[older]) > 0
-        for field in ("workspace", "speaker"):
+        for field in _OWNERS:
             if np.count_nonzero(own := corpus.codes(field)[newer]):
                 others = corpus.codes(field)[older]
                 allowed &= (own == others) | (own == 0) | (others == 0)

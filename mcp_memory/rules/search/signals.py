@@ -51,6 +51,10 @@ class Scoring:
         self._own = {"semantic": self.closeness}
         if query.use_keywords:
             share = keywords.own_share(self.keywords, len(visible))
+            if not any(each.is_held and (each.word.parts or each.word.has_digit) for each in self.keywords):
+                # A fact's vector tells its subject well, and one word of several often has another sense there.
+                doubt = np.float32(weights.stray_word * query.legibility) * np.maximum(1 - share, 0)
+                share -= share * doubt * self.facts
             self._own = {"semantic": self.closeness * query.legibility, "keywords": self.keyword_weight * share}
         self.matched = total(self._own)
         self._has_chat = bool(np.count_nonzero(self.chat))
@@ -123,7 +127,9 @@ class Scoring:
             if vantage.is_personal(self.corpus.text(slots[place])):
                 elsewhere[slots[place]] = False
         weights = self.weights
-        shares = weights.this_workspace * here[slots] - weights.other_workspace_discount * elsewhere[slots]
+        # "What is my editor?" is no more about this repository than about the person.
+        gain = 0 if vantage.is_personal(self.query.subject) else weights.this_workspace
+        shares = gain * here[slots] - weights.other_workspace_discount * elsewhere[slots]
         named = weights.named_workspace * here[slots] if self._vantage.terms else 0
         return (score * shares + named).astype(np.float32)
 

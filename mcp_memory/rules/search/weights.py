@@ -12,6 +12,7 @@ class Weights:
     """The cosine counts 1. A discount is a share of a memory's relevance."""
 
     keywords: float = 0.6
+    stray_word: float = 0.6
     light_word: float = 0.41
     nearby_keywords: float = 0.7
     two_before: float = 0.19
@@ -29,9 +30,9 @@ class Weights:
     date_gain: float = 0.35
     when_gain: float = 0.11
     related: float = 0.8
-    this_workspace: float = 0.14
+    this_workspace: float = 0.3
     named_workspace: float = 0.15
-    other_workspace_discount: float = 0.35
+    other_workspace_discount: float = 0.4
 
 
 class ChangeClues(NamedTuple):

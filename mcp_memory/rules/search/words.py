@@ -14,7 +14,8 @@ PASSAGE_CHARACTERS = 480
 """Within the model's 512 tokens in any script, and short enough that one sentence still shapes the vector."""
 
 STOP_WORDS = frozenset(english.listed("stop_words"))
-_IRREGULAR = {form: base for base, *forms in map(str.split, english.listed("irregular_forms")) for form in forms}
+_FORMS = [*english.listed("irregular_forms"), *english.listed("same_words")]
+_IRREGULAR = {form: base for base, *forms in map(str.split, _FORMS) for form in forms}
 
 # Thai, Lao, Burmese, Khmer, kana and Han have no spaces between words, and Korean joins its particles on.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
@@ -46,6 +47,10 @@ class Word(NamedTuple):
     term: str
     parts: tuple[str, ...] = ()
     """For an identifier such as refreshUserSession or ERR_7731, the terms of its parts."""
+
+    @property
+    def has_digit(self) -> bool:
+        return not self.term.isalpha() and is_spaced(self.term)
 
 
 def read(text: str) -> list[Word]:
