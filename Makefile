@@ -14,9 +14,10 @@ test: $(VENV)/has-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
 test-interop: $(VENV)/has-test $(VENV)/has-interop
+	$(BIN)/pytest -n 2 --dist worksteal -m slow
 	$(BIN)/pytest tests/interop -n 2 --dist loadfile
 
 bench: $(VENV)/has-bench

@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import anyio
+import pytest
 
 from mcp_memory import AsyncMemory, Settings
 from tests.scripted_model import KEY, ScriptedModel
@@ -16,6 +17,7 @@ def noticed(text, context_tag, key):
     return {"text": text, "context_tag": context_tag, "key": key, **fields}
 
 
+@pytest.mark.slow
 async def test_the_agent_learns_preferences_and_reloads_them_only_on_a_switch(folder):
     memory = AsyncMemory(Settings(dir=folder))
     for text, context in ((BRITISH, "global"), (PROSE, "drafting")):

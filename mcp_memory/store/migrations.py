@@ -7,11 +7,14 @@ from mcp_memory.store.small_files import PROJECT, Project
 from mcp_memory.store.transaction import Transaction
 
 
-def _shut_out_format_1(transaction: Transaction) -> None:
-    """Its rows stay valid. The new number keeps out older releases, which know no packed history or checksums."""
+def _add_checksums(transaction: Transaction) -> None:
+    """Format 1's rows stay valid. Writing gives the tables and the keys their checksums and spare copies."""
+    transaction.touch()
+    if (keys := transaction.files.keys()) is not None:
+        transaction.files.save_keys(keys)
 
 
-_STEPS: tuple[Callable[[Transaction], None], ...] = (_shut_out_format_1,)
+_STEPS: tuple[Callable[[Transaction], None], ...] = (_add_checksums,)
 """The first leads from format 1 to 2. A second run of a step must change nothing, since a crash can cause one."""
 
 

@@ -57,6 +57,7 @@ async def test_a_hook_reaches_the_engine_and_the_user_of_its_entry_whatever_the_
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It has no signal that pauses a process.")
+@pytest.mark.slow
 def test_with_the_engine_stopped_or_hung_the_prompt_goes_on_and_its_turn_is_stored_once(home, folder):
     run_install("claude-code", "--capture")
     said = f"The ferry to Hiiumaa leaves at nine. My token is {TOKEN} <private>and I earn 4321 a month</private>"
@@ -77,6 +78,7 @@ def test_with_the_engine_stopped_or_hung_the_prompt_goes_on_and_its_turn_is_stor
         assert remains.with_text(TOKEN) == remains.with_text("earn 4321") == []
 
 
+@pytest.mark.slow
 def test_with_the_engine_stopped_an_answer_still_follows_what_its_prompt_allows():
     run_install("claude-code", "--capture")
     exchanges = [

@@ -140,6 +140,7 @@ async def take_a_step(rng, memory, model, step):
 
 
 @pytest.mark.parametrize(("seed", "budget_mb"), [(1, 512), (2, 0.001)])
+@pytest.mark.slow
 async def test_two_openers_of_a_store_agree_with_a_plain_model(memory, seed, budget_mb):
     rng, model, matched = random.Random(seed), {}, 0
     openers = [memory, AsyncMemory(Settings(memory_budget_mb=budget_mb))]

@@ -105,6 +105,7 @@ def test_commands_print_the_same_through_an_engine_as_without_one(monkeypatch):
 
 
 @posix_only
+@pytest.mark.slow
 def test_when_the_engine_dies_a_read_is_repeated_a_write_is_reported_and_the_session_goes_on():
     with relay(MCP_MEMORY_USER_ID="ines") as client:
         client.call("add_memory", text="I keep bees")
@@ -122,6 +123,7 @@ def test_when_the_engine_dies_a_read_is_repeated_a_write_is_reported_and_the_ses
         assert client.leave() == ""
 
 
+@pytest.mark.slow
 def test_where_no_engine_can_start_the_client_is_served_in_its_own_process():
     sandbox = """
 import sys

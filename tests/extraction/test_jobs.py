@@ -100,6 +100,7 @@ async def test_a_job_outlives_its_server_and_one_with_extraction_off_leaves_it_a
             assert outcomes(await ended(off, event_id)) == [("ADD", "I keep bees")]
 
 
+@pytest.mark.slow
 async def test_another_process_takes_over_the_jobs_of_one_that_was_killed(opened, model):
     hanging = model.hold()
     with http_process(**model.env, MCP_MEMORY_JOB_CLAIM_SECONDS="1") as (process, url):

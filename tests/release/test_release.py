@@ -70,6 +70,16 @@ async def test_its_key_and_its_opt_out_hold(release, memory):
             await memory.add("Something new", user_id=user)
 
 
+async def test_its_first_write_guards_its_keys_and_jobs_too(release, folder):
+    memory = AsyncMemory(Settings(dir=folder))
+    await memory.add("Passing through", user_id="guest")
+    jobs = await memory.list_events(everyone=True)
+    (folder / "keys.json").unlink()
+    min(folder.glob("events.lance/_versions/*.manifest")).write_bytes(b"")
+    assert [each.is_loss for each in (await memory.repair()).damage] == [False, False]
+    assert (await memory.list_events(everyone=True), await memory.requires_key()) == (jobs, True)
+
+
 async def test_its_queued_job_runs(release, folder):
     with ScriptedModel() as model:
         async with AsyncMemory(model.settings(dir=folder)) as memory:

@@ -38,6 +38,7 @@ def files_in(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 async def test_three_processes_write_at_once_and_see_each_others_changes():
     async def write(tools, name):
         for number in range(50):
@@ -74,6 +75,7 @@ anyio.run(main)
 """
 
 
+@pytest.mark.slow
 async def test_every_acknowledged_write_outlives_kills_at_random_moments():
     rng, acknowledged = random.Random(9), set()
     for round_number in range(2):

@@ -57,6 +57,7 @@ def as_format_1(folder):
 
 @pytest.mark.parametrize("harm", HARMS)
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 async def test_damage_ends_in_the_right_answer_or_in_an_error_that_repair_mends(copy, kind, harm):
     file = newest(copy, kind)
     HARMS[harm](file)

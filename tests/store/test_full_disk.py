@@ -40,6 +40,7 @@ anyio.run(main, AsyncMemory())
 
 
 @pytest.mark.parametrize("call", ["write", "compaction", "erasure"])
+@pytest.mark.slow
 def test_a_disk_that_fills_at_any_step_leaves_the_call_done_or_undone(template, tmp_path, call):
     command = [sys.executable, "-m", "tests.store.fill_the_disk", template, tmp_path, call]
     ended = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -47,6 +48,7 @@ def test_a_disk_that_fills_at_any_step_leaves_the_call_done_or_undone(template, 
     assert int(ended.stdout) > 1
 
 
+@pytest.mark.slow
 async def test_a_compaction_that_cannot_fit_blocks_no_write_and_is_made_good_later(folder):
     ended = subprocess.run([sys.executable, "-c", WITH_SMALL_FILES_ONLY], capture_output=True, text=True, check=False)
     assert ended.returncode == 0, ended.stderr

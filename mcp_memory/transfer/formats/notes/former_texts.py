@@ -90,7 +90,8 @@ def _cuts(body: str) -> tuple[list[_Cut], str | None]:
 
 def _joined(cuts: Sequence[_Cut]) -> Iterator[_Cut]:
     """Code stayed with the words before it, and a line that ends in a colon became a heading of its bullets."""
-    last = lead = None
+    last: _Cut | None = None
+    lead: _Cut | None = None
     for cut in cuts:
         before = last if last and last.headings == cut.headings else None
         introduces = before and before.kind == "paragraph" and before.text.rstrip("*_").endswith(":")
