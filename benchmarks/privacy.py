@@ -24,7 +24,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from mcp_memory.rules.privacy.patterns import find_credential
+from mcp_memory.rules.privacy.detection import find_credential
 
 Check = Callable[[str], str | None]
 

@@ -17,7 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 from playwright.async_api import async_playwright, expect
 
 from mcp_memory import AsyncMemory, Settings
-from mcp_memory.server.auth.discovery import check_discovery
+from mcp_memory.server.auth.connector_check import check_discovery
 from tests.interop.browser import chromium
 from tests.interop.debian import program
 from tests.interop.seaweed import free_ports

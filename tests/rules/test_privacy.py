@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from mcp_memory.errors import PrivacyError
+from mcp_memory.rules.privacy.detection import find_credential, find_personal_detail
 from mcp_memory.rules.privacy.guard import Guard
-from mcp_memory.rules.privacy.patterns import find_credential, find_personal_detail
 from mcp_memory.rules.privacy.redaction import redacted
 
 
@@ -243,7 +243,7 @@ def test_the_cost_of_a_hostile_text_grows_with_its_length_only(unit: str) -> Non
 
 def test_an_ordinary_sentence_loads_no_pattern_library() -> None:
     program = (
-        "import sys; from mcp_memory.rules.privacy.patterns import find_credential, find_personal_detail;"
+        "import sys; from mcp_memory.rules.privacy.detection import find_credential, find_personal_detail;"
         "text = 'Moved in 2021'; find_credential(text); find_personal_detail(text);"
         "assert not {'stdnum', 'phonenumbers'} & set(sys.modules)"
     )

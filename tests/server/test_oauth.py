@@ -10,7 +10,7 @@ from mcp_memory import AsyncMemory, Settings
 from mcp_memory.errors import ConfigurationError, ForbiddenError, NotFoundError
 from mcp_memory.records import Access
 from mcp_memory.rules.oauth import GRANTS_FILE, MOST_IDLE_CLIENTS
-from mcp_memory.server.auth.discovery import check_discovery
+from mcp_memory.server.auth.connector_check import check_discovery
 from mcp_memory.server.http import http_app, serve_http
 from tests.serving import in_process, over_http, texts
 from tests.signing_in import CALLBACK, PUBLIC_URL, connector_of, in_memory, oauth_world, sent_back

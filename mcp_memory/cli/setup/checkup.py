@@ -17,7 +17,7 @@ from mcp_memory.cli.setup.registration import KEY_VARIABLE
 from mcp_memory.core.reembedding import language_advice, store_embedder
 from mcp_memory.errors import McpMemoryError, StorageError
 from mcp_memory.models.choice import embedder_for
-from mcp_memory.server.auth.discovery import check_discovery
+from mcp_memory.server.auth.connector_check import check_discovery
 from mcp_memory.settings import Settings
 from mcp_memory.shared import engines
 from mcp_memory.shared.identity import with_flags

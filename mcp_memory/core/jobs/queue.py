@@ -13,7 +13,7 @@ from mcp_memory.core.use_cases import UseCases, paged, reads, writes
 from mcp_memory.errors import ConfigurationError, ExtractionError, InvalidInputError, NotFoundError
 from mcp_memory.records import Event, EventKind, EventStatus, Json, Outcome, Page, Scope, ScopeIds
 from mcp_memory.rules import inputs, jobs
-from mcp_memory.rules.privacy.patterns import find_credential
+from mcp_memory.rules.privacy.detection import find_credential
 from mcp_memory.store.transaction import Transaction
 
 T = TypeVar("T")

@@ -7,12 +7,12 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from mcp_memory.rules.preferences import wording
+from mcp_memory.rules.preferences import cues
 
-_DEFAULTS = wording.described()["contexts"]
+_DEFAULTS = cues.described()["contexts"]
 DEFAULT_CONTEXTS: Mapping[str, str] = {name: each["description"] for name, each in _DEFAULTS.items()}
 _MESSAGES: Mapping[str | None, Sequence[str]] = {
-    None: wording.described()["no_task"],
+    None: cues.described()["no_task"],
     **{name: each["messages"] for name, each in _DEFAULTS.items()},
 }
 EXAMPLE_MESSAGES = tuple(text for group in _MESSAGES.values() for text in group)
@@ -49,8 +49,8 @@ def detect(
     `labels` are those of `examples`, and `closeness` the message's to their texts. The message itself is needed too,
     because an embedding tells its subject better than what is asked: "check my plan" lies near planning.
     """
-    words = wording.words_of(message)
-    cues = wording.cue_scores(words)
+    words = cues.words_of(message)
+    cue_scores = cues.scores_of(words)
     scores: dict[str | None, float] = {}
     own = set()
     for label, rows in _rows_by_label(tuple(labels)).items():
@@ -58,23 +58,23 @@ def detect(
         # A redefined default keeps its name but has only the few texts of its description.
         if len(rows) == len(_MESSAGES.get(label, ())):
             # Several neighbours, so that one example on the same subject does not decide.
-            scores[label] = sum(nearest) / len(nearest) + cues[label]
+            scores[label] = sum(nearest) / len(nearest) + cue_scores[label]
         else:
             # A context known only by its description has no cues to gain from, so its likeness counts for more.
             named = _is_named(label, words)
             scores[label] = _CUSTOM_SCALE * (nearest[-1] - _CUSTOM_BASELINE) + _CUSTOM_NAME_WEIGHT * named
             own.add(label)
     best, second = sorted(scores, key=scores.__getitem__, reverse=True)[:2]
-    if best == wording.CODING and best not in own and second in own and scores[second] >= _LEAST_SIGN:
+    if best == cues.CODING and best not in own and second in own and scores[second] >= _LEAST_SIGN:
         best = second  # A user's "debugging" or "frontend" is a kind of coding, and the more exact name.
     least = _LEAST_SIGN
-    if previous is not None and previous in scores and wording.carries_on(words, previous):
+    if previous is not None and previous in scores and cues.carries_on(words, previous):
         least = max(least, scores[previous] + _STAYING_MARGIN)
     return previous if best is None or scores[best] < least else best
 
 
 def _is_named(label: str | None, words: list[str]) -> bool:
-    name = wording.words_of(label or "")
+    name = cues.words_of(label or "")
     return bool(name) and all(word in words for word in name)
 
 

@@ -2,7 +2,7 @@
 
 from mcp_memory.rules.privacy.labels import CODES, PIN, SEED, Label
 from mcp_memory.rules.privacy.values import Value
-from mcp_memory.rules.privacy.vocabulary import compiled, listed, pieces
+from mcp_memory.rules.privacy.vocabulary import compiled, listed, name_parts
 
 _PIN_DIGITS = (
     r"(?P<gap>(?: [^\s\d.,;]{1,16}+){0,6}?)[\"'*]{0,2}(?P<sign> ?[:=：是为は]\*{0,2} ?| )[\"'`*]{0,2}"
@@ -50,6 +50,6 @@ def _passphrase(label: Label, text: str) -> Value | None:
 def _words(pattern: str, label: Label, text: str) -> Value | None:
     """A row of words that is no sentence."""
     match = compiled(pattern).match(text, label.end)
-    if match and sum(word in listed("remarks") for word in pieces(match["words"])[:12]) <= 1:
+    if match and sum(word in listed("remarks") for word in name_parts(match["words"])[:12]) <= 1:
         return Value(match["words"], match.start("words"), quoted=False)
     return None

@@ -7,7 +7,7 @@ from mcp_memory.errors import PrivacyError
 from mcp_memory.records import Json, Memory
 from mcp_memory.rules.additions import Addition
 from mcp_memory.rules.preferences.learning import is_preference, tag
-from mcp_memory.rules.privacy.patterns import find_credential, find_personal_detail
+from mcp_memory.rules.privacy.detection import find_credential, find_personal_detail
 
 _LEAVE_IT_OUT = "Leave it out, or store where it is kept instead."
 _USE_ADD_MEMORY = "A preference goes into every prompt. Store this with add_memory instead, without a preference_type."

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import groupby
 
 from mcp_memory.rules.privacy.values import Look
-from mcp_memory.rules.privacy.vocabulary import compiled, listed, pieces
+from mcp_memory.rules.privacy.vocabulary import compiled, listed, name_parts
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -59,10 +59,10 @@ def find_labels(text: str) -> Iterator[Label]:
     for match in _any_label().finditer(text.replace("İ", "I").lower()):
         start, end = match.span()
         ending = _is_word(text, start, end) and compiled(_NAME_ENDING).match(text, end, end + 48)
-        if not ending or not listed("topics").isdisjoint(pieces(ending[0])):
+        if not ending or not listed("topics").isdisjoint(name_parts(ending[0])):
             continue
         lead_in = text[max(0, start - 16) : start]
-        qualifier = "".join(pieces(lead_in)[-1:]) if re.search(r"\w[ _-]?\Z", lead_in[-2:]) else ""
+        qualifier = "".join(name_parts(lead_in)[-1:]) if re.search(r"\w[ _-]?\Z", lead_in[-2:]) else ""
         is_harmless = qualifier in listed("harmless_qualifiers") or f"{qualifier}_{match[0]}" in listed(
             "harmless_names"
         )

@@ -1,6 +1,6 @@
 """Takes the secrets out of a text, so that the rest can be stored."""
 
-from mcp_memory.rules.privacy.patterns import find_secrets
+from mcp_memory.rules.privacy.detection import find_secrets
 from mcp_memory.rules.privacy.vocabulary import Secret
 
 # Taking one secret out can uncover its neighbour. Only a text built for the purpose goes on doing so.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mcp_memory.rules.privacy.labels import Demand, find_labels
 from mcp_memory.rules.privacy.values import VALUE, Look, look_of, value_in
-from mcp_memory.rules.privacy.vocabulary import Secret, compiled, pieces
+from mcp_memory.rules.privacy.vocabulary import Secret, compiled, name_parts
 
 # The password runs to the last "@" before the path, since people leave an "@" in it unescaped.
 _URL_USER = r"://(?P<user>[^\s/:@]{0,128}+)(?::(?P<password>[^\s/\"'`]{1,256}))?@[\w\[$<{]"
@@ -88,7 +88,7 @@ def _secret_columns(cells: list[str]) -> dict[int, Demand]:
         column: label.demand
         for column, heading in enumerate(headings)
         for label in find_labels(heading)
-        if label.end == len(heading) and len(pieces(heading)) <= 3 and not label.demand.is_vague
+        if label.end == len(heading) and len(name_parts(heading)) <= 3 and not label.demand.is_vague
     }
 
 

@@ -5,7 +5,7 @@ from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
-from mcp_memory.rules.privacy.vocabulary import compiled, listed, pieces
+from mcp_memory.rules.privacy.vocabulary import compiled, listed, name_parts
 
 
 class Look(IntEnum):
@@ -87,7 +87,7 @@ def look_of(value: str, *, quoted: bool = False, shortest: int = 6) -> Look:
     value = value[:_TELLING_LENGTH]
     if len(value) < shortest or compiled(_STAND_IN).search(value) or compiled(_OTHER_THING).search(value):
         return Look.HARMLESS
-    words = pieces(value)
+    words = name_parts(value)
     if not words or _stands_in(value, words) or (words[0].isdigit() and words[-1] in listed("units")):
         return Look.HARMLESS
     if " " in value:
@@ -172,7 +172,7 @@ def _is_jumble(value: str, words: list[str]) -> bool:
 
 def _has_long_jumble(value: str) -> bool:
     for run in compiled(r"[A-Za-z0-9]{16,}+").findall(value):
-        words = pieces(run)
+        words = name_parts(run)
         if compiled(r"[0-9a-f]++|[0-9A-F]++").fullmatch(run):
             return not run.isdigit()
         is_one_case = run.islower() or run.isupper()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
-_PIECE = r"[A-Z]?[a-z]++|[A-Z]+(?![a-z])|[0-9]++|[^\W\d_]++"
+_NAME_PART = r"[A-Z]?[a-z]++|[A-Z]+(?![a-z])|[0-9]++|[^\W\d_]++"
 
 
 class Secret(NamedTuple):
@@ -22,15 +22,15 @@ def compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.ASCII)
 
 
-def pieces(name: str) -> list[str]:
+def name_parts(name: str) -> list[str]:
     """The words and numbers of a name in lower case: "dbPassword_2" has "db", "password" and "2"."""
-    return [piece.lower() for piece in re.findall(_PIECE if name.isascii() else r"[^\W\d_]++|\d++", name)]
+    return [part.lower() for part in re.findall(_NAME_PART if name.isascii() else r"[^\W\d_]++|\d++", name)]
 
 
 @cache
 def listed(*names: str) -> frozenset[str]:
-    """The words of these lists in words.toml."""
-    return frozenset(word for name in names for word in _read("words.toml")[name].split())
+    """The words of these lists in vocabulary.toml."""
+    return frozenset(word for name in names for word in _read("vocabulary.toml")[name].split())
 
 
 def vendor_keys() -> Mapping[str, str]:

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from itertools import islice
 
 from mcp_memory.rules import transcripts, workspaces
-from mcp_memory.rules.privacy.patterns import find_secrets
+from mcp_memory.rules.privacy.detection import find_secrets
 from mcp_memory.rules.recall import wording
 from mcp_memory.rules.search import words
 

@@ -10,7 +10,7 @@ from dateutil import parser
 
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.rules import times
-from mcp_memory.rules.privacy.patterns import find_credential
+from mcp_memory.rules.privacy.detection import find_credential
 
 DateOrder: TypeAlias = Literal["day-first", "month-first"]
 

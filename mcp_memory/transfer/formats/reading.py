@@ -13,8 +13,8 @@ from mcp_memory.transfer.formats import archives, backup, json_files, limits, pe
 from mcp_memory.transfer.formats.conversations import chatgpt, claude_ai, claude_code, codex
 from mcp_memory.transfer.formats.conversations.runs import objects_in
 from mcp_memory.transfer.formats.entries import Finding, Problem, Record, Remark, Run
-from mcp_memory.transfer.formats.notes import documents, markdown, surroundings, word
-from mcp_memory.transfer.formats.notes.words import WORDS
+from mcp_memory.transfer.formats.notes import documents, markdown, surroundings, word_files
+from mcp_memory.transfer.formats.notes.markers import MARKERS
 
 NOTE_SUFFIXES = (".md", ".markdown", ".mdc")
 DOCUMENT_SUFFIXES = (".txt", ".pdf", ".docx")
@@ -63,9 +63,9 @@ class Reader:
     def archive(self, path: Path, prefix: str = "") -> Iterator[Finding]:
         size = sum((path / name).stat().st_size for name in archives.OPENMEMORY_FILES) if path.is_dir() else 0
         with archives.opened(path) as members:
-            if word.BODY in members:
+            if word_files.BODY in members:
                 self.formats["Word"] = None
-                yield from word.read(path, prefix)
+                yield from word_files.read(path, prefix)
             elif memories := archives.openmemory(members, size or path.stat().st_size):
                 self.formats["OpenMemory"] = None
                 yield from memories
@@ -164,7 +164,7 @@ class Reader:
 
 
 def is_note(path: Path) -> bool:
-    return path.suffix.lower() in NOTE_SUFFIXES or path.name.casefold() in WORDS["instruction_files"]
+    return path.suffix.lower() in NOTE_SUFFIXES or path.name.casefold() in MARKERS["instruction_files"]
 
 
 def _kind(head: str, path: Path, *, in_folder: bool) -> str | spreadsheet.Layout:

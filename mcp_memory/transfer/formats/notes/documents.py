@@ -15,8 +15,8 @@ from mcp_memory.rules.transcripts import pieces
 from mcp_memory.transfer.formats import limits
 from mcp_memory.transfer.formats.entries import Entry, Problem, Record, Remark
 from mcp_memory.transfer.formats.notes.markdown import day_in, labelled
+from mcp_memory.transfer.formats.notes.roles import is_label
 from mcp_memory.transfer.formats.notes.statements import Block, Statement, statements
-from mcp_memory.transfer.formats.notes.wording import is_label
 
 PASSAGE_CHARACTERS = 1_000
 _PDF_GROWTH = 30

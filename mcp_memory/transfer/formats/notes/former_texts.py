@@ -14,8 +14,8 @@ from typing import Literal
 from markdown_it import MarkdownIt
 
 from mcp_memory.transfer.formats.notes import observations
+from mcp_memory.transfer.formats.notes.roles import plain
 from mcp_memory.transfer.formats.notes.statements import Statement
-from mcp_memory.transfer.formats.notes.wording import plain
 from mcp_memory.transfer.formats.peers import spaced
 
 _PARSER = MarkdownIt("commonmark").enable("table").disable(["inline", "reference"])

@@ -14,9 +14,9 @@ from mcp_memory.transfer.formats.entries import Entry, Record, Remark, Skipped
 from mcp_memory.transfer.formats.fields import split_tags
 from mcp_memory.transfer.formats.notes import blocks, former_texts, front_matter, observations
 from mcp_memory.transfer.formats.notes.front_matter import as_text
+from mcp_memory.transfer.formats.notes.markers import MARKERS
 from mcp_memory.transfer.formats.notes.statements import STATEMENT_CHARACTERS, Block, Statement, statements
 from mcp_memory.transfer.formats.notes.surroundings import Surroundings
-from mcp_memory.transfer.formats.notes.words import WORDS
 from mcp_memory.transfer.formats.peers import spaced
 
 _CODE_OR_LINK = re.compile(r"`[^`\n]*`|!?\[\[(?! )([^\[\]\n|]{1,256})(?:\|([^\[\]\n]{0,256}))?\]\]")
@@ -27,7 +27,7 @@ _YEAR_LAST = re.compile(r"[ .-](?:19|20)\d\d$")
 _DATES = {"created_at": ("created", "date", "created_at", "date created"), "updated_at": ("modified", "updated")}
 _MEMORY_TYPES = ("user", "feedback", "project", "reference")
 _NAME_CHARACTERS = 200
-_PLAIN_HEADINGS = (*WORDS["plain_headings"], *WORDS["instruction_files"])
+_PLAIN_HEADINGS = (*MARKERS["plain_headings"], *MARKERS["instruction_files"])
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +125,7 @@ def _note(properties: Json, around: Surroundings, found: Sequence[Block]) -> tup
     is_personal = around.memory_folder and metadata["note_type"] == "user"
     metadata |= {"note": subject, "properties": rest, "workspace": None if is_personal else around.workspace}
     shared = {**ids, **dates, "metadata": {key: value for key, value in metadata.items() if value}}
-    stated = {name: as_text(value) for name, value in rest.items() if name not in WORDS["filing_properties"]}
+    stated = {name: as_text(value) for name, value in rest.items() if name not in MARKERS["filing_properties"]}
     # Claude Code names a memory's file after its type and its name.
     name = "" if around.memory_folder and title else spaced(around.name)
     return _Note((name, title), subject, tuple(filter(None, tags)), shared), stated

@@ -2,7 +2,7 @@
 
 import re
 
-from mcp_memory.transfer.formats.notes.words import WORDS
+from mcp_memory.transfer.formats.notes.markers import MARKERS
 
 CATEGORY = re.compile(r"\[([^\[\]()\n]{1,64})\][ \t]+")
 RELATION = re.compile(r"([\w -]{1,64}? )?\[\[([^\[\]\n]+)\]\]( \(.*\))?")
@@ -16,7 +16,7 @@ def is_fact(bullet: str) -> bool:
 
 
 def is_section(heading: str) -> bool:
-    return heading.casefold() in WORDS["plain_headings"]
+    return heading.casefold() in MARKERS["plain_headings"]
 
 
 def linked(text: str) -> list[str]:

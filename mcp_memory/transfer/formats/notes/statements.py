@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from mcp_memory.rules.transcripts import pieces
-from mcp_memory.transfer.formats.notes.wording import (
+from mcp_memory.transfer.formats.notes.roles import (
     LEAD_CHARACTERS,
     as_context,
     introduces,

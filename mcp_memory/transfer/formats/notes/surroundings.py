@@ -9,7 +9,7 @@ from pathlib import Path
 from mcp_memory.repository import workspace_at
 from mcp_memory.transfer.formats import json_files
 from mcp_memory.transfer.formats.conversations import runs
-from mcp_memory.transfer.formats.notes.words import WORDS
+from mcp_memory.transfer.formats.notes.markers import MARKERS
 
 _CLIENTS_FOLDERS = (".claude", ".codex", ".gemini")
 _LINES_TO_A_FOLDER = 50
@@ -35,11 +35,11 @@ def of(path: Path) -> Surroundings:
         workspace = runs.workspace_of(began_in[0], was_repository=began_in[1]) if began_in else None
         return Surroundings("" if name == "memory.md" else stem, workspace, folder, began_in is None)
     nearby = {each.name for each in path.parents[:2]}
-    if name not in WORDS["instruction_files"] and not nearby & set(WORDS["instruction_folders"]):
+    if name not in MARKERS["instruction_files"] and not nearby & set(MARKERS["instruction_folders"]):
         return Surroundings(stem)
     is_personal = any(path.is_relative_to(Path.home() / each) for each in _CLIENTS_FOLDERS)
     workspace = None if is_personal else workspace_at(folder)
-    if name not in WORDS["instruction_files"]:
+    if name not in MARKERS["instruction_files"]:
         return Surroundings(stem, workspace)
     # One in a subfolder holds for that part of the repository only.
     top = next((each for each in path.parents if (each / ".git").exists()), folder) if workspace else folder
@@ -49,9 +49,9 @@ def of(path: Path) -> Surroundings:
 def _subject(path: Path) -> str:
     if day := _DAY_IN_FOLDERS.search(path.with_suffix("").as_posix()):
         return f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}"
-    if path.stem.casefold() in WORDS["common_names"]:
+    if path.stem.casefold() in MARKERS["common_names"]:
         return f"{path.parent.name} > {path.stem}"
-    return path.parent.name if path.stem.casefold() in WORDS["folder_notes"] else path.stem
+    return path.parent.name if path.stem.casefold() in MARKERS["folder_notes"] else path.stem
 
 
 def folders_of_project(project: Path) -> Iterator[tuple[str, bool]]:

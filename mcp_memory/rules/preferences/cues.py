@@ -43,7 +43,7 @@ def words_of(message: str) -> list[str]:
     return ["0" if word in numbers or word[0].isdigit() else "date" if word in dates else word for word in words]
 
 
-def cue_scores(words: list[str]) -> defaultdict[str | None, float]:
+def scores_of(words: list[str]) -> defaultdict[str | None, float]:
     """How much the words speak for each context, and under None for no task at all."""
     scores: defaultdict[str | None, float] = defaultdict(float)
     for phrase in sorted(_phrases(words) & _phrase_weights().keys()):
@@ -63,7 +63,7 @@ def carries_on(words: list[str], previous: str) -> bool:
     """Whether the message amends or continues the last request, so that its subject says little about its task."""
     if _opening("before_amendments", "amendments").match(" ".join(words)):
         # "Add a line about the API" is still drafting, but after a plan "add an endpoint" starts the work.
-        return previous == "drafting" or cue_scores(words)[CODING] < _WEIGHTS["signs"]
+        return previous == "drafting" or scores_of(words)[CODING] < _WEIGHTS["signs"]
     return _is_continuation(words)
 
 

@@ -9,7 +9,7 @@ once a candidate turns up, because start-up waits for this module.
 
 from collections.abc import Iterator, Mapping
 
-from mcp_memory.rules.privacy import shapes, statements, syntaxes
+from mcp_memory.rules.privacy import labelled, shapes, syntaxes
 from mcp_memory.rules.privacy.vocabulary import Secret, compiled
 
 # Not a remote ("git@host", "user@host:path") or an image ("logo@2x.png").
@@ -52,7 +52,7 @@ def find_secrets(text: str) -> Iterator[Secret]:
     yield from shapes.find_vendor_keys(text)
     yield from syntaxes.find_in_urls(text)
     yield from syntaxes.find_in_headers(text)
-    yield from statements.find_stated(text)
+    yield from labelled.find_labelled(text)
     yield from syntaxes.find_in_commands(text)
     yield from syntaxes.find_in_tables(text)
     yield from shapes.find_cards(text)

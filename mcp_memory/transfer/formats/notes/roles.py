@@ -2,7 +2,7 @@
 
 import re
 
-from mcp_memory.transfer.formats.notes.words import WORDS
+from mcp_memory.transfer.formats.notes.markers import MARKERS
 
 LEAD_CHARACTERS = 240
 _LABEL_WORDS = 6
@@ -17,9 +17,11 @@ _ALL_EMPHASISED = re.compile(
 )
 _ENDS_IN_COLON = re.compile(r"(?:[:：︰﹕፦]|\.\.\.|…|[—–])[^\w`)\]\"']{0,8}$")
 _ENDS_A_SENTENCE = re.compile(r"[.!?。！？।۔؟][\"'”’)」]?$")
-_REASON = re.compile(rf"\W*(?:{'|'.join(map(re.escape, WORDS['reasons']))})\s*(?:[:：?？]|\s[—–-]\s|$)", re.IGNORECASE)
-_SEQUEL = re.compile(rf"(?:{'|'.join(WORDS['sequels'])})(?![\w-])", re.IGNORECASE)
-_POINTER = re.compile(rf"\b(?:{'|'.join(WORDS['pointers'])})\b", re.IGNORECASE)
+_REASON = re.compile(
+    rf"\W*(?:{'|'.join(map(re.escape, MARKERS['reasons']))})\s*(?:[:：?？]|\s[—–-]\s|$)", re.IGNORECASE
+)
+_SEQUEL = re.compile(rf"(?:{'|'.join(MARKERS['sequels'])})(?![\w-])", re.IGNORECASE)
+_POINTER = re.compile(rf"\b(?:{'|'.join(MARKERS['pointers'])})\b", re.IGNORECASE)
 
 
 def is_reason(text: str, *, alone: bool = False) -> bool:

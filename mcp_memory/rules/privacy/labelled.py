@@ -19,7 +19,7 @@ from mcp_memory.rules.privacy.labels import (
     find_labels,
 )
 from mcp_memory.rules.privacy.values import CHARACTER, VALUE, Look, Value, is_unmistakable, value_in
-from mcp_memory.rules.privacy.vocabulary import Secret, compiled, listed, pieces
+from mcp_memory.rules.privacy.vocabulary import Secret, compiled, listed, name_parts
 
 _REACH = 100
 _SIGN = (
@@ -41,7 +41,7 @@ _STOP = r"\.?[ \t]*+(?:[\r\n]|$)|\. "
 _WEAK_SIGNS = ("", ",", "|", ">", "->", "→", "(")
 
 
-def find_stated(text: str) -> Iterator[Secret]:
+def find_labelled(text: str) -> Iterator[Secret]:
     labels = list(find_labels(text))
     done = 0
     for label, limit in zip(labels, _limits(labels, len(text)), strict=True):
@@ -138,7 +138,7 @@ def _demanded_after(gap: str, label: Label, value: Value, text: str) -> Look | N
     is_assignment = compiled(r"[\"']? ?[:=] ?").fullmatch(gap)
     if is_assignment or compiled(_SENTENCE_END).search(gap):
         return None
-    if _may_be_id(value) and not listed("id_words").isdisjoint(pieces(gap)[-3:]):
+    if _may_be_id(value) and not listed("id_words").isdisjoint(name_parts(gap)[-3:]):
         return None
     if _ends_in_link(gap):
         is_all_that_follows = gap == " is " and len(value.text) > 6 and compiled(_STOP).match(text, value.end)
