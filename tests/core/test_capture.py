@@ -95,11 +95,13 @@ async def test_no_file_holds_a_secret_or_a_private_passage_even_if_the_answer_re
     )
     await chat.exchange("<private>should i quit</private>", "It depends on your savings.")
     await chat.exchange("<system-reminder>ours</system-reminder>Tag it.", "Tagged.")
+    await chat.exchange("Ship it. <private>I never told Wendeline", "Shipped. Wendeline will not hear of it.")
+    await chat.prompt("Close the ticket.")
     stored = await texts(memory)
-    assert stored[2:] == ["Tag it.", "Tagged."]
+    assert stored[2:] == ["Tag it.", "Tagged.", "Ship it.", "Shipped.", "Close the ticket."]
     assert all("trunk" in each for each in stored[:2])
     left = decoded(folder)
-    assert not any(map(left.with_text, (token, "Okonkwo", "divorce", "savings", "system-reminder")))
+    assert not any(map(left.with_text, (token, "Okonkwo", "divorce", "savings", "Wendeline", "system-reminder")))
 
 
 async def test_of_a_long_paste_the_start_and_the_request_at_its_end_are_kept(memory, chat):

@@ -46,7 +46,7 @@ LASTING = tuple(Topic(name, each["most"], _either(each["patterns"])) for name, e
 _ASKING_TO_FORGET, _REPORTING_FORGETTING = _compiled("asking_to_forget"), _compiled("reporting_forgetting")
 _ASKING, _REQUESTING, _LOOKING_BACK = _compiled("asking"), _compiled("requesting"), _compiled("looking_back")
 _OURS, _MINE, _TEXTBOOK = _compiled("about_this_project"), _compiled("about_me"), _compiled("textbook")
-_POINTING = _compiled("pointing")
+_POINTING, _CHANGING_COURSE = _compiled("pointing"), _compiled("changing_course")
 
 
 def sentences(text: str) -> list[str]:
@@ -127,17 +127,21 @@ def looks_back(prompt: str) -> bool:
 
 
 def asks_to_forget(prompt: str) -> bool:
-    return bool(_ASKING_TO_FORGET.search(gist(prompt)))
+    return _request_to_forget(prompt) is not None
 
 
 def to_be_forgotten(prompt: str) -> str:
     """What a prompt that asks to forget names, without the words that ask. Nothing, for "forget that"."""
-    text = gist(prompt)
-    if (asked := _ASKING_TO_FORGET.search(text)) is None:
+    if (asked := _request_to_forget(prompt)) is None:
         return ""
-    clause = _CLAUSE_END.split(text[asked.start() :].lstrip(".!?,;:\n "), maxsplit=1)[0]
+    clause = _CLAUSE_END.split(asked.string[asked.start() :].lstrip(".!?,;:\n "), maxsplit=1)[0]
     named = " ".join(word for word in clause.split() if _ASKING_TERMS.isdisjoint(words.terms(word)))
     return named if telling_terms(named) else ""
+
+
+def _request_to_forget(prompt: str) -> re.Match[str] | None:
+    # Only the verb goes, since the rest of the sentence may still ask.
+    return _ASKING_TO_FORGET.search(_CHANGING_COURSE.sub(lambda found: found[0].partition(" ")[2], gist(prompt)))
 
 
 def reports_forgetting(answer: str) -> bool:
