@@ -13,7 +13,7 @@ from mcp_memory.records import DEFAULT_USER
 
 if TYPE_CHECKING:
     from mcp_memory.core.memory import AsyncMemory
-    from mcp_memory.core.transfer import Progress
+    from mcp_memory.core.use_cases import Progress
     from mcp_memory.transfer.formats.entries import ImportReport
 
 _USERS_NAMED = 5
@@ -62,7 +62,7 @@ def check_extraction(folder: str | None, *, dry_run: bool) -> None:
 
 
 def extract(paths: Sequence[Path], folder: str | None, user_id: str | None, *, yes: bool) -> None:
-    from mcp_memory.core.imported import ExtractionPlan
+    from mcp_memory.core.imports.extracting import ExtractionPlan
 
     async def planned(memory: "AsyncMemory") -> tuple[ExtractionPlan, str]:
         owner = user_id or memory.settings.user_id or DEFAULT_USER

@@ -7,7 +7,7 @@ from mcp_memory.cli import options
 
 if TYPE_CHECKING:
     from mcp_memory.core.memory import AsyncMemory
-    from mcp_memory.core.transfer import Progress
+    from mcp_memory.core.use_cases import Progress
 
 T = TypeVar("T")
 

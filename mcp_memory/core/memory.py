@@ -10,25 +10,28 @@ from typing import Self, Unpack
 import anyio
 from anyio.abc import TaskGroup
 
-from mcp_memory.core import upkeep
+from mcp_memory.core import background
 from mcp_memory.core.adding import Adding
+from mcp_memory.core.backing_up import BackingUp
 from mcp_memory.core.bulk import ChangingMany
 from mcp_memory.core.configuring import Configuring
 from mcp_memory.core.finding import Finding
+from mcp_memory.core.health import Health
 from mcp_memory.core.hooks.answering import AnsweringHooks
+from mcp_memory.core.imports.extracting import ExtractingImports
+from mcp_memory.core.imports.importing import Importing
+from mcp_memory.core.imports.undoing import UndoingImports
 from mcp_memory.core.insights import Insights
 from mcp_memory.core.jobs.exports import Exporting
 from mcp_memory.core.jobs.observing import Observing
 from mcp_memory.core.jobs.worker import Worker
 from mcp_memory.core.keys import KeyRing
-from mcp_memory.core.maintaining import Maintaining
-from mcp_memory.core.monitoring import Monitoring
 from mcp_memory.core.overseeing import Overseeing
 from mcp_memory.core.preferences import LearningPreferences
+from mcp_memory.core.reembedding import Reembedding
 from mcp_memory.core.reviewing import Reviewing
 from mcp_memory.core.runtime import Runtime
 from mcp_memory.core.searching import Searching
-from mcp_memory.core.transfer import Transfer
 from mcp_memory.core.workspaces import RenamingWorkspaces
 from mcp_memory.errors import ForbiddenError
 from mcp_memory.records import Access, Json, ScopeIds
@@ -54,10 +57,13 @@ class AsyncMemory(
     Overseeing,
     Configuring,
     KeyRing,
-    Monitoring,
-    Transfer,
+    Importing,
+    UndoingImports,
+    ExtractingImports,
+    BackingUp,
+    Reembedding,
     RenamingWorkspaces,
-    Maintaining,
+    Health,
 ):
     """A store of memories.
 
@@ -111,7 +117,7 @@ class AsyncMemory(
         if self._is_view:
             return
         if self._runtime.store.turns_since_compaction:
-            await upkeep.tidy(self._runtime)
+            await background.tidy(self._runtime)
         await self._runtime.language_model.close()
 
     async def __aenter__(self) -> Self:
@@ -135,9 +141,9 @@ class AsyncMemory(
             await self.aclose()
 
     async def _run_background(self, tasks: TaskGroup) -> None:
-        await upkeep.warm_up(self._runtime)
+        await background.warm_up(self._runtime)
         if not self.settings.read_only:
-            tasks.start_soon(upkeep.keep_tidy, self._runtime)
+            tasks.start_soon(background.keep_tidy, self._runtime)
             if self.settings.extraction:
                 tasks.start_soon(Worker(self._runtime).run)
 

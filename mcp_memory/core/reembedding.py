@@ -5,7 +5,6 @@ rows together with the name of their model, which every read and write checks. N
 """
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -17,6 +16,7 @@ import anyio.to_thread
 import numpy as np
 
 from mcp_memory.core.runtime import Runtime
+from mcp_memory.core.use_cases import Progress, UseCases, unwatched
 from mcp_memory.errors import ForbiddenError, StorageError
 from mcp_memory.models import multilingual
 from mcp_memory.models.choice import embedder_for
@@ -29,8 +29,20 @@ from mcp_memory.store.lance.table import digest
 _PIECES_SAMPLED = 8
 
 
-class Reembedding:
-    """To the model of the settings, unless another is given."""
+class Reembedding(UseCases):
+    async def reembed(self, *, on_progress: Progress = unwatched) -> int | None:
+        """Moves the store to this object's embedding model, in one commit at the end.
+
+        Returns the number of memories, or None if the store has no vectors of another model.
+        """
+        self._check_writable()
+        self._check_unbound("change the embedding model")
+        with ModelMove(self._runtime) as move:
+            return await move.run(on_progress) if await self._runtime.read(move.is_needed) else None
+
+
+class ModelMove:
+    """One move of a store to the given embedder, or else to the model in the settings."""
 
     def __init__(self, runtime: Runtime, embedder: Embedder | None = None) -> None:
         self._runtime = runtime
@@ -46,11 +58,10 @@ class Reembedding:
     def __exit__(self, *_: object) -> None:
         self._prepared.close()
 
-    async def run(self, on_progress: Callable[[int, int], object] | None) -> int:
+    async def run(self, on_progress: Progress) -> int:
         await self._runtime.read(self._embedder.load)
         while progress := await self._runtime.read(self.prepare_piece):
-            if on_progress is not None:
-                on_progress(*progress)
+            on_progress(*progress)
         return await self._runtime.write(self.commit)
 
     def is_needed(self) -> bool:
@@ -86,14 +97,14 @@ class Reembedding:
         return replace(row, vectors=np.load(self._prepared))
 
 
-async def make_multilingual(settings: Settings, on_progress: Callable[[int, int], object] | None = None) -> int:
+async def make_multilingual(settings: Settings, on_progress: Progress = unwatched) -> int:
     """Sets a new store up with the multilingual model, or moves an existing one. Returns how many memories moved."""
     if settings.read_only:
         raise ForbiddenError("MCP_MEMORY_READ_ONLY is on, so the store keeps its model. Turn it off and try again.")
     runtime, embedder = _runtime_for(settings), await anyio.to_thread.run_sync(multilingual.loaded_embedder, settings)
     if await runtime.read(runtime.store.memories.recorded_model) == embedder.name:
         return 0
-    with Reembedding(runtime, embedder) as move:
+    with ModelMove(runtime, embedder) as move:
         return await move.run(on_progress)
 
 

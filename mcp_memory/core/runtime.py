@@ -11,11 +11,11 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from mcp_memory.core.following import ModelFollower
 from mcp_memory.core.hooks.state import HookState
 from mcp_memory.core.threads import Signal, Threads
 from mcp_memory.index.cache import Index
 from mcp_memory.models.embedder import Embedder
+from mcp_memory.models.following import ModelFollower
 from mcp_memory.models.language_model import LanguageModel
 from mcp_memory.models.reranker import Reranker
 from mcp_memory.records import Memory, ProjectSettings

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Coroutine, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from mcp_memory.core.runtime import Runtime
 from mcp_memory.errors import ForbiddenError, InvalidInputError, NotFoundError
@@ -19,6 +19,12 @@ from mcp_memory.store.transaction import Batch, Transaction
 P = ParamSpec("P")
 R = TypeVar("R")
 S = TypeVar("S", bound="UseCases")
+Progress: TypeAlias = Callable[[int, int], object]
+"""Is told how many records are done, and of how many. It may be called from a worker thread."""
+
+
+def unwatched(done: int, total: int) -> None:
+    """The `Progress` of a caller who gave none."""
 
 
 class UseCases:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from mcp_memory import AsyncMemory, Settings
-from mcp_memory.core.reembedding import Reembedding, language_advice, store_embedder
+from mcp_memory.core.reembedding import ModelMove, language_advice, store_embedder
 from mcp_memory.errors import ConfigurationError, StorageError
 from mcp_memory.models.choice import embedder_for
 from mcp_memory.records import Scope
@@ -37,7 +37,7 @@ def is_embedded_with(memory, prefix):
 
 
 def move_now(mover):
-    with Reembedding(mover._runtime) as move:
+    with ModelMove(mover._runtime) as move:
         move.commit()
 
 

@@ -65,7 +65,7 @@ async def test_since_leaves_out_older_conversations_and_turns(memory, tmp_path):
 
 
 async def test_an_interrupted_history_has_its_newest_conversations_and_goes_on(memory, tmp_path, monkeypatch):
-    monkeypatch.setattr("mcp_memory.core.importing._BATCH_RECORDS", 2)
+    monkeypatch.setattr("mcp_memory.core.imports.importer._BATCH_RECORDS", 2)
     file = export(tmp_path, *(chatgpt(f"c{n}", f"Ask {n}", f"Answer {n}", at=MARCH + 999 * n) for n in range(3)))
     with pytest.raises(ZeroDivisionError):
         await memory.import_file(file, on_progress=lambda done, total: 1 / 0)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from mcp_memory import Access, AsyncMemory, Settings
-from mcp_memory.core.reembedding import Reembedding
+from mcp_memory.core.reembedding import ModelMove
 from mcp_memory.errors import ConfigurationError, EmbeddingError, ForbiddenError, InvalidInputError, RetentionError
 from mcp_memory.records import Scope
 from mcp_memory.store.small_files import Erasure, Intent
@@ -355,7 +355,7 @@ async def test_a_process_that_names_the_old_model_is_refused_afterwards_and_work
 
 async def test_what_others_write_during_a_reembed_is_kept_and_moved_too(memory, moved):
     edited, deleted = [(await memory.add(text)).results[0].id for text in ("Keeps bees", "Keeps hens")]
-    with Reembedding(moved._runtime) as move:
+    with ModelMove(moved._runtime) as move:
         while move.prepare_piece():
             pass
         await memory.update(edited, "Keeps wasps")

@@ -13,8 +13,9 @@ from mcp_memory.cli.progress import run_with_progress
 from mcp_memory.files import replacing
 
 if TYPE_CHECKING:
+    from mcp_memory.core.backing_up import ExportFormat
     from mcp_memory.core.memory import AsyncMemory
-    from mcp_memory.core.transfer import ExportFormat, Progress
+    from mcp_memory.core.use_cases import Progress
 
 
 @click.command("import")

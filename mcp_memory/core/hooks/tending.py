@@ -9,7 +9,7 @@ from functools import partial
 import anyio
 
 from mcp_memory.core.hooks import capturing, traces
-from mcp_memory.core.imported import Imported
+from mcp_memory.core.imports.extracting import ExtractingImports
 from mcp_memory.core.runtime import Runtime
 from mcp_memory.errors import McpMemoryError
 from mcp_memory.records import Access, Memory, Scope
@@ -90,7 +90,7 @@ def _queue_extraction(runtime: Runtime) -> None:
             _Extracting(runtime).queue([each.id for each in piece])
 
 
-class _Extracting(Imported):
+class _Extracting(ExtractingImports):
     """Captured turns become a job just as imported ones do."""
 
     def __init__(self, runtime: Runtime) -> None:

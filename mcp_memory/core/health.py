@@ -1,12 +1,14 @@
-"""What an operator watches."""
+"""Checking a store, repairing it, and the figures that an operator watches."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import anyio.to_thread
 
 from mcp_memory.core.use_cases import UseCases, reads
+from mcp_memory.records import RepairReport
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +20,25 @@ class Gauges:
     """The unfinished ones, by status."""
 
 
-class Monitoring(UseCases):
+class Health(UseCases):
+    @reads
+    def check(self) -> None:
+        """Raises unless the store opens, and fits this release and the embedding model."""
+        self._runtime.store.memories.mark()
+
+    @reads
+    def verify(self) -> int:
+        """Reads every file and row, and returns the number of memories. Raises `DamageError` with the files' names."""
+        self._check_unbound("read the whole store")
+        return self._runtime.store.read_everything()
+
+    async def repair(self, *, dry_run: bool = False) -> RepairReport:
+        """Sets damaged files aside, keeps all that can be read, and says what is lost. `dry_run` only says."""
+        self._check_unbound("repair the store")
+        self._check_writable()
+        # Not through `runtime.write`, which first reads project.json: that may be the damaged file.
+        return await anyio.to_thread.run_sync(partial(self._runtime.store.repair, dry_run=dry_run))
+
     async def check_ready(self) -> None:
         """Raises unless the store can be read and the model embeds. It waits for a model that is loading."""
         store = self._runtime.store

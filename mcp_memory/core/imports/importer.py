@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple, Self
 
-from mcp_memory.core.recognising import Recognised, Recogniser
-from mcp_memory.core.restoring import Restorer
-from mcp_memory.core.retiring import retire_lost
+from mcp_memory.core.imports.recognising import Recognised, Recogniser
+from mcp_memory.core.imports.restoring import Restorer
+from mcp_memory.core.imports.retiring import retire_lost
 from mcp_memory.core.runtime import Runtime
 from mcp_memory.errors import InvalidInputError, PrivacyError
 from mcp_memory.models.multilingual import suggestion

@@ -1,24 +1,21 @@
-"""What can be done with an import afterwards: undoing it, and drawing facts from its conversations."""
+"""Drawing facts from imported conversations with the language model."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from os import PathLike, fspath
-from os.path import expanduser
+from os import PathLike
 from typing import NamedTuple, Unpack
 
+from mcp_memory.core.imports.undoing import memories_from
 from mcp_memory.core.jobs.extraction import as_job_input
 from mcp_memory.core.jobs.queue import Queueing
-from mcp_memory.core.use_cases import reads, writes
+from mcp_memory.core.use_cases import Progress, reads, unwatched
 from mcp_memory.errors import ConfigurationError
-from mcp_memory.records import Event, Json, Memory, Page, Scope, ScopeIds
-from mcp_memory.rules import inputs
+from mcp_memory.records import Event, Scope, ScopeIds
 from mcp_memory.rules.additions import Addition, batches
 from mcp_memory.rules.inputs import Message
 from mcp_memory.transfer import origins
-
-_EXAMPLES = 5
 
 
 class ExtractionPlan(NamedTuple):
@@ -27,33 +24,12 @@ class ExtractionPlan(NamedTuple):
     characters: int
 
 
-class Imported(Queueing):
-    @reads
-    def preview_origin(self, origin: str | PathLike[str], **ids: Unpack[ScopeIds]) -> Page[Memory]:
-        """How many memories `delete_origin` would delete, and the first few."""
-        found = self._from(origin, ids)
-        examples = tuple(each for _, each in zip(range(_EXAMPLES), found, strict=False))
-        return Page(examples, len(examples) + sum(1 for _ in found), None)
-
-    @writes
-    def delete_origin(self, origin: str | PathLike[str], **ids: Unpack[ScopeIds]) -> int:
-        """Undoes an import: deletes what came from a file, a folder or a conversation, and the facts drawn from it.
-
-        It takes every user's, unless ids or the key narrow it.
-        """
-        doomed, has_origin = [each.id for each in self._from(origin, ids)], _having(origin)
-        with self._runtime.store.transaction() as transaction:
-            jobs = self._runtime.store.events.within(self._caller.carrying(ids, everyone=True))
-            if unfinished := [each.id for each in jobs if each.input and has_origin(each.input.get("metadata") or {})]:
-                transaction.events.delete(unfinished)
-            found = list(transaction.get(doomed))
-            return len(found) + len(set(transaction.delete(found, self.access.fence)) - set(found))
-
+class ExtractingImports(Queueing):
     @reads
     def plan_extraction(self, origin: str | PathLike[str], **ids: Unpack[ScopeIds]) -> ExtractionPlan:
         """The requests that `extract_facts` would make for an import's conversations. A turn is sent only once."""
         runs: dict[Scope, list[tuple[float, str, int]]] = defaultdict(list)
-        for each in self._from(origin, ids):
+        for each in memories_from(self._runtime, origin, self._caller.carrying(ids, everyone=True)):
             if each.is_transcript and each.is_findable(self._runtime.now()) and not each.metadata.get("extracted"):
                 runs[each.scope].append((each.created_at.timestamp(), each.id, len(each.memory)))
         # Oldest first, so that a later conversation corrects an earlier one.
@@ -62,7 +38,7 @@ class Imported(Queueing):
         requests = tuple(tuple(turn[1] for turn in piece) for piece in pieces)
         return ExtractionPlan(requests, sum(turn[2] for piece in pieces for turn in piece))
 
-    async def extract_facts(self, plan: ExtractionPlan, on_progress: Callable[[int, int], object] | None = None) -> int:
+    async def extract_facts(self, plan: ExtractionPlan, on_progress: Progress = unwatched) -> int:
         """Makes the requests one by one, and returns how many facts were added or changed.
 
         It stops at the first that fails, which stays a FAILED event. A new plan holds only the rest.
@@ -75,8 +51,7 @@ class Imported(Queueing):
                 facts += sum(
                     each.event in ("ADD", "UPDATE") for each in (await self._outcome_of(event.id, None)).results
                 )
-            if on_progress:
-                on_progress(done, len(plan.requests))
+            on_progress(done, len(plan.requests))
         return facts
 
     async def check_extraction(self) -> None:
@@ -109,17 +84,3 @@ class Imported(Queueing):
             marked = (replace(row.memory, metadata={**row.memory.metadata, "extracted": True}) for row in rows)
             transaction.put(replace(row, memory=memory) for row, memory in zip(rows, marked, strict=True))
             return self._queue(transaction, "ADD", addition.scope, as_job_input(addition))
-
-    def _from(self, origin: str | PathLike[str], ids: Json) -> Iterator[Memory]:
-        has_origin = _having(origin)
-        for piece in self._runtime.store.memories.scan(self._caller.carrying(ids, everyone=True)):
-            yield from (row.memory for row in piece.rows if has_origin(row.memory.metadata))
-
-
-def _having(origin: str | PathLike[str]) -> Callable[[Json], bool]:
-    given = inputs.text(fspath(origin), "origin")
-    path = origins.spelled(expanduser(given))  # noqa: PTH111  Unlike Path's, it never raises.
-    return lambda metadata: (
-        given in (metadata.get("origin"), origins.file_of(metadata))
-        or origins.is_within(origins.file_of(metadata), path)
-    )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from mcp_memory.core.restoring import Restorer
+from mcp_memory.core.imports.restoring import Restorer
 from mcp_memory.core.runtime import Runtime
 from mcp_memory.records import Memory
 from mcp_memory.transfer import adopting, origins, syncing
