@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias, Unpack, get_args
 from mcp_memory.core.use_cases import Progress, UseCases, unwatched
 from mcp_memory.records import Memory, Scope, ScopeIds
 from mcp_memory.rules import inputs
-from mcp_memory.store.lance.table import digest
+from mcp_memory.store.digests import digest
 from mcp_memory.store.small_files import UserState
 
 ExportFormat: TypeAlias = Literal["jsonl", "markdown"]

@@ -16,8 +16,8 @@ from mcp_memory.core.use_cases import reads, writes
 from mcp_memory.errors import ConflictError, InvalidInputError
 from mcp_memory.records import Deletion, Json, Matching, Memory, ScopeIds, Time
 from mcp_memory.rules import inputs, revisions, times
+from mcp_memory.store.digests import digest
 from mcp_memory.store.lance.rows import Row
-from mcp_memory.store.lance.table import digest
 
 _EXAMPLES = 3
 _NOT_THE_SAME = "Nothing was changed: other memories match now than when they were counted. Count them again."

@@ -17,7 +17,7 @@ from mcp_memory.rules.filters import HasText, Mask, evaluate
 from mcp_memory.rules.preferences.learning import GLOBAL, context_of
 from mcp_memory.rules.scopes import Selection
 from mcp_memory.rules.search.corpus import Slots
-from mcp_memory.store.lance.table import digest
+from mcp_memory.store.digests import digest
 
 if TYPE_CHECKING:
     from mcp_memory.index.partition import Partition

@@ -23,8 +23,8 @@ from mcp_memory.models.choice import embedder_for
 from mcp_memory.models.embedder import Embedder
 from mcp_memory.records import Scope
 from mcp_memory.settings import Settings
+from mcp_memory.store.digests import digest
 from mcp_memory.store.lance.rows import Row
-from mcp_memory.store.lance.table import digest
 
 _PIECES_SAMPLED = 8
 

@@ -15,7 +15,7 @@ from mcp_memory.rules.filters import Mask
 from mcp_memory.rules.search import changes, outdating
 from mcp_memory.rules.search.corpus import Slots
 from mcp_memory.rules.workspaces import GLOBAL
-from mcp_memory.store.lance.table import digest
+from mcp_memory.store.digests import digest
 
 if TYPE_CHECKING:
     from mcp_memory.index.partition import Partition

@@ -24,8 +24,8 @@ from mcp_memory.rules.preferences.learning import Ageing, is_preference
 from mcp_memory.rules.privacy.guard import Guard
 from mcp_memory.rules.search import words
 from mcp_memory.settings import Settings
+from mcp_memory.store.lance.database import CACHE_BYTES
 from mcp_memory.store.lance.rows import Row
-from mcp_memory.store.lance.table import CACHE_BYTES
 from mcp_memory.store.store import Store
 from mcp_memory.store.transaction import check_retention
 

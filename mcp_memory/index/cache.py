@@ -16,7 +16,7 @@ from mcp_memory.rules.additions import batches
 from mcp_memory.rules.filters import Mask, evaluate
 from mcp_memory.rules.scopes import Selection
 from mcp_memory.store.lance import columnar
-from mcp_memory.store.lance.memories import Change, Mark, MemoryReader, ScopeSummary
+from mcp_memory.store.lance.memories import Mark, MemoryReader, ScopeSummary, TableChange
 from mcp_memory.store.lance.rows import Row
 
 if TYPE_CHECKING:
@@ -173,7 +173,7 @@ def _try_lock(resident: _Resident, held: ExitStack) -> bool:
     return is_ours
 
 
-def _apply(changes: Sequence[Change], partitions: Mapping[str | None, Partition]) -> None:
+def _apply(changes: Sequence[TableChange], partitions: Mapping[str | None, Partition]) -> None:
     """A write to a partition costs about the same for one row as for many, so they are gathered."""
     written: dict[str, Row] = {}
     for change in changes:

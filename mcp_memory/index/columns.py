@@ -20,7 +20,7 @@ from mcp_memory.rules.repeats import wording
 from mcp_memory.rules.search import changes
 from mcp_memory.rules.search.ranking import FEEDBACK_LIFT
 from mcp_memory.store.lance import columnar
-from mcp_memory.store.lance.table import Arrow
+from mcp_memory.store.lance.snapshot import Arrow
 
 Array: TypeAlias = NDArray[Any]
 Codes: TypeAlias = dict[str | None, int]

@@ -22,7 +22,7 @@ from mcp_memory.rules.repeats import wording
 from mcp_memory.rules.search import dates
 from mcp_memory.rules.search.corpus import Floats, Slots
 from mcp_memory.store.lance.rows import Row, to_arrow
-from mcp_memory.store.lance.table import Arrow
+from mcp_memory.store.lance.snapshot import Arrow
 
 # A removed row keeps its slot until such rows hold this share of the passages.
 _MOST_UNUSED = 0.25

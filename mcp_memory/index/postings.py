@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from mcp_memory.rules.search import words
 from mcp_memory.rules.search.corpus import Floats, Slots
-from mcp_memory.store.lance.table import Arrow
+from mcp_memory.store.lance.snapshot import Arrow
 
 # No term spans these. The second kind is part of ERR-7731, 3.11 and 05:15.
 _SEPARATORS = "".join(set(string.punctuation) - set("_-.:")).encode()

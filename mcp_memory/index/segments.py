@@ -14,7 +14,7 @@ from mcp_memory.records import Memory
 from mcp_memory.rules.filters import Mask
 from mcp_memory.rules.search.corpus import Floats, Slots
 from mcp_memory.store.lance import columnar
-from mcp_memory.store.lance.table import Arrow
+from mcp_memory.store.lance.snapshot import Arrow
 
 # These bound the time and the passing memory that any one step takes.
 _BATCH_ROWS = 4096

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from mcp_memory.index.columns import Array, Codes, as_mask, is_among
 from mcp_memory.rules.filters import HasText, Mask, canonical_json
 from mcp_memory.rules.search.corpus import Slots
-from mcp_memory.store.lance.table import Arrow
+from mcp_memory.store.lance.snapshot import Arrow
 
 # RE2 turns far slower once a pattern's automaton outgrows its memory.
 _PATTERN_CHARACTERS = 4_000

@@ -17,8 +17,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from mcp_memory.records import Json, Scope
 from mcp_memory.rules.transcripts import Conversation
+from mcp_memory.store.digests import digest
 from mcp_memory.store.home.folder import Home
-from mcp_memory.store.lance.table import digest
 
 Recording: TypeAlias = Literal["on", "off", "guarded"]
 """Guarded: only by a process that knows what was taken out of the prompt."""

@@ -11,8 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 from mcp_memory.errors import ConfigurationError, DamageError
 from mcp_memory.records import ApiKey, Injection, Outcome, ProjectSettings, Retention, Scope
 from mcp_memory.rules.oauth import GRANTS_FILE, GrantsFile
+from mcp_memory.store.digests import digest
 from mcp_memory.store.home.folder import Home
-from mcp_memory.store.lance.table import digest
 
 FORMAT_VERSION = 2
 PROJECT = "project.json"

@@ -13,10 +13,10 @@ from mcp_memory.settings import Settings
 from mcp_memory.store import migrations
 from mcp_memory.store.home.folder import Folder, Home, SharedHome
 from mcp_memory.store.inbox import Inbox
+from mcp_memory.store.lance.database import Database
 from mcp_memory.store.lance.events import EventReader, EventWriter
 from mcp_memory.store.lance.memories import MemoryReader
 from mcp_memory.store.lance.memory_writer import MemoryWriter
-from mcp_memory.store.lance.table import Database
 from mcp_memory.store.repair import repair
 from mcp_memory.store.small_files import INTENT, SHARED_BY_ALL, Intent, SmallFiles, SmallFileWriter
 from mcp_memory.store.transaction import Batch, Transaction

@@ -15,13 +15,14 @@ from mcp_memory.errors import StorageError
 from mcp_memory.records import Event, Outcome, Scope
 from mcp_memory.rules import jobs
 from mcp_memory.rules.retention import refusal
+from mcp_memory.store.digests import digest
 from mcp_memory.store.home.folder import Home
 from mcp_memory.store.inbox import Inbox
 from mcp_memory.store.lance.events import EventWriter
-from mcp_memory.store.lance.memories import Change, Mark
+from mcp_memory.store.lance.memories import Mark, TableChange
 from mcp_memory.store.lance.memory_writer import MemoryWriter
 from mcp_memory.store.lance.rows import Row
-from mcp_memory.store.lance.table import Table, digest
+from mcp_memory.store.lance.table import Table
 from mcp_memory.store.small_files import INTENT, Completion, Erasure, Intent, SmallFiles, SmallFileWriter, UserState
 
 logger = logging.getLogger("mcp_memory")
@@ -55,13 +56,13 @@ class Batch:
         stored = self._memories.get([each for each in ids if each not in self._pending])
         return stored | {each: self._pending[each] for each in ids if each in self._pending}
 
-    def changes_since(self, mark: Mark, users: Collection[str | None]) -> list[Change] | None:
+    def changes_since(self, mark: Mark, users: Collection[str | None]) -> list[TableChange] | None:
         """As the store's, and then the rows that wait here."""
         changes = self._memories.changes_since(mark, users)
         if changes is None or not self._pending:
             return changes
         now = changes[-1].after if changes else mark
-        return [*changes, Change(now, now, tuple(self._pending.values()))]
+        return [*changes, TableChange(now, now, tuple(self._pending.values()))]
 
     def check_retention(self, users: Iterable[str | None]) -> None:
         check_retention(self._files, users)

@@ -3,7 +3,8 @@
 import shutil
 
 from mcp_memory.store.home.folder import Folder
-from mcp_memory.store.lance.table import Database, Table
+from mcp_memory.store.lance.database import Database
+from mcp_memory.store.lance.table import Table
 from mcp_memory.store.lance.table_files import TableFiles
 
 

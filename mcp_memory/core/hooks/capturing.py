@@ -12,9 +12,9 @@ from mcp_memory.errors import EmbeddingError
 from mcp_memory.records import Memory, Scope
 from mcp_memory.rules.recall import keeping, wording
 from mcp_memory.rules.recall.events import HookEvent
+from mcp_memory.store.digests import digest
 from mcp_memory.store.inbox import CapturedTurn, Recording
 from mcp_memory.store.lance.rows import Row
-from mcp_memory.store.lance.table import digest
 from mcp_memory.store.small_files import PROJECT, Project
 from mcp_memory.store.transaction import Transaction
 

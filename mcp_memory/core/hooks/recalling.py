@@ -23,7 +23,7 @@ from mcp_memory.rules.recall.events import HookEvent
 from mcp_memory.rules.scopes import Selection
 from mcp_memory.rules.search.query import Query
 from mcp_memory.rules.workspaces import answering_to
-from mcp_memory.store.lance.table import digest
+from mcp_memory.store.digests import digest
 
 logger = logging.getLogger("mcp_memory")
 

@@ -16,7 +16,7 @@ from mcp_memory.records import Event, Json, Observation, Scope, ScopeIds
 from mcp_memory.rules import inputs, jobs, scopes
 from mcp_memory.rules.preferences.learning import Statement
 from mcp_memory.rules.privacy import opt_out
-from mcp_memory.store.lance.table import digest
+from mcp_memory.store.digests import digest
 from mcp_memory.store.transaction import Transaction
 
 _PAUSED = (

@@ -9,7 +9,7 @@ import numpy as np
 from mcp_memory.records import ID_FIELDS, Memory, Scope
 from mcp_memory.rules.search.corpus import Floats, Slots
 from mcp_memory.store.lance import rows
-from mcp_memory.store.lance.table import Arrow
+from mcp_memory.store.lance.snapshot import Arrow
 
 
 def by_user(table: Arrow) -> Iterator[tuple[str | None, Arrow]]:

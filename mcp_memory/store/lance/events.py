@@ -8,7 +8,10 @@ from typing import NamedTuple
 from pydantic import TypeAdapter
 
 from mcp_memory.records import Event, Scope
-from mcp_memory.store.lance.table import Arrow, Database, Table, digest, one_of
+from mcp_memory.store.digests import digest
+from mcp_memory.store.lance.database import Database
+from mcp_memory.store.lance.snapshot import Arrow, one_of
+from mcp_memory.store.lance.table import Table
 
 _UNFINISHED = one_of("status", ["PENDING", "RUNNING"])
 

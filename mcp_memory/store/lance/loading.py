@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from mcp_memory.store.lance.table import Arrow, Snapshot
+from mcp_memory.store.lance.snapshot import Arrow, Snapshot
 
 PIECE_ROWS = 4096
 

@@ -10,11 +10,14 @@ from typing import NamedTuple
 
 from mcp_memory.errors import ModelMismatchError
 from mcp_memory.records import ID_FIELDS, Memory, Scope
+from mcp_memory.store.digests import digest
 from mcp_memory.store.lance import rows
+from mcp_memory.store.lance.database import Database
 from mcp_memory.store.lance.lineage import Lineage
 from mcp_memory.store.lance.loading import PIECE_ROWS, Loading
 from mcp_memory.store.lance.rows import Row
-from mcp_memory.store.lance.table import Arrow, Database, Snapshot, Table, digest, one_of
+from mcp_memory.store.lance.snapshot import Arrow, Snapshot, one_of
+from mcp_memory.store.lance.table import Table
 
 POSITION_BITS = 24
 """A position is the version that first stored the row, then the row's place in that commit."""
@@ -31,7 +34,7 @@ class Mark(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class TableChange:
     """What leads from one state of the table to a later one."""
 
     before: Mark
@@ -71,7 +74,7 @@ class MemoryReader:
         self._lineage = Lineage(database.home)
         self._model = model
         self._latest: tuple[Hashable | None, Mark] = (None, Mark())
-        self._own_changes: deque[Change] = deque()
+        self._own_changes: deque[TableChange] = deque()
 
     def mark(self) -> Mark:
         """The present state. Raises if its vectors are another model's."""
@@ -160,7 +163,7 @@ class MemoryReader:
 
         return self._table.read(begin)
 
-    def changes_since(self, mark: Mark, users: Collection[str | None]) -> list[Change] | None:
+    def changes_since(self, mark: Mark, users: Collection[str | None]) -> list[TableChange] | None:
         """What has happened to the users' rows, in order, among changes to others. None if the table was replaced."""
         now = self.mark()
         changes = []
@@ -231,7 +234,7 @@ class MemoryReader:
             raise ModelMismatchError(str(mark.model), self._model())
         return mark
 
-    def _change_in(self, before: Mark, users: Collection[str | None], snapshot: Snapshot) -> Change | None:
+    def _change_in(self, before: Mark, users: Collection[str | None], snapshot: Snapshot) -> TableChange | None:
         now = self._checked(self._mark_of(snapshot))
         is_ancestor = before.version <= now.version and self._lineage.spell_at(before.version) == before.spell
         if not is_ancestor or before.model != now.model:
@@ -239,8 +242,8 @@ class MemoryReader:
         theirs = _owned_by(users)
         written = list(rows.from_arrow(snapshot.select(f"seq > {before.version:d} AND {theirs}")))
         if snapshot.count(f"position < {(before.version + 1) << POSITION_BITS:d}") == before.rows:
-            return Change(before, now, written)
-        return Change(before, now, written, remaining=set(snapshot.select(theirs, ["id"])["id"].to_pylist()))
+            return TableChange(before, now, written)
+        return TableChange(before, now, written, remaining=set(snapshot.select(theirs, ["id"])["id"].to_pylist()))
 
 
 def _scope(fields: dict[str, str | None]) -> Scope:

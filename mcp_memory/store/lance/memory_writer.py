@@ -7,9 +7,10 @@ from operator import methodcaller
 from mcp_memory.errors import ModelMismatchError
 from mcp_memory.records import Scope
 from mcp_memory.store.lance import rows
-from mcp_memory.store.lance.memories import POSITION_BITS, Change, Mark, MemoryReader
+from mcp_memory.store.lance.memories import POSITION_BITS, Mark, MemoryReader, TableChange
 from mcp_memory.store.lance.rows import Row
-from mcp_memory.store.lance.table import Arrow, Table, one_of
+from mcp_memory.store.lance.snapshot import Arrow, one_of
+from mcp_memory.store.lance.table import Table
 
 # Caches follow this process's commits from RAM. One that is further behind than these limits asks the table.
 _CHANGES_KEPT = 256
@@ -43,7 +44,7 @@ class MemoryWriter(MemoryReader):
         spell = self._lineage.begin(before.version)
         commit = self._table.append if new == len(changed) else self._table.upsert
         commit(rows.to_arrow(placed, seq, str(before.model)))
-        self._note(Change(before, Mark(seq, before.rows + new, spell, before.model), written=placed))
+        self._note(TableChange(before, Mark(seq, before.rows + new, spell, before.model), written=placed))
 
     def create(self, width: int, model: str) -> None:
         self._lineage.begin(0)
@@ -55,7 +56,7 @@ class MemoryWriter(MemoryReader):
         spell = self._lineage.begin(before.version)
         self._table.delete(one_of("id", ids))
         after = Mark(before.version + 1, before.rows - len(ids), spell, before.model)
-        self._note(Change(before, after, deleted=frozenset(ids)))
+        self._note(TableChange(before, after, deleted=frozenset(ids)))
 
     def rewrite(self, changed: Callable[[Row], Row], width: int, model: str) -> int:
         """Replaces every row, and the name of the model, in one commit."""
@@ -83,9 +84,9 @@ class MemoryWriter(MemoryReader):
             step(self._table)
         finally:
             self._lineage.reached(spell, self.version())
-        self._note(Change(before, self._unchecked_mark()))
+        self._note(TableChange(before, self._unchecked_mark()))
 
-    def _note(self, change: Change) -> None:
+    def _note(self, change: TableChange) -> None:
         self._lineage.reached(str(change.after.spell), change.after.version)
         kept = self._own_changes
         kept.append(change)

@@ -11,8 +11,9 @@ import numpy as np
 
 from mcp_memory.records import ID_FIELDS, Candidate, Memory, Relation, Scope
 from mcp_memory.rules.search.ranking import Floats
+from mcp_memory.store.digests import digest
 from mcp_memory.store.lance import history
-from mcp_memory.store.lance.table import Arrow, digest
+from mcp_memory.store.lance.snapshot import Arrow
 
 MODEL_LABEL = "embedding_model"
 _AS_IS = (

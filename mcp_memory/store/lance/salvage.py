@@ -10,7 +10,9 @@ from pathlib import Path
 from mcp_memory.errors import DamageError
 from mcp_memory.files import flush_folder, replacing
 from mcp_memory.store.home.folder import Folder
-from mcp_memory.store.lance.table import Arrow, Database, Table, UndecodableError
+from mcp_memory.store.lance.database import Database
+from mcp_memory.store.lance.snapshot import Arrow
+from mcp_memory.store.lance.table import Table, UndecodableError
 from mcp_memory.store.lance.table_files import TableFiles, manifests_among, version_of
 
 _PIECE_ROWS = 2048

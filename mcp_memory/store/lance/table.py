@@ -1,156 +1,29 @@
-"""One LanceDB table, with the settings and retries that make it safe. Nothing else imports lancedb."""
+"""One LanceDB table, with the settings and retries that make it safe."""
 
-import hashlib
-import json
-import os
 import re
 import threading
-import warnings
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 from mcp_memory.errors import DamageError, StorageError
-from mcp_memory.store.home.folder import Home, SharedHome
+from mcp_memory.store.home.folder import SharedHome
+from mcp_memory.store.lance.database import Database, Turnstile, first_manifest
+from mcp_memory.store.lance.snapshot import Arrow, Snapshot
 from mcp_memory.store.lance.table_files import TableFiles
-
-Arrow: TypeAlias = Any
-"""A pyarrow table, reader or schema. pyarrow has no types."""
 
 T = TypeVar("T")
 
-CACHE_BYTES = 6 * 2**20
 _READ_ATTEMPTS = 8
 # Small fragments bound what one compaction rewrites, and with it how long a writer can be kept waiting.
 _COMPACTION = {"target_rows_per_fragment": 4096, "materialize_deletions_threshold": 0.0, "num_threads": 1}
 _LANCE_ERRORS = (OSError, RuntimeError, ValueError)
-_OPAQUE = re.compile(r"[0-9A-Za-z-]+")
-
-
-def digest(value: object) -> str:
-    """Stands for a caller's id in SQL and in file names, where the id itself must not appear."""
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
-
-
-def one_of(column: str, values: Iterable[str]) -> str:
-    """The only way for a string to reach SQL.
-
-    Lance ignores what follows a stray bracket, and keeps predicates in its transaction files. So only opaque ids
-    pass, and those need no escaping. Any other value matches nothing, since no row can hold it.
-    """
-    quoted = ",".join(f"'{value}'" for value in values if _OPAQUE.fullmatch(value))
-    return f"{column} IN ({quoted})" if quoted else "false"
 
 
 class UndecodableError(StorageError):
     """Lance has read a file and cannot make sense of it. It does not say which, and no checksum has told."""
-
-
-class Database:
-    def __init__(self, home: Home) -> None:
-        self.home = home
-        self._connection: Any = None
-        self._connecting = threading.Lock()
-
-    def load(self) -> None:
-        """Imports LanceDB, which takes a second or two."""
-        os.environ.setdefault("LANCEDB_LOG", "error")  # It warns of small fragments, which we keep on purpose.
-        import lancedb  # noqa: F401
-
-    def connection(self) -> Any:
-        self.load()
-        import lancedb
-
-        with self._connecting:
-            if self._connection is None:
-                # Its readers fail when their version is cleaned away; ours retry.
-                warnings.filterwarnings("ignore", message=r"optimize\(cleanup_older_than=0\)")
-                # Left to themselves, the caches grow by gigabytes.
-                session = lancedb.Session(index_cache_size_bytes=2**20, metadata_cache_size_bytes=CACHE_BYTES - 2**20)
-                options = dict(self.home.storage_options)
-                self._connection = lancedb.connect(self.home.uri, session=session, storage_options=options)
-            return self._connection
-
-
-class Snapshot:
-    """A table as it stood at one version. Version 0 is a table that does not exist yet."""
-
-    def __init__(self, handle: Any) -> None:
-        self._handle = handle
-        self.version: int = 0 if handle is None else handle.version
-
-    def count(self, where: str | None = None) -> int:
-        return 0 if self._handle is None else int(self._handle.count_rows(where))
-
-    @property
-    def schema(self) -> Arrow:
-        return self._handle.schema
-
-    def take(self, offsets: Iterable[int]) -> Arrow:
-        """Rows by their place in the table. It reads only the files that hold them."""
-        return self._handle.take_offsets(list(offsets)).to_arrow()
-
-    def label(self, name: str) -> str | None:
-        """A value from the schema's metadata."""
-        value = None if self._handle is None else (self._handle.schema.metadata or {}).get(name.encode())
-        return None if value is None else str(value.decode())
-
-    def select(self, where: str | None = None, columns: Sequence[str] | None = None, limit: int | None = None) -> Arrow:
-        if self._handle is None:
-            import pyarrow as pa
-
-            return pa.table({name: pa.array([], pa.string()) for name in columns or ()})
-        query = self._handle.search()
-        if where is not None:
-            query = query.where(where)
-        if columns is not None:
-            query = query.select(list(columns))
-        return query.limit(limit).to_arrow()
-
-    def stream(self, where: str, batch_rows: int) -> Iterator[Arrow]:
-        """Record batches, read as they are asked for. A compaction can break the stream off."""
-        return iter(
-            () if self._handle is None else self._handle.search().where(where).limit(None).to_batches(batch_rows)
-        )
-
-
-class _Turnstile:
-    """Stops a writer that has lost the lock, in the middle of a commit or a clean-up.
-
-    Lance would rebase its commit onto the successor's. But it asks a table's namespace for new keys before each
-    request if the ones it has are expired, so this poses as a namespace whose keys always are.
-    """
-
-    def __init__(self, home: SharedHome) -> None:
-        self._home = home
-        self._options = {**home.storage_options, "expires_at_millis": "0"}
-
-    def open(self, connection: Any, name: str) -> Any:
-        from lancedb.table import LanceTable
-
-        return LanceTable(
-            connection, name, storage_options=self._options, namespace_client=self, managed_versioning=False
-        )
-
-    def namespace_id(self) -> str:
-        return "turnstile"
-
-    def describe_table(self, _: object) -> dict[str, object]:
-        self._home.confirm_lock()
-        return {"storage_options": self._options}
-
-
-def _first_manifest(schema: Arrow) -> tuple[str, bytes]:
-    """The one file that an empty table needs, and its name."""
-    import lancedb
-
-    with TemporaryDirectory() as folder:
-        lancedb.connect(folder).create_table("empty", schema=schema)
-        (manifest,) = Path(folder).rglob("*.manifest")
-        return manifest.name, manifest.read_bytes()
 
 
 def _optimize(handle: Any) -> None:
@@ -186,7 +59,7 @@ class Table:
         with self._translated("create"):
             if self._shared:
                 # To Lance a creation is an overwrite, and it passes no turnstile. A late one could empty the table.
-                name, manifest = _first_manifest(schema)
+                name, manifest = first_manifest(schema)
                 self._shared.create(f"{self._name}.lance/_versions/{name}", manifest)
                 return
             # The options count only here and in open_table: on the connection, local_fsync is ignored.
@@ -255,7 +128,7 @@ class Table:
         if self._guarded is not None:
             self._guarded.checkout_latest()
         elif self._latest() is not None:
-            self._guarded = _Turnstile(self._shared).open(self._database.connection(), self._name)
+            self._guarded = Turnstile(self._shared).open(self._database.connection(), self._name)
         return self._guarded
 
     def _latest(self) -> Any:
