@@ -465,9 +465,10 @@ async def test_a_backup_moves_from_a_folder_to_a_bucket_and_back(uri, memory, tm
     assert (await back.get_project_settings()).custom_instructions == "Keep only hobbies"
 
 
-async def test_a_search_takes_three_requests_and_at_times_a_look_at_the_format(uri, relay):
+async def test_a_search_of_a_loaded_user_takes_three_requests_and_at_times_a_look_at_the_format(uri, relay):
     memory = replica(uri)
     await memory.add("I keep bees", user_id="ines")
+    await memory.search("honey", user_id="ines")
     async with listening(memory) as url, httpx2.AsyncClient(trust_env=False) as http:
         counts = []
         for _ in range(5):

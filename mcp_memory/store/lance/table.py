@@ -1,9 +1,9 @@
 """One LanceDB table, with the settings and retries that make it safe."""
 
 import re
-import threading
+from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +17,7 @@ from mcp_memory.store.lance.table_files import TableFiles
 T = TypeVar("T")
 
 _READ_ATTEMPTS = 8
+_HANDLES_KEPT = 8
 # Small fragments bound what one compaction rewrites, and with it how long a writer can be kept waiting.
 _COMPACTION = {"target_rows_per_fragment": 4096, "materialize_deletions_threshold": 0.0, "num_threads": 1}
 _LANCE_ERRORS = (OSError, RuntimeError, ValueError)
@@ -36,8 +37,8 @@ class Table:
     def __init__(self, database: Database, name: str) -> None:
         self._database = database
         self._name = name
-        # A handle is pinned to a version, so threads that shared one would move each other's snapshots.
-        self._thread = threading.local()
+        # A handle is pinned to a version, so each has one user at a time. Opening one is slow on a bucket.
+        self._idle_handles: deque[Any] = deque(maxlen=_HANDLES_KEPT)
         self._shared = database.home if isinstance(database.home, SharedHome) else None
         self._guarded: Any = None
         self._files = None if self._shared else TableFiles(Path(database.home.uri, f"{name}.lance"))
@@ -50,10 +51,12 @@ class Table:
         with self._translated("read"):
             for _ in range(_READ_ATTEMPTS - 1):
                 try:
-                    return reader(Snapshot(self._latest()))
+                    with self._latest() as handle:
+                        return reader(Snapshot(handle))
                 except _LANCE_ERRORS:
-                    self._thread.handle = None
-            return reader(Snapshot(self._latest()))
+                    self._idle_handles.clear()
+            with self._latest() as handle:
+                return reader(Snapshot(handle))
 
     def create(self, schema: Arrow) -> None:
         with self._translated("create"):
@@ -63,9 +66,10 @@ class Table:
                 self._shared.create(f"{self._name}.lance/_versions/{name}", manifest)
                 return
             # The options count only here and in open_table: on the connection, local_fsync is ignored.
-            self._thread.handle = self._database.connection().create_table(
+            handle = self._database.connection().create_table(
                 self._name, schema=schema, exist_ok=True, storage_options=dict(self._database.home.storage_options)
             )
+            self._idle_handles.append(handle)
         if self._files:
             self._files.record()
 
@@ -91,8 +95,7 @@ class Table:
         self.delete("false")
 
     def old_versions(self) -> int:
-        with self._translated("read"):
-            handle = self._latest()
+        with self._translated("read"), self._latest() as handle:
             return 0 if handle is None else len(handle.list_versions()) - 1
 
     def compact(self) -> None:
@@ -112,8 +115,8 @@ class Table:
 
     def _commit(self, change: Callable[[Any], object]) -> None:
         try:
-            with self._translated("write to"):
-                if (handle := self._latest_for_writing()) is not None:
+            with self._translated("write to"), self._latest_for_writing() as handle:
+                if handle is not None:
                     change(handle)
             if self._files and handle is not None:
                 self._files.record()
@@ -122,35 +125,50 @@ class Table:
                 # A late commit seems to succeed if the successor has cleaned away the version that had its number.
                 self._shared.confirm_lock()
 
-    def _latest_for_writing(self) -> Any:
+    def _latest_for_writing(self) -> AbstractContextManager[Any]:
         if self._shared is None:
             return self._latest()
         if self._guarded is not None:
             self._guarded.checkout_latest()
-        elif self._latest() is not None:
-            self._guarded = Turnstile(self._shared).open(self._database.connection(), self._name)
-        return self._guarded
+        else:
+            with self._latest() as handle:
+                if handle is not None:
+                    self._guarded = Turnstile(self._shared).open(self._database.connection(), self._name)
+        return nullcontext(self._guarded)
 
-    def _latest(self) -> Any:
+    @contextmanager
+    def _latest(self) -> Iterator[Any]:
+        """Lends a handle at the latest version, or None if there is no table. One that fails is not lent again."""
         if self._files and (damaged := self._files.damaged()):
             raise self._damage(damaged)
-        handle = getattr(self._thread, "handle", None)
-        # A handle never goes back to a lower version, as it must when an older copy has taken the folder's place.
-        if handle is not None and (self._files is None or handle.version <= self._files.newest_version):
+        if (handle := self._idle_handle()) is not None:
             handle.checkout_latest()
-            return handle
-        self._thread.handle = None
+        else:
+            handle = self._open()
+        yield handle
+        if handle is not None:
+            self._idle_handles.append(handle)
+
+    def _idle_handle(self) -> Any:
+        with suppress(IndexError):
+            handle = self._idle_handles.pop()
+            # A handle never goes back to a lower version, as it must when an older copy has taken the folder's place.
+            if self._files is None or handle.version <= self._files.newest_version:
+                return handle
+            self._idle_handles.clear()
+        return None
+
+    def _open(self) -> Any:
         if self.stamp() == frozenset():
             return None
         options = dict(self._database.home.storage_options)
         try:
-            self._thread.handle = self._database.connection().open_table(self._name, storage_options=options)
+            return self._database.connection().open_table(self._name, storage_options=options)
         except ValueError as error:
             # Lance says the same of a table whose version was cleaned away while it was being opened.
             if f"Table '{self._name}' was not found" not in str(error) or self._exists():
                 raise
             return None
-        return self._thread.handle
 
     def _exists(self) -> bool:
         return any(each.endswith(".manifest") for each in self._database.home.names(f"{self._name}.lance/_versions"))
@@ -163,7 +181,7 @@ class Table:
         try:
             yield
         except _LANCE_ERRORS as error:
-            self._thread.handle = None
+            self._idle_handles.clear()
             named = re.search(rf"{self._name}\.lance/((?:data|_deletions)/[\w-]+\.(?:lance|arrow))", str(error))
             if self._files and named and self._files.is_lacking(named[1]):
                 raise self._damage([named[1]]) from error
