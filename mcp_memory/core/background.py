@@ -45,7 +45,7 @@ async def _keep_compact(runtime: Runtime) -> None:
         await tidy(runtime)
         with anyio.move_on_after(runtime.settings.purge_seconds):
             await runtime.compaction_due.next.wait()
-            while COMPACT_AT_A_LULL <= runtime.store.turns_since_compaction < COMPACT_AT_ONCE:
+            while COMPACT_AT_A_LULL <= runtime.store.writes_since_compaction < COMPACT_AT_ONCE:
                 with anyio.move_on_after(_LULL_SECONDS) as lull:
                     await runtime.compaction_due.next.wait()
                 if lull.cancelled_caught:
@@ -54,7 +54,7 @@ async def _keep_compact(runtime: Runtime) -> None:
 
 async def tidy(runtime: Runtime) -> None:
     def compact_if_needed() -> None:
-        runtime.store.turns_since_compaction = 0
+        runtime.store.writes_since_compaction = 0
         if runtime.store.purge_debt():
             with runtime.store.transaction() as transaction:
                 transaction.compact()

@@ -53,7 +53,7 @@ class Health(UseCases):
     def gauges(self) -> Gauges:
         self._check_unbound("read the metrics")
         store = self._runtime.store
-        jobs = {"PENDING": 0, "RUNNING": 0, **Counter(each.status for each in store.events.waiting())}
+        jobs = {"PENDING": 0, "RUNNING": 0, **Counter(each.status for each in store.events.unfinished())}
         return Gauges(self._runtime.index.nbytes, store.purge_debt(), jobs)
 
     def watch_lock_waits(self, on_wait: Callable[[float], object]) -> None:

@@ -116,7 +116,7 @@ class AsyncMemory(
         """Compacts what this object has written, so that deleted text does not wait for the next program."""
         if self._is_view:
             return
-        if self._runtime.store.turns_since_compaction:
+        if self._runtime.store.writes_since_compaction:
             await background.tidy(self._runtime)
         await self._runtime.language_model.close()
 

@@ -77,7 +77,7 @@ class Runtime:
     async def write(self, work: Callable[[], T], lane: Hashable = None, *, repeatable: bool = False) -> T:
         """Runs work that takes the lock. Once begun it is never abandoned, even if the caller is cancelled."""
         result = await self._writers.run(partial(self._step, work, repeatable), lane)
-        if self.store.turns_since_compaction >= COMPACT_AT_A_LULL:
+        if self.store.writes_since_compaction >= COMPACT_AT_A_LULL:
             self.compaction_due.pulse()
         return result
 

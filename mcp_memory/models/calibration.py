@@ -15,7 +15,7 @@ from mcp_memory.rules.languages import ENGLISH, OTHER_LATIN
 Embed = Callable[[Sequence[str]], NDArray[np.float32]]
 
 HALF_READ = 0.75
-"""Up to this legibility, a model goes by the words that a language shares with English."""
+"""At this legibility or below, a model knows only the words that a language shares with English."""
 
 # What the default model gives on the probes.
 _QUERY_REFERENCE = Landmarks(0.039, 0.450)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mcp_memory.errors import ConfigurationError
 from mcp_memory.models import profiles
-from mcp_memory.models.embedder import LOCAL_MODEL, Embedder, whereabouts
+from mcp_memory.models.embedder import LOCAL_MODEL, Embedder, folder_note
 from mcp_memory.models.encoders import folder_named
 from mcp_memory.models.profiles import Profile
 from mcp_memory.settings import Settings
@@ -40,7 +40,7 @@ def _choice_of(recorded: str, cache: Path) -> str:
     model, _ = profiles.split_name(recorded)
     if not model.startswith(LOCAL_MODEL):
         return model
-    note = whereabouts(recorded, cache)
+    note = folder_note(recorded, cache)
     if not note.is_file() or not Path(folder := os.fsdecode(note.read_bytes())).is_dir():
         raise ConfigurationError(
             f"This store was embedded with {model}, whose folder is not known on this machine or has moved. "

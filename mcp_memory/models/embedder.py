@@ -29,7 +29,7 @@ Vectors = NDArray[np.float32]
 LOCAL_MODEL = "the local model "
 
 _TEXTS_A_TURN = 8
-_log = logging.getLogger("mcp_memory")
+logger = logging.getLogger("mcp_memory")
 
 
 class Embedder:
@@ -96,7 +96,7 @@ class Embedder:
         self._calibration()
 
     def embed(self, text: str) -> Vectors:
-        """A unit vector for a text that is stored, or is compared with stored ones as their like."""
+        """A unit vector for a text that is stored, or is compared with stored ones and is no query."""
         return self._encode(text, is_query=False)
 
     def embed_query(self, text: str) -> Vectors:
@@ -106,7 +106,7 @@ class Embedder:
         return np.stack([self.embed(text) for text in texts])
 
     def embed_many(self, texts: Sequence[str]) -> Vectors:
-        """`embed_all` on all cores but one, with the same result. Callers take turns of a few texts for each core."""
+        """`embed_all` on all cores but one, with the same result. Callers share the cores, a few texts at a time."""
         workers = max(1, encoders.spare_cores() // self._encoder().threads)
         turn = workers * _TEXTS_A_TURN
         turns = (_pool(workers).map(self.embed, texts[start : start + turn]) for start in range(0, len(texts), turn))
@@ -141,7 +141,7 @@ class Embedder:
             with replacing(path, 0o644) as file:
                 file.write(content)
         except OSError as error:
-            _log.warning("The model cache cannot be written, so the next start repeats some work: %s", error)
+            logger.warning("The model cache cannot be written, so the next start repeats some work: %s", error)
 
     def _encode(self, text: str, *, is_query: bool) -> Vectors:
         prefix = self.profile.query_prefix if is_query else self.profile.passage_prefix
@@ -167,7 +167,7 @@ class Embedder:
         from_folder = partial(FolderEncoder, pooling=self.profile.pooling)
         if self.folder is not None:
             encoder = from_folder(self.folder)
-            self._keep(whereabouts(self.name, self._cache), bytes(self.folder))
+            self._keep(folder_note(self.name, self._cache), bytes(self.folder))
             return encoder
         if self.choice == DEFAULT_EMBEDDING_MODEL:
             return hub.opened(self.choice, [encoders.QUANTISED_WEIGHTS], self._cache, from_folder)
@@ -182,6 +182,6 @@ def _pool(workers: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, "embedding")
 
 
-def whereabouts(name: str, model_cache: Path) -> Path:
+def folder_note(name: str, model_cache: Path) -> Path:
     """The file that says where on this machine a folder's model was last loaded from."""
     return model_cache / "folders" / hashlib.sha256(name.encode()).hexdigest()[:32]

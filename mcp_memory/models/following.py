@@ -17,7 +17,7 @@ _BUCKET_SECONDS = 1.0
 
 
 class ModelFollower:
-    """Within `run` the embedder stays the same, so that no step compares one model's vectors with another's."""
+    """Within one `run` the embedder stays the same, so that no step compares one model's vectors with another's."""
 
     def __init__(self, settings: Settings, recorded_model: Callable[[], str | None]) -> None:
         self._settings = settings

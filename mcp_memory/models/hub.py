@@ -20,7 +20,7 @@ _SMALL_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "speci
 _DISCREET = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_USER_AGENT_ORIGIN": None}
 # Xet has an HTTP client of its own, with other rules for proxies and certificates.
 _UNLESS_SET = {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1", "HF_HUB_DISABLE_XET": "1"}
-_log = logging.getLogger("mcp_memory")
+logger = logging.getLogger("mcp_memory")
 
 
 def opened(repository: str, weights: Sequence[str], cache: Path, open_folder: Callable[[Path], T]) -> T:
@@ -33,7 +33,7 @@ def opened(repository: str, weights: Sequence[str], cache: Path, open_folder: Ca
         except (ImportError, MemoryError):
             raise
         except Exception as error:  # noqa: BLE001  onnxruntime and tokenizers have no narrower base class.
-            _log.warning("The cached %s does not open, so it is downloaded again: %s", repository, error)
+            logger.warning("The cached %s does not open, so it is downloaded again: %s", repository, error)
     return open_folder(_download(repository, weights, cache, again=is_cached))
 
 

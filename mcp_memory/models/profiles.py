@@ -23,15 +23,15 @@ class Profile:
     query_prefix: str = ""
     passage_prefix: str = ""
     pooling: Pooling = "mean"
-    """For a folder. fastembed knows that of its own models."""
+    """Used only for a folder, since fastembed knows how its own models pool."""
 
     @property
     def is_plain(self) -> bool:
-        """Whether stored vectors are what they are in a store that records no profile."""
+        """Whether it gives the same stored vectors as a store that records no profile has."""
         return not self.passage_prefix and self.pooling in ("mean", "cls")
 
     def plain(self) -> "Profile":
-        """For a store that records no profile. Its passages had no prefix, so its queries get none of such a pair."""
+        """The profile for a store that records none. Its passages had no prefix, so a pair of prefixes is dropped."""
         return self if self.is_plain else Profile(pooling="cls" if self.pooling == "cls" else "mean")
 
 

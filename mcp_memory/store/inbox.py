@@ -18,10 +18,10 @@ from pydantic import TypeAdapter, ValidationError
 from mcp_memory.records import Json, Scope
 from mcp_memory.rules.transcripts import Conversation
 from mcp_memory.store.digests import digest
-from mcp_memory.store.home.folder import Home
+from mcp_memory.store.home.protocol import Home
 
 Recording: TypeAlias = Literal["on", "off", "guarded"]
-"""Guarded: only by a process that knows what was taken out of the prompt."""
+"""Whether an answer is captured. If "guarded", only a process that knows what was taken out of its prompt may."""
 
 _TURNS, _PAUSES = "inbox", "unrecorded"
 _NEVER_FULL = 2**30
@@ -41,7 +41,7 @@ class CapturedTurn:
     last_day: date
     metadata: Json
     asks_to_forget: bool = False
-    """Then it is not stored, and silences the turns that it is about."""
+    """Such a turn is not stored. It stops hooks from recalling the turns that it is about."""
 
 
 class Inbox:

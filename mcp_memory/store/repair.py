@@ -6,29 +6,43 @@ from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from mcp_memory.errors import DamageError, StorageError
 from mcp_memory.files import STAGED_PREFIX
 from mcp_memory.records import Damage, RepairReport
 from mcp_memory.rules.oauth import GRANTS_FILE
-from mcp_memory.store.home.folder import SET_ASIDE, Folder, Home
+from mcp_memory.store.home.folder import SET_ASIDE, Folder
+from mcp_memory.store.home.protocol import Home
 from mcp_memory.store.lance.salvage import Salvage
 from mcp_memory.store.small_files import INTENT, KEYS, PROJECT, Keys, Project, SmallFileWriter, UserState
 
-_RESTORED = "Restored from its spare copy. Nothing is lost."
-_USER_LOST = "One user's choice of retention is lost, so they are paused until it is set again."
-# What stands in for a small file that has no sound spare, and what that costs.
-_STAND_INS: dict[str, tuple[object, str]] = {
-    PROJECT: (Project(), "The project settings are lost. Importing a backup brings them back."),
-    KEYS: (Keys(), "The keys are lost. The server stays shut until `mcp-memory keys create` makes a new one."),
-    GRANTS_FILE: (None, "The OAuth grants are lost, so each connector must be added again. The keys stay."),
-    INTENT: (None, "Work that was under way is dropped. If it was an erasure, run that again."),
+
+class _StandIn(NamedTuple):
+    """What takes the place of a damaged small file that has no sound spare."""
+
+    document: object | None
+    """None removes the file."""
+    loss: str
+
+
+_STAND_INS = {
+    PROJECT: _StandIn(Project(), "The project settings are lost. Importing a backup brings them back."),
+    KEYS: _StandIn(Keys(), "The keys are lost. The server stays shut until `mcp-memory keys create` makes a new one."),
+    GRANTS_FILE: _StandIn(None, "The OAuth grants are lost, so each connector must be added again. The keys stay."),
+    INTENT: _StandIn(None, "Work that was under way is dropped. If it was an erasure, run that again."),
+    "users": _StandIn(
+        UserState("paused"), "One user's choice of retention is lost, so they are paused until it is set again."
+    ),
+    "reviews": _StandIn(None, "What it held is lost."),
 }
+"""By a file's name, or by its folder."""
+_RESTORED = "Restored from its spare copy. Nothing is lost."
 _CONTENTS = {"memories": ("memory", "memories"), "events": ("job or export", "jobs and exports")}
 
 
 def repair(home: Home, files: SmallFileWriter, now: datetime, *, dry_run: bool) -> RepairReport:
-    """Needs the lock. On a bucket, whose objects have checksums of their own, it mends only the small files."""
+    """On a bucket, whose objects have checksums of their own, it mends only the small files."""
     small = list(_damaged_small_files(files))
     aside = f"{SET_ASIDE}/{now:%Y%m%dT%H%M%S.%f}"
     with _salvaging(home) as tables:
@@ -70,17 +84,19 @@ def _damaged_small_files(files: SmallFileWriter) -> Iterator[str]:
 def _small_file_damage(home: Home, name: str) -> Damage:
     if home.spare(name) is not None:
         return Damage((name,), _RESTORED)
-    lost = _USER_LOST if name.startswith("users/") else _STAND_INS.get(name, (None, "What it held is lost."))[1]
-    return Damage((name,), lost, is_loss=True)
+    return Damage((name,), _stand_in_for(name).loss, is_loss=True)
+
+
+def _stand_in_for(name: str) -> _StandIn:
+    return _STAND_INS[name.partition("/")[0]]
 
 
 def _mend_small_file(home: Home, files: SmallFileWriter, name: str, aside: str) -> None:
     if (content := home.read(name)) is not None:
         home.write(f"{aside}/{name}", content)
-    stand_in = UserState("paused") if name.startswith("users/") else _STAND_INS.get(name, (None,))[0]
     if (spare := home.spare(name)) is not None:
         home.write(name, spare)
-    elif stand_in is not None:
+    elif (stand_in := _stand_in_for(name).document) is not None:
         files.save(name, stand_in)
     else:
         files.remove(name)

@@ -12,7 +12,7 @@ from mcp_memory.errors import ConfigurationError, DamageError
 from mcp_memory.records import ApiKey, Injection, Outcome, ProjectSettings, Retention, Scope
 from mcp_memory.rules.oauth import GRANTS_FILE, GrantsFile
 from mcp_memory.store.digests import digest
-from mcp_memory.store.home.folder import Home
+from mcp_memory.store.home.protocol import Home
 
 FORMAT_VERSION = 2
 PROJECT = "project.json"
@@ -91,7 +91,7 @@ class SmallFiles:
             document = None if content is None else cast(T, _parsed(content, cast(type, kind)))
         except (ValidationError, json.JSONDecodeError, UnicodeDecodeError) as error:
             raise DamageError(self._home.uri, [name]) from error
-        # Lost, or with flipped bytes that are still JSON. One of another length was edited on purpose.
+        # The spare shows a lost file, or flipped bytes that are still JSON. A different length means an edit by hand.
         spare = self._home.spare(name)
         differs = spare is not None and spare != content and (content is None or len(content) == len(spare))
         if differs and (self._home.read(name), self._home.spare(name)) == (content, spare):  # No writer came between.
@@ -165,12 +165,12 @@ class SmallFileWriter(SmallFiles):
         self.save(_review_file(user_id), Dismissals(dismissed))
 
     def clear_logs(self, user_id: str | None) -> None:
-        """Of what was injected, and of what reviews have dismissed."""
+        """Removes the user's log of injections and their dismissed concerns."""
         self.remove(_review_file(user_id))
         self.remove(_log_file(user_id))
 
     def clear_injections_into(self, run_id: str, user_id: str | None) -> None:
-        """Without a user, from everybody's log."""
+        """Removes a conversation's lines from the user's log of injections or, without a user, from every log."""
         for name in self._home.names("injections") if user_id is None else [_log_file(user_id)]:
             lines = (self._home.read(name) or b"").splitlines(keepends=True)
             kept = [line for line in lines if (each := _injection(line)) and each.conversation != run_id]

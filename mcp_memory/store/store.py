@@ -11,7 +11,8 @@ from mcp_memory.errors import StorageError
 from mcp_memory.records import RepairReport, Scope
 from mcp_memory.settings import Settings
 from mcp_memory.store import migrations
-from mcp_memory.store.home.folder import Folder, Home, SharedHome
+from mcp_memory.store.home.folder import Folder
+from mcp_memory.store.home.protocol import Home, SharedHome
 from mcp_memory.store.inbox import Inbox
 from mcp_memory.store.lance.database import Database
 from mcp_memory.store.lance.events import EventReader, EventWriter
@@ -20,7 +21,7 @@ from mcp_memory.store.lance.memory_writer import MemoryWriter
 from mcp_memory.store.repair import repair
 from mcp_memory.store.small_files import INTENT, SHARED_BY_ALL, Intent, SmallFiles, SmallFileWriter
 from mcp_memory.store.transaction import Batch, Transaction
-from mcp_memory.store.turns import Turns, Waiter
+from mcp_memory.store.writer_queue import Waiter, WriterQueue
 
 T = TypeVar("T")
 
@@ -28,7 +29,7 @@ T = TypeVar("T")
 _COMPACT_BEFORE_WRITING = 128
 # On a bucket a look at the format costs a round trip, so calls share one. A writer looks again under the lock.
 _BUCKET_FORMAT_SECONDS = 1.0
-_NO_ID = "0"
+_ABSENT_ID = "0"
 
 seconds_queued: ContextVar[float] = ContextVar("seconds_queued", default=0.0)
 """How long the call has already waited for a thread. It counts towards the wait for the lock."""
@@ -47,12 +48,12 @@ class Store:
         self.events: EventReader = self._events
         self.files: SmallFiles = self._files
         self.inbox = Inbox(self._home)
-        self.turns_since_compaction = 0
-        """How often this process has been the writer, which is about how many fragments it has left."""
+        self.writes_since_compaction = 0
+        """This process's transactions, each of which leaves about one small fragment."""
         self.on_lock_wait: Callable[[float], object] = lambda seconds: None
         self._now = clock
         self._lock_seconds = settings.lock_timeout_seconds
-        self._turns = Turns()
+        self._writers = WriterQueue()
         self._format_seconds = 0.0 if settings.uri is None else _BUCKET_FORMAT_SECONDS
         self._format_checked = -_BUCKET_FORMAT_SECONDS
 
@@ -74,8 +75,8 @@ class Store:
         """Raises if a file that calls depend on is damaged. It opens both tables, and reads no row."""
         for name in SHARED_BY_ALL:
             self._files.check(name)
-        self._memories.get([_NO_ID])
-        self._events.get(_NO_ID)
+        self._memories.get([_ABSENT_ID])
+        self._events.get(_ABSENT_ID)
 
     def read_everything(self) -> int:
         """Returns the number of memories, or raises at the first damage."""
@@ -114,10 +115,11 @@ class Store:
         return cast(T, waiter.result)
 
     def _lead(self, leader: Waiter, deadline: float) -> None:
+        """Runs the work of the leader and of all who wait behind it, in one commit."""
         group = [leader]
         try:
             with self._opened(deadline) as transaction:
-                group = self._turns.take_along()
+                group = self._writers.take_along()
                 for waiter in group:
                     _run(waiter, transaction)
         except Exception:
@@ -137,17 +139,17 @@ class Store:
 
     @contextmanager
     def _turn(self, waiter: Waiter) -> Iterator[float]:
-        self._database.load()  # Others should not wait for our import.
+        self._database.load()  # Before queueing, so that no other writer waits for the import.
         deadline = time.monotonic() + self._lock_seconds - seconds_queued.get()
         with ExitStack() as held:
-            with self._refusing_late():
-                held.enter_context(self._turns.turn(waiter, deadline))
+            with self._explaining_timeout():
+                held.enter_context(self._writers.turn(waiter, deadline))
             yield deadline
 
     @contextmanager
     def _locked(self, deadline: float) -> Iterator[None]:
         with ExitStack() as held:
-            with self._refusing_late():
+            with self._explaining_timeout():
                 held.enter_context(self._home.lock(max(0.0, deadline - time.monotonic())))
             self.on_lock_wait(time.monotonic() - deadline + self._lock_seconds)
             yield
@@ -159,17 +161,17 @@ class Store:
             try:
                 migrations.migrate(transaction)
                 transaction.finish_intent()
-                if self.turns_since_compaction >= _COMPACT_BEFORE_WRITING:
+                if self.writes_since_compaction >= _COMPACT_BEFORE_WRITING:
                     transaction.compact_if_possible()
-                    self.turns_since_compaction = 0
+                    self.writes_since_compaction = 0
                 transaction.has_compacted = False
                 yield transaction
                 transaction.commit()
             finally:
-                self.turns_since_compaction = 0 if transaction.has_compacted else self.turns_since_compaction + 1
+                self.writes_since_compaction = 0 if transaction.has_compacted else self.writes_since_compaction + 1
 
     @contextmanager
-    def _refusing_late(self) -> Iterator[None]:
+    def _explaining_timeout(self) -> Iterator[None]:
         try:
             yield
         except TimeoutError as error:
@@ -184,11 +186,10 @@ class Store:
             return Folder(settings.dir)
         from mcp_memory.store.home.bucket import Bucket  # A local store should not wait for obstore's import.
 
-        shared: SharedHome = Bucket(settings.uri, settings, self._fence_tables)
-        return shared
+        return Bucket(settings.uri, settings, self._fence_tables)
 
     def _fence_tables(self) -> None:
-        """Takes each table's next version number, so that no commit already on its way can."""
+        """Uses up each table's next version number, so that a stalled writer's commit fails when it arrives."""
         self._memories.table.touch()
         self._events.table.touch()
 

@@ -16,7 +16,7 @@ from mcp_memory.records import Event, Outcome, Scope
 from mcp_memory.rules import jobs
 from mcp_memory.rules.retention import refusal
 from mcp_memory.store.digests import digest
-from mcp_memory.store.home.folder import Home
+from mcp_memory.store.home.protocol import Home
 from mcp_memory.store.inbox import Inbox
 from mcp_memory.store.lance.events import EventWriter
 from mcp_memory.store.lance.memories import Mark, TableChange
@@ -57,7 +57,7 @@ class Batch:
         return stored | {each: self._pending[each] for each in ids if each in self._pending}
 
     def changes_since(self, mark: Mark, users: Collection[str | None]) -> list[TableChange] | None:
-        """As the store's, and then the rows that wait here."""
+        """`MemoryReader.changes_since`, followed by the rows that were put and are not committed yet."""
         changes = self._memories.changes_since(mark, users)
         if changes is None or not self._pending:
             return changes
@@ -107,8 +107,8 @@ class Transaction(Batch):
         return replaced
 
     def erase(self, erasure: Erasure) -> int:
-        """Returns, with the number of memories, once no file holds anything of the scope."""
-        self._memories.mark()  # An intent that cannot be carried out would block every later write.
+        """Returns the number of memories deleted, and only once no file holds anything of the scope."""
+        self._memories.mark()  # Fails early, since an intent that cannot be carried out would block every write.
         self.files.save(INTENT, Intent(erasure=erasure))
         deleted = self._erase(erasure)
         try:
@@ -148,12 +148,13 @@ class Transaction(Batch):
             self._memories.rearrange(Table.compact)
         finally:
             self._home.sweep()
-            self.files.remove(INTENT)  # One that fails, as on a full disk, is debt: its old versions ask for another.
+            # Even after a failure, such as a full disk: the old versions that remain cause another try.
+            self.files.remove(INTENT)
 
     def finish_intent(self) -> None:
         if (intent := self.files.load(INTENT, Intent)) is None:
             return
-        if intent == Intent():  # A compaction. The new versions have the next one clear what this one left.
+        if intent == Intent():  # An interrupted compaction. New versions make the next one clear what it left.
             self.touch()
         # No other writer has come since, so any newer row is the job's. Without one, the job runs again.
         if intent.completion and self._memories.wrote_after(intent.completion.version):
@@ -170,7 +171,10 @@ class Transaction(Batch):
             logger.warning("Could not compact the store, so deleted text stays in its files for now: %s", error)
 
     def touch(self) -> None:
-        """Lance spares files that are newer than its latest version, such as those of a killed writer."""
+        """Gives both tables a new version that changes no row.
+
+        A compaction spares files that are newer than the latest version, such as those of a killed writer.
+        """
         self._memories.rearrange(Table.touch)
         self.events.table.touch()
 

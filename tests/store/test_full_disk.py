@@ -29,7 +29,7 @@ async def main(memory):
         await memory.delete_entities(user_id="tomo")
     except StorageError as error:
         print(error)
-    store.turns_since_compaction = 126
+    store.writes_since_compaction = 126
     for number in range(4):
         await memory.add(f"Note {number}")
     await memory.delete(first)

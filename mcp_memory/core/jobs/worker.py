@@ -17,7 +17,7 @@ from mcp_memory.core.threads import Signal
 from mcp_memory.errors import ExtractionError, McpMemoryError, unexpected
 from mcp_memory.records import Event
 from mcp_memory.rules import jobs
-from mcp_memory.store.lance.events import Waiting
+from mcp_memory.store.lance.events import UnfinishedJob
 from mcp_memory.store.transaction import Transaction
 
 logger = logging.getLogger("mcp_memory")
@@ -35,7 +35,7 @@ class Worker:
         self._runtime = runtime
         self._running: set[str] = set()
         self._job_ended = Signal()
-        self._waiting: list[Waiting] = []
+        self._unfinished: list[UnfinishedJob] = []
         self._stamp: Hashable | None = None
 
     async def run(self) -> None:
@@ -67,11 +67,11 @@ class Worker:
             return None
         events = self._runtime.store.events
         if (stamp := events.stamp()) is None or stamp != self._stamp:
-            self._waiting, self._stamp = events.waiting(), stamp
+            self._unfinished, self._stamp = events.unfinished(), stamp
         lapsed = time.time() - self._runtime.settings.job_claim_seconds
-        busy = {each.lane for each in self._waiting if each.status == "RUNNING" and each.written_at > lapsed}
-        busy |= {each.lane for each in self._waiting if each.id in self._running}
-        return next((each.id for each in self._waiting if each.lane not in busy), None)
+        busy = {each.lane for each in self._unfinished if each.status == "RUNNING" and each.written_at > lapsed}
+        busy |= {each.lane for each in self._unfinished if each.id in self._running}
+        return next((each.id for each in self._unfinished if each.lane not in busy), None)
 
     def _claim(self) -> Event | None:
         runtime = self._runtime

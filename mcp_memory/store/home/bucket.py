@@ -8,9 +8,9 @@ from contextlib import AbstractContextManager
 
 from mcp_memory.errors import StorageError
 from mcp_memory.settings import Settings
-from mcp_memory.store.home.folder import newer_half
 from mcp_memory.store.home.lease import Lease
 from mcp_memory.store.home.objects import Objects
+from mcp_memory.store.home.protocol import newer_half
 
 _ATTEMPTS = 12
 
@@ -73,7 +73,7 @@ class Bucket:
         """An object appears whole or not at all."""
 
     def _fence(self, document: str | None) -> None:
-        """Takes the places that the interrupted holder's last request could be aimed at, so that it fails."""
+        """Rewrites all that an interrupted holder may have been writing, so that its late request fails."""
         if document is not None:
             self._replace(document, lambda same: same)
         self._fence_tables()
@@ -81,7 +81,7 @@ class Bucket:
     def _replace(self, name: str, change: Callable[[bytes | None], bytes | None], *, locked: bool = True) -> None:
         for attempt in range(_ATTEMPTS):
             content, tag = self._objects.get(name)
-            if locked:  # Shows that the tag is from before any successor, and tells a successor what to fence.
+            if locked:  # Proves that no successor wrote this tag, and tells a later one which file to fence.
                 self._lease.renew(document=name)
             if self._objects.swap(name, change(content), tag):
                 return

@@ -1,65 +1,23 @@
-"""Where a store lives: its small files, its write lock and the place of its tables."""
+"""A home in a folder on the local disk."""
 
 import os
 import shutil
 from collections.abc import Hashable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Protocol, runtime_checkable
 
 from filelock import FileLock, Timeout
 
 from mcp_memory.errors import StorageError
 from mcp_memory.files import flush_folder, replacing, when_free
+from mcp_memory.store.home.protocol import newer_half
 from mcp_memory.store.home.spares import Spares, read_file
 
 SET_ASIDE = "damaged"
 """The folder to which a repair moves files."""
 
 
-class Home(Protocol):
-    uri: str
-    storage_options: Mapping[str, str]
-
-    def read(self, name: str) -> bytes | None: ...
-    def write(self, name: str, content: bytes) -> None:
-        """Replaces the file atomically and durably."""
-
-    def append(self, name: str, line: bytes, most_bytes: int) -> None:
-        """Adds to a log, without the lock or a flush, and drops its older half when it is full."""
-
-    def spare(self, name: str) -> bytes | None:
-        """What was last written to the file, if a sound copy of that is kept."""
-
-    def remove(self, name: str) -> None: ...
-    def remove_set_aside(self) -> None: ...
-    def names(self, folder: str) -> list[str]:
-        """The files in a folder, each as `folder/file`, with those that only a spare is left of."""
-
-    def lock(self, seconds: float) -> AbstractContextManager[None]:
-        """Makes this process the store's one writer, or raises TimeoutError. One thread at a time may ask."""
-
-    def stamp(self, table: str) -> Hashable | None:
-        """A cheap value that changes with every commit to the table, or None if there is no such thing."""
-
-    def sweep(self) -> None:
-        """Removes the half-written files of killed writers."""
-
-
-@runtime_checkable
-class SharedHome(Home, Protocol):
-    """A home that machines share, where a writer that stalls can lose its lock."""
-
-    def confirm_lock(self) -> None:
-        """Raises if the caller has lost the lock."""
-
-    def create(self, name: str, content: bytes) -> None:
-        """Writes a table's file, unless it exists."""
-
-
 class Folder:
-    """A home on the local disk."""
-
     # Without this, Lance reports a commit before it is on the disk.
     storage_options: Mapping[str, str] = {"local_fsync": "true"}
 
@@ -80,7 +38,8 @@ class Folder:
         target = self._path / name
         with self._translated():
             target.parent.mkdir(parents=True, exist_ok=True)
-            # An outdated spare could bring a revoked key back. One that is being restored is the only copy.
+            # An outdated spare goes first, since it could bring a revoked key back. One with this very content
+            # stays: a repair is restoring it, and it is the only copy.
             if self._spares.read(name) != content:
                 self._spares.drop(name, durably=True)
             with replacing(target) as file:
@@ -157,8 +116,3 @@ class Folder:
                 f"Cannot use the data folder {self._path}: {error.strerror or error}. "
                 "Check that it is a writable folder on a disk with free space, or set MCP_MEMORY_DIR to another."
             ) from error
-
-
-def newer_half(log: bytes) -> bytes:
-    lines = log.splitlines(keepends=True)
-    return b"".join(lines[len(lines) // 2 :])

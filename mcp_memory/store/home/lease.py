@@ -107,7 +107,7 @@ class Lease:
             elif state.holder is not None and now - since > state.seconds:
                 self._take(interrupted=True)
             else:
-                if now - placed > _GRACE_SECONDS:  # Again and again, since a slow waiter is taken for dead.
+                if now - placed > _GRACE_SECONDS:  # Repeatedly, since others remove a slow waiter's place.
                     place, placed = place or f"{_LINE}/{beat:015d}-{self._ticket}", now
                     self._objects.put(place, b"", None)
                 time.sleep(min(max(_POLL_SECONDS[0], (now - since) / 10), _POLL_SECONDS[1]))
@@ -169,7 +169,7 @@ class Lease:
 
 @contextmanager
 def _logged(action: str) -> Iterator[None]:
-    """For what a lapse of the lease makes good. It must not fail a call whose change is stored."""
+    """Logs a failure in place of raising it: the lease lapses by itself, and the caller's change may be stored."""
     try:
         yield
     except McpMemoryError as error:

@@ -85,7 +85,7 @@ class Objects:
             return sorted(each["path"] for each in self._store.list(folder).collect())
 
     def check_conditions(self) -> None:
-        """A store that ignores conditions lets every replica hold the lease; one that fails them all, none free it."""
+        """Raises unless conditional puts work. If not, every replica could hold the lease, or none could free it."""
         tag = self.get(_PROBE).tag or self.swap(_PROBE, None, None) or self.get(_PROBE).tag
         if self.swap(_PROBE, None, None) or self.swap(_PROBE, None, f'"{secrets.token_hex(16)}"'):
             raise self._without_conditions()

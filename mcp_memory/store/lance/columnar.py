@@ -63,5 +63,5 @@ class RecordMaker:
 
 
 def spelling_of_key(key: str) -> bytes:
-    """What the stored metadata of every row with this key holds."""
+    """The key as stored JSON spells it, so that rows without it can be passed over unparsed."""
     return json.dumps(key, ensure_ascii=False).encode(errors="surrogatepass")

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from mcp_memory.store.home.folder import Home, SharedHome
+from mcp_memory.store.home.protocol import Home, SharedHome
 from mcp_memory.store.lance.snapshot import Arrow
 
 CACHE_BYTES = 6 * 2**20
@@ -39,7 +39,7 @@ class Database:
             return self._connection
 
 
-class Turnstile:
+class LeaseCheck:
     """Stops a writer that has lost the lock, in the middle of a commit or a clean-up.
 
     Lance would rebase its commit onto the successor's. But it asks a table's namespace for new keys before each
@@ -58,7 +58,7 @@ class Turnstile:
         )
 
     def namespace_id(self) -> str:
-        return "turnstile"
+        return "lease-check"
 
     def describe_table(self, _: object) -> dict[str, object]:
         self._home.confirm_lock()

@@ -1,7 +1,7 @@
 """The `events` table: jobs that wait or run, and the record of those that ended."""
 
 import time
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable
 from functools import cache
 from typing import NamedTuple
 
@@ -16,12 +16,13 @@ from mcp_memory.store.lance.table import Table
 _UNFINISHED = one_of("status", ["PENDING", "RUNNING"])
 
 
-class Waiting(NamedTuple):
-    """An unfinished job, without its input."""
+class UnfinishedJob(NamedTuple):
+    """What the worker needs to choose the next job. It leaves the input out."""
 
     id: str
     status: str
     lane: str
+    """A digest of the scope. The jobs of one scope run in order."""
     position: int
     written_at: float
 
@@ -53,18 +54,17 @@ class EventReader:
     def exports(self) -> list[Event]:
         return self._events("kind = 'EXPORT'")
 
-    def waiting(self) -> list[Waiting]:
+    def unfinished(self) -> list[UnfinishedJob]:
         """Oldest first."""
-        found = self._table.read(lambda snapshot: snapshot.select(_UNFINISHED, Waiting._fields)).to_pylist()
-        return sorted((Waiting(**each) for each in found), key=lambda each: each.position)
+        found = self._table.read(lambda snapshot: snapshot.select(_UNFINISHED, UnfinishedJob._fields)).to_pylist()
+        return sorted((UnfinishedJob(**each) for each in found), key=lambda each: each.position)
 
     def succeeded_before(self, unix_time: float) -> list[str]:
         where = f"status = 'SUCCEEDED' AND written_at < {unix_time:f}"
         return list(self._table.read(lambda snapshot: snapshot.select(where, ["id"]))["id"].to_pylist())
 
     def _events(self, where: str | None) -> list[Event]:
-        columns: Sequence[str] = ("position", "event")
-        found = self._table.read(lambda snapshot: snapshot.select(where, columns)).to_pylist()
+        found = self._table.read(lambda snapshot: snapshot.select(where, ["position", "event"])).to_pylist()
         found.sort(key=lambda each: each["position"], reverse=True)
         return [_codec().validate_json(each["event"]) for each in found]
 

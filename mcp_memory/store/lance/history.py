@@ -50,7 +50,7 @@ def _difference(revision: Revision, text: str, metadata: Json) -> dict[str, Any]
 
 
 def _shared_start(one: str, other: str) -> int:
-    """By halves, since comparing a character at a time is slow in a long history of a long text."""
+    """The length of the common prefix. It bisects, since a character at a time is slow for long texts."""
     if one == other:
         return len(one)
     return bisect_left(range(1, min(len(one), len(other)) + 1), True, key=lambda size: one[:size] != other[:size])

@@ -10,10 +10,10 @@ from mcp_memory.store.lance.snapshot import Arrow, Snapshot
 PIECE_ROWS = 4096
 
 
-class Loading:
-    """Gives the row at each of some positions once, unless it is deleted first.
+class PieceReader:
+    """Reads the rows at the given positions, each once. A row that is deleted meanwhile may be missing.
 
-    Where a compaction takes away the files that it is reading, it goes on in the newer version.
+    If a compaction removes the files that it is reading, it goes on in the newer version.
     """
 
     def __init__(self, where: str, positions: NDArray[np.int64], check: Callable[[Snapshot], None]) -> None:

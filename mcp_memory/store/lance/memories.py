@@ -14,7 +14,7 @@ from mcp_memory.store.digests import digest
 from mcp_memory.store.lance import rows
 from mcp_memory.store.lance.database import Database
 from mcp_memory.store.lance.lineage import Lineage
-from mcp_memory.store.lance.loading import PIECE_ROWS, Loading
+from mcp_memory.store.lance.loading import PIECE_ROWS, PieceReader
 from mcp_memory.store.lance.rows import Row
 from mcp_memory.store.lance.snapshot import Arrow, Snapshot, one_of
 from mcp_memory.store.lance.table import Table
@@ -29,7 +29,8 @@ class Mark(NamedTuple):
 
     version: int = 0
     rows: int = 0
-    spell: str | None = None
+    streak: str | None = None
+    """From `Lineage`. It tells this version from the one with the same number in a copy of the folder."""
     model: str | None = None
 
 
@@ -62,7 +63,7 @@ class ScopeSummary(NamedTuple):
 class Piece(NamedTuple):
     rows: list[Row]
     done: int
-    """How many rows there have been, with these."""
+    """How many rows the scan has given so far, these included."""
     total: int
 
 
@@ -92,7 +93,7 @@ class MemoryReader:
         return not ids or self._table.read(methodcaller("count", one_of("id", ids))) == len(set(ids))
 
     def beginning_with(self, prefix: str) -> dict[str, Scope]:
-        """The ids that begin so. Only letters and digits can reach SQL."""
+        """The ids that begin with the prefix. It goes into SQL, so one with more than letters and digits finds none."""
         is_opaque = prefix.isascii() and prefix.isalnum()
         return self._scopes_by_id(f"starts_with(id, '{prefix}')") if is_opaque else {}
 
@@ -148,9 +149,9 @@ class MemoryReader:
         ]
 
     def load(self, users: Collection[str | None]) -> tuple[Mark, Iterator[Arrow]]:
-        """The users' rows, in the table's columns. They are as at the mark or newer, so catch up from the mark.
+        """The users' rows, in the table's columns. Some may be newer than the mark, so catch up from the mark.
 
-        Many rows are read lazily, in pieces: at once they would take twice the memory, and keep it.
+        A large result is read lazily, in pieces. Read at once it takes twice the RAM, which is never given back.
         """
         owned = _owned_by(users)
 
@@ -159,12 +160,14 @@ class MemoryReader:
             if (first := snapshot.select(owned, limit=PIECE_ROWS)).num_rows < PIECE_ROWS:
                 return mark, iter([first] if first.num_rows else [])
             positions = snapshot.select(owned, ["position"])["position"].sort().to_numpy()
-            return mark, iter(partial(self._table.read, Loading(owned, positions, self._check_model).next_piece), None)
+            return mark, iter(
+                partial(self._table.read, PieceReader(owned, positions, self._check_model).next_piece), None
+            )
 
         return self._table.read(begin)
 
     def changes_since(self, mark: Mark, users: Collection[str | None]) -> list[TableChange] | None:
-        """What has happened to the users' rows, in order, among changes to others. None if the table was replaced."""
+        """The changes to the users' rows in order, and perhaps to other users' too. None if the table was replaced."""
         now = self.mark()
         changes = []
         for change in () if mark == now else tuple(self._own_changes):
@@ -223,8 +226,8 @@ class MemoryReader:
         stamp, known = self._latest
         if snapshot.version == known.version and self._table.stamp() == stamp:
             return known
-        spell = self._lineage.spell_at(snapshot.version)
-        return Mark(snapshot.version, snapshot.count(), spell, snapshot.label(rows.MODEL_LABEL))
+        streak = self._lineage.streak_at(snapshot.version)
+        return Mark(snapshot.version, snapshot.count(), streak, snapshot.label(rows.MODEL_LABEL))
 
     def _check_model(self, snapshot: Snapshot) -> None:
         self._checked(self._mark_of(snapshot))
@@ -236,7 +239,7 @@ class MemoryReader:
 
     def _change_in(self, before: Mark, users: Collection[str | None], snapshot: Snapshot) -> TableChange | None:
         now = self._checked(self._mark_of(snapshot))
-        is_ancestor = before.version <= now.version and self._lineage.spell_at(before.version) == before.spell
+        is_ancestor = before.version <= now.version and self._lineage.streak_at(before.version) == before.streak
         if not is_ancestor or before.model != now.model:
             return None
         theirs = _owned_by(users)

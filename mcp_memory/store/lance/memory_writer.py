@@ -41,10 +41,10 @@ class MemoryWriter(MemoryReader):
             for at, row in enumerate(changed)
         ]
         new = sum(row.position is None for row in changed)
-        spell = self._lineage.begin(before.version)
+        streak = self._lineage.begin(before.version)
         commit = self._table.append if new == len(changed) else self._table.upsert
         commit(rows.to_arrow(placed, seq, str(before.model)))
-        self._note(TableChange(before, Mark(seq, before.rows + new, spell, before.model), written=placed))
+        self._note(TableChange(before, Mark(seq, before.rows + new, streak, before.model), written=placed))
 
     def create(self, width: int, model: str) -> None:
         self._lineage.begin(0)
@@ -53,9 +53,9 @@ class MemoryWriter(MemoryReader):
     def delete(self, ids: Collection[str]) -> None:
         """Deletes rows that exist."""
         before = self._unchecked_mark()
-        spell = self._lineage.begin(before.version)
+        streak = self._lineage.begin(before.version)
         self._table.delete(one_of("id", ids))
-        after = Mark(before.version + 1, before.rows - len(ids), spell, before.model)
+        after = Mark(before.version + 1, before.rows - len(ids), streak, before.model)
         self._note(TableChange(before, after, deleted=frozenset(ids)))
 
     def rewrite(self, changed: Callable[[Row], Row], width: int, model: str) -> int:
@@ -79,15 +79,15 @@ class MemoryWriter(MemoryReader):
         """Runs a step that makes new versions and changes no row, such as a compaction."""
         if (before := self._unchecked_mark()).version == 0:
             return
-        spell = self._lineage.begin(before.version)
+        streak = self._lineage.begin(before.version)
         try:
             step(self._table)
         finally:
-            self._lineage.reached(spell, self.version())
+            self._lineage.reached(streak, self.version())
         self._note(TableChange(before, self._unchecked_mark()))
 
     def _note(self, change: TableChange) -> None:
-        self._lineage.reached(str(change.after.spell), change.after.version)
+        self._lineage.reached(str(change.after.streak), change.after.version)
         kept = self._own_changes
         kept.append(change)
         while len(kept) > _CHANGES_KEPT or sum(len(each.written) + len(each.deleted) for each in kept) > _ROWS_KEPT:

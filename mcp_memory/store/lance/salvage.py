@@ -44,7 +44,7 @@ class Salvage:
                 self._spares.pop(manifest, None)
                 continue
             without_data = {manifest, *(each for each in others if not each.startswith("data/"))}
-            self._hollow = self._made_of(without_data, place / "hollow", name)
+            self._without_data = self._made_of(without_data, place / "without-data", name)
             self.is_wholly_lost, self.lost_commits = False, self._newest - version_of(manifest)
             self.lost_rows = rows - sum(piece.num_rows for piece in self._readable(0, rows))
             break
@@ -80,7 +80,7 @@ class Salvage:
         return Table(Database(Folder(place)), table)
 
     def _readable(self, start: int, stop: int) -> Iterator[Arrow]:
-        """Finds the rows of missing files by halves. A file's rows stand together."""
+        """The readable rows of the range. A file's rows are adjacent, so it bisects to skip those of missing files."""
         if stop - start <= _PIECE_ROWS:
             try:
                 yield from [self._table.read(methodcaller("take", range(start, stop)))] if stop > start else ()
@@ -99,7 +99,9 @@ class Salvage:
             try:
                 self._table.read(take)
             except UndecodableError:
-                self._hollow.read(take)  # Lance names only a file that it misses, and this table has no data files.
+                self._without_data.read(
+                    take
+                )  # Lance names only a file that it misses, and this table has no data files.
                 raise
         except DamageError as error:
             self.damaged |= {each.partition("/")[2] for each in error.files}

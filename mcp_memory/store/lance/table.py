@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mcp_memory.errors import DamageError, StorageError
-from mcp_memory.store.home.folder import SharedHome
-from mcp_memory.store.lance.database import Database, Turnstile, first_manifest
+from mcp_memory.store.home.protocol import SharedHome
+from mcp_memory.store.lance.database import Database, LeaseCheck, first_manifest
 from mcp_memory.store.lance.snapshot import Arrow, Snapshot
 from mcp_memory.store.lance.table_files import TableFiles
 
@@ -24,7 +24,7 @@ _LANCE_ERRORS = (OSError, RuntimeError, ValueError)
 
 
 class UndecodableError(StorageError):
-    """Lance has read a file and cannot make sense of it. It does not say which, and no checksum has told."""
+    """Lance cannot decode one of the files. It does not say which, and no checksum shows it."""
 
 
 def _optimize(handle: Any) -> None:
@@ -40,7 +40,7 @@ class Table:
         # A handle is pinned to a version, so each has one user at a time. Opening one is slow on a bucket.
         self._idle_handles: deque[Any] = deque(maxlen=_HANDLES_KEPT)
         self._shared = database.home if isinstance(database.home, SharedHome) else None
-        self._guarded: Any = None
+        self._lease_checked_handle: Any = None
         self._files = None if self._shared else TableFiles(Path(database.home.uri, f"{name}.lance"))
 
     def stamp(self) -> Hashable | None:
@@ -61,7 +61,7 @@ class Table:
     def create(self, schema: Arrow) -> None:
         with self._translated("create"):
             if self._shared:
-                # To Lance a creation is an overwrite, and it passes no turnstile. A late one could empty the table.
+                # Lance creates by overwriting, without a lease check, so a stalled writer could empty the table.
                 name, manifest = first_manifest(schema)
                 self._shared.create(f"{self._name}.lance/_versions/{name}", manifest)
                 return
@@ -128,13 +128,13 @@ class Table:
     def _latest_for_writing(self) -> AbstractContextManager[Any]:
         if self._shared is None:
             return self._latest()
-        if self._guarded is not None:
-            self._guarded.checkout_latest()
+        if self._lease_checked_handle is not None:
+            self._lease_checked_handle.checkout_latest()
         else:
             with self._latest() as handle:
                 if handle is not None:
-                    self._guarded = Turnstile(self._shared).open(self._database.connection(), self._name)
-        return nullcontext(self._guarded)
+                    self._lease_checked_handle = LeaseCheck(self._shared).open(self._database.connection(), self._name)
+        return nullcontext(self._lease_checked_handle)
 
     @contextmanager
     def _latest(self) -> Iterator[Any]:
@@ -152,7 +152,7 @@ class Table:
     def _idle_handle(self) -> Any:
         with suppress(IndexError):
             handle = self._idle_handles.pop()
-            # A handle never goes back to a lower version, as it must when an older copy has taken the folder's place.
+            # A handle cannot go back to a lower version, so it is useless once an older copy replaces the folder.
             if self._files is None or handle.version <= self._files.newest_version:
                 return handle
             self._idle_handles.clear()

@@ -41,7 +41,7 @@ class TableFiles:
         self.folder = folder
         self.spares = Spares(folder)
         self.newest_version = 0
-        """As last seen."""
+        """As of the last check or commit."""
         self._log = ChecksumLog(folder / "checksums.log")
         self._hint = folder / "_versions" / "latest_version_hint.json"
         self._sound: dict[str, State] = {}
@@ -55,7 +55,7 @@ class TableFiles:
         with self._checking:
             if self._sound and self.present() == self._sound:
                 return []
-            # A look that another process's compaction overtakes can miss every manifest. Damage stays as it is.
+            # Another process's compaction can make files seem lost for a moment, so two looks must agree.
             earlier: list[str] = []
             while (found := self._look()) and found != earlier:
                 earlier = found
@@ -63,7 +63,7 @@ class TableFiles:
 
     def _look(self) -> list[str]:
         logged = self._log.read()
-        # In this order, no manifest that is known of can be newer than those present.
+        # The log is read before the folder, so that a commit in between does not look like a lost manifest.
         known, present = manifests_among(logged) or self._hinted(), self.present()
         unknown = [name for name, state in present.items() if self._sound.get(name) != state]
         bad = [name for name in unknown if not self._matches(name, logged.get(name))]
@@ -106,7 +106,7 @@ class TableFiles:
         self._log.rewrite({name: checksum for name, checksum in self._log.read().items() if name not in gone})
 
     def outdate_all_but_newest(self) -> None:
-        """Lance goes by times, so with the clock set back it takes old versions and their files for new ones."""
+        """Makes the older versions removable. Lance goes by file times, and spares them if the clock was set back."""
         for manifest in manifests_among(self.present())[1:]:
             (self.folder / manifest).unlink()
         for file in self.folder.rglob("*"):
@@ -149,9 +149,9 @@ class TableFiles:
             return True
 
     def _is_left_over(self, name: str, is_logged: bool, newest: list[str]) -> bool:
-        """A power cut can leave half a file that no manifest names."""
+        """Whether the table does without this file. A power cut can leave half a file that no manifest names."""
         if not name.startswith("data/"):
-            return name.startswith("_deletions/") and not is_logged  # Lance tells, by failing on it.
+            return name.startswith("_deletions/") and not is_logged  # If it is needed, Lance fails on it.
         try:
             return any(Path(name).name.encode() not in (self.folder / each).read_bytes() for each in newest)
         except FileNotFoundError:

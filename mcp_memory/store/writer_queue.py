@@ -19,7 +19,7 @@ class Waiter:
     is_done: bool = False
 
 
-class Turns:
+class WriterQueue:
     """First come, first served."""
 
     def __init__(self) -> None:
@@ -49,7 +49,7 @@ class Turns:
                     self._changed.notify_all()
 
     def take_along(self) -> list[Waiter]:
-        """For the first in line: all who can share a commit. Those that it leaves undone keep their places."""
+        """Gives the first in line every waiter that can share its commit. Any that it does not finish stay in line."""
         with self._changed:
             self._taken_along = [each for each in self._line if each.work is not None]
             return self._taken_along

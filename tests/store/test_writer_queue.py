@@ -26,7 +26,7 @@ async def while_they_wait(memory, folder, calls):
         with FileLock(folder / "write.lock"), anyio.fail_after(60):
             for at, call in enumerate(calls):
                 tasks.start_soon(run, at, call)
-            while len(memory._runtime.store._turns._line) < len(calls):
+            while len(memory._runtime.store._writers._line) < len(calls):
                 await anyio.sleep(0.01)
     return [outcomes[at] for at in range(len(calls))]
 
