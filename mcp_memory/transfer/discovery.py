@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_memory.repository import workspace_at
-from mcp_memory.transfer.formats.notes.surroundings import folders_of_project
+from mcp_memory.transfer.formats import working_folders
 
 _INSTRUCTIONS = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md", "AGENTS.md", "GEMINI.md")
 
@@ -33,7 +33,8 @@ def _candidates() -> Iterator[Holding]:
     yield Holding("Gemini CLI's memory", Path.home() / ".gemini" / "GEMINI.md")
     repositories: dict[str, Path] = {}
     for project in sorted(claude.glob("projects/*")):
-        folder = Path(next(folders_of_project(project), ("", False))[0])
+        worked_in = working_folders.of_claude_project(project)
+        folder = Path(worked_in.path if worked_in else "")
         if folder.is_absolute() and (workspace := workspace_at(folder)) and (folder / ".git").exists():
             repositories.setdefault(workspace, folder)
     for workspace, folder in repositories.items():

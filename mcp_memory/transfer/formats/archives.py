@@ -13,8 +13,8 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.transfer.formats import json_files, limits, peers
-from mcp_memory.transfer.formats.conversations.runs import object_in
 from mcp_memory.transfer.formats.entries import Finding, Problem, Skipped
+from mcp_memory.transfer.formats.json_fields import object_in
 
 Members: TypeAlias = Mapping[str, Callable[[], IO[bytes]]]
 """How to open each file, by its path within the export."""

@@ -18,6 +18,8 @@ _LONGEST = 100
 _NUMBER = re.compile(r"\d+([.,]\d+)?")
 _YEAR_LAST = re.compile(r"(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:])(.*)")
 _YEAR_FIRST_OR_NAMED = re.compile(r"^\d{4}\D|[A-Za-z]{3}.*\b\d{4}\b|\d\d?[ -][A-Za-z]{3,9}[ -]\d\d\b")
+_YEAR_FIRST_DAY = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_. ]?)(\d\d)\2(\d\d)(?!\d)")
+_ENDS_IN_A_YEAR = re.compile(r"[ .-](?:19|20)\d\d$")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 _DEFAULTS = (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 3, tzinfo=UTC))
 
@@ -75,6 +77,16 @@ class Dates:
             )
         day, month = (first, second) if order == "day-first" else (second, first)
         return f"{date(parser.parserinfo().convertyear(int(year)), int(month), int(day))}{rest}"
+
+
+def day_in(name: str) -> str | None:
+    """The day in a file's name: a part that has its year first, or the whole name if it is an unambiguous date."""
+    with suppress(ValueError, InvalidInputError):  # Then the digits are no day.
+        if found := _YEAR_FIRST_DAY.search(name):
+            return date(int(found[1]), int(found[3]), int(found[4])).isoformat()
+        if _ENDS_IN_A_YEAR.search(name):
+            return Dates().day(name, "The name").isoformat()
+    return None
 
 
 def _from_number(number: float) -> datetime:

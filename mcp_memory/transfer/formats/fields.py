@@ -11,10 +11,12 @@ from mcp_memory.records import ID_FIELDS, Candidate, Feedback, Json, Memory, Pro
 from mcp_memory.rules import inputs
 from mcp_memory.store.small_files import UserState
 from mcp_memory.transfer.formats.date_spellings import Dates
+from mcp_memory.transfer.formats.markers import MARKERS
 
 T = TypeVar("T")
 
 DATE_FIELDS = ("created_at", "updated_at", "expiration_date")
+UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _ID = re.compile(r"[0-9A-Za-z-]{1,64}")
 _DIGEST = re.compile(r"[0-9a-f]{32}")
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -24,16 +26,16 @@ _NAMED = (
     *("immutable", "feedback", "feedback_reason"),
 )
 _BY_SPELLING = {name.replace("_", ""): name for name in _NAMED}
-_ALIASES = {
-    **{"text": "memory", "tags": "categories", "category": "categories", "user": "user_id", "agent": "agent_id"},
-    **dict.fromkeys(("timestamp", "created", "date"), "created_at"),
-    **{"updated": "updated_at", "modified": "updated_at", "expires": "expiration_date"},
-    **{"sessionid": "run_id", "actorid": "speaker"},
-}
+_ALIASES = {alias: field for field, aliases in MARKERS["aliases"].items() for alias in aliases}
 
 
 def spelling(name: str) -> str:
     return re.sub(r"[\s_-]", "", name.casefold())
+
+
+def spaced(name: str) -> str:
+    """Search reads Ines_Varga as one word, and would not find it by "Ines"."""
+    return name.replace("_", " ")
 
 
 def field_named(name: str) -> str | None:

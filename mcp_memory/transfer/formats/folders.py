@@ -10,18 +10,14 @@ from mcp_memory.transfer import origins
 from mcp_memory.transfer.formats import archives
 from mcp_memory.transfer.formats.conversations.runs import SUBAGENT
 from mcp_memory.transfer.formats.entries import FileStart, Finding, Problem, Skipped
-from mcp_memory.transfer.formats.peers import UUID
+from mcp_memory.transfer.formats.fields import UUID
+from mcp_memory.transfer.formats.markers import MARKERS
 from mcp_memory.transfer.formats.reading import DOCUMENT_SUFFIXES, EmptySourceError, Reader, is_note
 
 NOT_TEXT = (
     "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16. "
     "An archive or a database must be unpacked or exported first."
 )
-# Of a client's own folder, only these hold what its user said. The rest is plugins, caches and logs.
-_OF_CLIENTS = {
-    ".claude": ("projects", "CLAUDE.md", "CLAUDE.local.md", "rules"),
-    ".codex": ("sessions", "archived_sessions", "AGENTS.md"),
-}
 _BESIDE_A_TRANSCRIPT = {"subagents": SUBAGENT, "tool-results": Skipped("tool's output")}
 
 
@@ -56,7 +52,7 @@ def _walk(top: Path, reader: Reader) -> Iterator[Path | Finding]:
     exports: set[Path] = set()
     for name, inner, names in os.walk(top, onerror=unreadable.append):
         folder = Path(name)
-        wanted = _OF_CLIENTS.get(folder.name)
+        wanted = MARKERS["client_folders"].get(folder.name)
         inner[:] = sorted(each for each in inner if _is_shown(each) and (not wanted or each in wanted))
         files = [folder / each for each in sorted(names) if _is_shown(each) or is_note(Path(each))]
         templates.update(_templates_of(folder))
@@ -81,7 +77,7 @@ def _walk(top: Path, reader: Reader) -> Iterator[Path | Finding]:
 
 
 def _is_shown(name: str) -> bool:
-    return not name.startswith((".", "~$")) and name not in ("node_modules", "__MACOSX", "site-packages")
+    return not name.startswith((".", "~$")) and name not in MARKERS["skipped_folders"]
 
 
 def _is_read(file: Path, reader: Reader, *, in_export: bool) -> bool:

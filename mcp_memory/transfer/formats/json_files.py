@@ -10,18 +10,19 @@ from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from itertools import count
+from pathlib import Path
 from typing import Any, TextIO, TypeAlias
 
 from mcp_memory.records import Json
 from mcp_memory.transfer.formats import limits
 from mcp_memory.transfer.formats.entries import Problem
+from mcp_memory.transfer.formats.json_fields import has_text
 
 Found: TypeAlias = tuple[str, Json] | Problem
 """An object with its place, or what stands where one should."""
 
 # Mem0's; mcp-memory-service's; server-memory's read_graph; a list of conversations that was given a name.
 _LISTS = ("results", "memories", "entities", "conversations")
-_TEXTS = {"memory", "text", "content"}
 _NAMES_A_LIST = re.compile(rf'"(?:{"|".join(_LISTS)})"\s*:\s*\[')
 _CHUNK_CHARACTERS = 2**20
 _LONGEST_TOKEN = 32
@@ -30,7 +31,7 @@ _DECODER = json.JSONDecoder()
 
 
 def objects(file: TextIO, around: dict[str, Any] | None = None) -> Iterator[Found]:
-    """`around` is given the other members of an object that holds the list of records."""
+    """`around` is filled with what the document holds beside its list of records."""
     by_line = _has_lines(file)
     file.seek(0)
     return in_lines(file) if by_line else _in_document(_Stream(file), {} if around is None else around)
@@ -46,7 +47,8 @@ def around_records(file: TextIO) -> Json:
 def in_lines(file: TextIO, *, bounded: bool = True) -> Iterator[Found]:
     for number, line in enumerate(limits.lines(file) if bounded else file, 1):
         if line.strip():
-            _check_values(line if bounded else "")
+            if bounded:
+                _check_values(line)
             try:
                 yield from _unwrapped(f"line {number}", json.loads(line.lstrip("\ufeff")))
             except (ValueError, RecursionError) as error:
@@ -55,8 +57,14 @@ def in_lines(file: TextIO, *, bounded: bool = True) -> Iterator[Found]:
                 yield Problem(f"line {number}", cause)
 
 
+def sound_lines(path: Path) -> Iterator[Json]:
+    """The objects of a JSON Lines file that is only consulted, such as an index. Damaged lines are passed over."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        yield from (each[1] for each in in_lines(file) if isinstance(each, tuple))
+
+
 def _has_lines(file: TextIO) -> bool:
-    """Whether each line is a value of its own, even if the first is damaged. That one can be too long to read whole."""
+    """Whether each line is a value of its own, even if the first is damaged. A line may be too long to read whole."""
     head = file.read(_CHUNK_CHARACTERS).lstrip()
     if not head.startswith(("[", "{")):
         return True
@@ -156,12 +164,12 @@ def _values(stream: _Stream, around: dict[str, Any]) -> Iterator[Any]:
         for _ in stream.entries("{", "}"):
             name = str(stream.value())
             stream.take(":")
-            if name in _LISTS and stream.peek() == "[" and not members.keys() & _TEXTS:
+            if name in _LISTS and stream.peek() == "[" and not has_text(members):
                 has_list = True
                 yield from _items(stream)
             else:
                 members[name] = stream.value()
-        if has_list and not members.keys() & _TEXTS:
+        if has_list and not has_text(members):
             around.update(members)
         else:
             yield members
@@ -175,7 +183,7 @@ def _items(stream: _Stream) -> Iterator[Any]:
 def _unwrapped(place: str, value: Any) -> Iterator[Found]:
     """A line can hold a whole page of records."""
     lists = [value[name] for name in _LISTS if isinstance(value, dict) and isinstance(value.get(name), list)]
-    if not lists or value.keys() & _TEXTS:
+    if not lists or has_text(value):
         yield _found(place, value)
     else:
         yield from (_found(f"{place}, record {number}", each) for number, each in enumerate(lists[0], 1))

@@ -1,13 +1,11 @@
 """The JSON records of other memory servers, each told by its own keys and given our names."""
 
-import re
 from collections.abc import Iterator
 
 from mcp_memory.records import ID_FIELDS, Json
 from mcp_memory.transfer.formats.entries import NO_SUCCESSOR, Entry, Problem, Record, Remark, Skipped
-from mcp_memory.transfer.formats.fields import by_field, spelling
+from mcp_memory.transfer.formats.fields import UUID, by_field, spaced, spelling
 
-UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _COMMON = (*ID_FIELDS, "metadata", "categories", "created_at", "updated_at", "expiration_date")
 _OPTIONAL = ("speaker", "role", "immutable", "feedback", "feedback_reason")
 # What Mem0 works out from a record, so nothing is lost with it.
@@ -50,11 +48,6 @@ def openmemory(place: str, fields: Json) -> Entry:
         return Problem(place, f"state must be one of: active, {', '.join(_PUT_AWAY)}.")
     # Its apps all share one user's memories. As an app_id, the name would hide them from one another.
     return Record(place, {**_common(fields, app=fields.get("app")), "memory": fields.get("content")})
-
-
-def spaced(name: str) -> str:
-    """Search reads Ines_Varga as one word, and would not find it by "Ines"."""
-    return name.replace("_", " ")
 
 
 def _mem0(place: str, fields: Json) -> Iterator[Entry]:

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
-from typing import Any, TextIO
+from typing import Any, Literal, TextIO
 
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Json
 from mcp_memory.transfer.formats import archives, backup, json_files, limits, peers, readable, spreadsheet
 from mcp_memory.transfer.formats.conversations import chatgpt, claude_ai, claude_code, codex
-from mcp_memory.transfer.formats.conversations.runs import objects_in
 from mcp_memory.transfer.formats.entries import Finding, Problem, Record, Remark, Run
-from mcp_memory.transfer.formats.notes import documents, markdown, surroundings, word_files
-from mcp_memory.transfer.formats.notes.markers import MARKERS
+from mcp_memory.transfer.formats.json_fields import has_text, objects_in
+from mcp_memory.transfer.formats.markers import MARKERS
+from mcp_memory.transfer.formats.notes import documents, markdown, pdf_files, surroundings, word_files
 
 NOTE_SUFFIXES = (".md", ".markdown", ".mdc")
 DOCUMENT_SUFFIXES = (".txt", ".pdf", ".docx")
@@ -24,6 +24,7 @@ _STARTS_JSON = re.compile(r'\s*+(\{(?!\{)|\[\s*+([{\]"]|\[\s*+[\[{"\]]|null|$))(
 _COMMENTED_JSON = re.compile(r'(?:(?:#|//).*\n++)++[\[\s]*\{\s*"')
 _MARKDOWN = re.compile(r" {0,3}(#{1,6} |[-*+] |\d+[.)] |```|---+\s*$|===+\s*$)")
 _ONE_FENCE = re.compile(r"\s*+```\w*+[^\S\n]*+\n(?:(?!```).*\n)*+```\s*")
+_EMPTY = "It is empty. Check the export that made it."
 _OFFICE_BINARY = b"\xd0\xcf\x11\xe0"
 
 
@@ -35,7 +36,7 @@ class Reader:
     def __init__(self, encoding: str) -> None:
         self._encoding = encoding
         self.formats: dict[str, None] = {}
-        """Those that it has met, in their order."""
+        """The formats met so far, as an ordered set."""
 
     def file(self, path: Path, prefix: str = "") -> Iterator[Finding]:
         """`prefix` goes before each place. A file that cannot be read at all raises."""
@@ -43,14 +44,14 @@ class Reader:
             start = raw.read(8)
         suffix = path.suffix.lower()
         if not start:
-            raise EmptySourceError("It is empty. Check the export that made it.")
+            raise EmptySourceError(_EMPTY)
         if start.startswith(_OFFICE_BINARY):
             raise InvalidInputError(
                 "It is an encrypted Office file, or one in the old format. Save it as .docx or CSV, without a password."
             )
         if start.startswith(b"%PDF-") or suffix == ".pdf":
             self.formats["PDF"] = None
-            yield from documents.read_pdf(path, prefix)
+            yield from pdf_files.read(path, prefix)
         elif start.startswith((b"PK\3\4", b"PK\5\6")):
             yield from self.archive(path, prefix)
         else:
@@ -94,7 +95,7 @@ class Reader:
         if 4 * head[:200].count("\0") > len(head[:200]):
             raise UnicodeError("UTF-16 without its mark, or no text at all")
         if not head.strip() and len(head) < _HEAD_CHARACTERS:
-            raise EmptySourceError("It is empty. Check the export that made it.")
+            raise EmptySourceError(_EMPTY)
         kind = _kind(head, path, in_folder=bool(prefix))
         if head.startswith(backup.OPENING):  # A memory's history has no limit, and every backup must restore.
             self.formats["mcp-memory"] = None
@@ -167,7 +168,7 @@ def is_note(path: Path) -> bool:
     return path.suffix.lower() in NOTE_SUFFIXES or path.name.casefold() in MARKERS["instruction_files"]
 
 
-def _kind(head: str, path: Path, *, in_folder: bool) -> str | spreadsheet.Layout:
+def _kind(head: str, path: Path, *, in_folder: bool) -> Literal["JSON", "Markdown", "text"] | spreadsheet.Layout:
     lines = head.split("\n")[:_HEAD_LINES]
     filled = [line for line in lines if line.strip()]
     marked = next((at for at, line in enumerate(lines) if _MARKDOWN.match(line)), None)
@@ -205,7 +206,7 @@ def _is_commented_table(head: list[str], layout: spreadsheet.Layout) -> bool:
 
 
 def _is_bookkeeping(found: json_files.Found) -> bool:
-    return isinstance(found, tuple) and "type" in found[1] and not found[1].keys() & {"memory", "text", "content"}
+    return isinstance(found, tuple) and "type" in found[1] and not has_text(found[1])
 
 
 def _placed(prefix: str, findings: Iterator[Finding]) -> Iterator[Finding]:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from mcp_memory.records import Json
 from mcp_memory.rules.transcripts import Conversation
 from mcp_memory.transfer.formats.conversations import runs
-from mcp_memory.transfer.formats.conversations.runs import Said, object_in, objects_in, text_in
+from mcp_memory.transfer.formats.conversations.runs import Said
 from mcp_memory.transfer.formats.entries import Finding, Problem, Skipped
+from mcp_memory.transfer.formats.json_fields import has_text, object_in, objects_in, text_in
 
 _ROLES = ("user", "assistant", "system", "developer", "tool")
 # Between private-use characters, an answer holds citations and widgets. Entities and links also hold its words.
@@ -16,7 +17,7 @@ _SHOWN = re.compile('entity\ue202\\[\\s*"[^"]*",\\s*"([^"]*)|(?:url|link_title)\
 
 
 def wrote(fields: Json) -> bool:
-    return "mapping" in fields and not fields.keys() & {"memory", "text", "content"}
+    return "mapping" in fields and not has_text(fields)
 
 
 def read(place: str, fields: Json) -> Iterator[Finding]:

@@ -7,8 +7,9 @@ from pathlib import PurePosixPath
 from mcp_memory.records import Json
 from mcp_memory.rules.transcripts import Conversation, cleaned
 from mcp_memory.transfer.formats.conversations import runs
-from mcp_memory.transfer.formats.conversations.runs import Said, object_in, objects_in, text_in
+from mcp_memory.transfer.formats.conversations.runs import Said
 from mcp_memory.transfer.formats.entries import Finding, Problem, Record
+from mcp_memory.transfer.formats.json_fields import object_in, objects_in, text_in
 from mcp_memory.transfer.formats.notes import markdown
 from mcp_memory.transfer.formats.notes.surroundings import Surroundings
 

@@ -7,9 +7,11 @@ from typing import NamedTuple
 from mcp_memory.records import Json
 from mcp_memory.rules.transcripts import Conversation
 from mcp_memory.transfer.formats.conversations import runs
-from mcp_memory.transfer.formats.conversations.runs import Said, object_in, text_in
+from mcp_memory.transfer.formats.conversations.runs import Said
 from mcp_memory.transfer.formats.entries import Finding, Problem
+from mcp_memory.transfer.formats.json_fields import has_text, object_in, text_in
 from mcp_memory.transfer.formats.json_files import Found
+from mcp_memory.transfer.formats.working_folders import WorkingFolder
 
 _NOT_SAID = ("isMeta", "isCompactSummary", "isApiErrorMessage", "isVisibleInTranscriptOnly")
 _TITLES = ("customTitle", "aiTitle", "summary")
@@ -29,8 +31,8 @@ class _Transcript:
     replies: dict[str, str] = field(default_factory=dict)
     lines: list[_Line] = field(default_factory=list)
     titles: dict[str, str] = field(default_factory=dict)
-    folders: dict[str, tuple[str, bool]] = field(default_factory=dict)
-    """For each session, where it began and whether that was a repository."""
+    folders: dict[str, WorkingFolder] = field(default_factory=dict)
+    """Where each session began."""
     has_subagent: bool = False
     is_linked: bool = False
     prompt: str = ""
@@ -57,14 +59,14 @@ class _Transcript:
         if said:
             # A fork copies the turns before it, which stay those of their own conversation.
             session = text_in(object_in(fields, "forkedFrom"), "sessionId") or text_in(fields, "sessionId")
-            self.folders.setdefault(session, (text_in(fields, "cwd"), bool(text_in(fields, "gitBranch"))))
+            self.folders.setdefault(session, WorkingFolder(text_in(fields, "cwd"), bool(text_in(fields, "gitBranch"))))
             self.lines.append(_Line(uuid, session, self.replies[uuid], said))
 
 
 def wrote(fields: Json) -> bool:
     is_line = bool(fields.keys() & {"sessionId", "leafUuid"}) and "type" in fields
     is_own = fields.get("type") in ("queue-operation", "file-history-snapshot") or "parentUuid" in fields
-    return is_own or (is_line and not fields.keys() & {"memory", "text", "content"})
+    return is_own or (is_line and not has_text(fields))
 
 
 def read(found: Iterable[Found], name: str) -> Iterator[Finding]:
@@ -91,8 +93,7 @@ def read(found: Iterable[Found], name: str) -> Iterator[Finding]:
         if (earlier := said.setdefault(line.reply, line.said)).text != line.said.text:
             said[line.reply] = earlier._replace(text=f"{earlier.text}\n\n{line.said.text}")
     for session, said in sessions.items():
-        folder, was_repository = transcript.folders[session]
-        workspace = runs.workspace_of(folder, was_repository=was_repository)
+        workspace = transcript.folders[session].workspace()
         conversation = Conversation("claude-code", session or name)
         title = text_in(transcript.titles, *_TITLES)
         yield from runs.run_of("conversation", conversation, list(said.values()), title, workspace)

@@ -9,9 +9,11 @@ from mcp_memory.repository import workspace_of_remote
 from mcp_memory.rules.transcripts import Conversation
 from mcp_memory.transfer.formats import json_files
 from mcp_memory.transfer.formats.conversations import runs
-from mcp_memory.transfer.formats.conversations.runs import Said, object_in, text_in
+from mcp_memory.transfer.formats.conversations.runs import Said
 from mcp_memory.transfer.formats.entries import Finding, Problem
+from mcp_memory.transfer.formats.json_fields import object_in, text_in
 from mcp_memory.transfer.formats.json_files import Found
+from mcp_memory.transfer.formats.working_folders import WorkingFolder
 
 _ROLES = {"user_message": "user", "UserMessage": "user", "agent_message": "assistant", "AgentMessage": "assistant"}
 _FOLDERS = ("sessions", "archived_sessions")
@@ -67,7 +69,7 @@ def _roll_back(said: list[Said], prompts: int) -> int:
 def _workspace(about: Json) -> str | None:
     git = object_in(about, "git")
     remote = workspace_of_remote(text_in(git, "repository_url")[:1000])
-    return remote or runs.workspace_of(text_in(about, "cwd"), was_repository=bool(git))
+    return remote or WorkingFolder(text_in(about, "cwd"), was_repository=bool(git)).workspace()
 
 
 def _titles(transcript: Path) -> dict[str, str]:
@@ -78,6 +80,4 @@ def _titles(transcript: Path) -> dict[str, str]:
 
 @lru_cache(maxsize=1)
 def _titles_in(index: Path, _changed_at: int) -> dict[str, str]:
-    with index.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = (each[1] for each in json_files.in_lines(file) if isinstance(each, tuple))
-        return {text_in(each, "id"): text_in(each, "thread_name") for each in lines}
+    return {text_in(each, "id"): text_in(each, "thread_name") for each in json_files.sound_lines(index)}

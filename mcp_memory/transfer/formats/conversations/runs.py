@@ -3,17 +3,15 @@
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from pathlib import Path, PureWindowsPath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mcp_memory.errors import InvalidInputError
-from mcp_memory.records import Json
-from mcp_memory.repository import workspace_at
 from mcp_memory.rules.recall import keeping
 from mcp_memory.rules.recall.wording import asks_to_forget
 from mcp_memory.rules.transcripts import TURN_CHARACTERS, Conversation, cleaned, pieces, without_added
 from mcp_memory.transfer.formats.date_spellings import Dates
 from mcp_memory.transfer.formats.entries import Finding, Record, Remark, Run, Skipped, Turn
+from mcp_memory.transfer.formats.json_fields import objects_in, text_in
 
 OFF_BRANCH = Skipped("message that was edited, retried or rewound")
 ATTACHMENT = Skipped("picture or attachment")
@@ -90,32 +88,6 @@ def text_of(content: object) -> str:
     """A message's own words, without its thinking, tool calls and tool results."""
     blocks = [each for each in objects_in(content) if text_in(each, "type").lower() in _TEXT_BLOCKS]
     return content if isinstance(content, str) else "\n\n".join(text_in(each, "text") for each in blocks)
-
-
-def workspace_of(folder: str, *, was_repository: bool) -> str | None:
-    """A repository that is gone, or on another machine, is known by its folder's name."""
-    path = Path(folder)
-    is_local = path.is_absolute() and not path.drive.startswith("\\")  # Windows would log in to a share to look at it.
-    try:
-        if is_local and ((found := workspace_at(path)) or path.is_dir()):
-            return found
-    except (OSError, ValueError):
-        pass  # It is no path that this machine can look at.
-    name = PureWindowsPath(folder).name
-    return name if was_repository and name.isprintable() and name else None
-
-
-def text_in(fields: Json, *names: str) -> str:
-    """The first of the fields that holds text. None of these formats is specified, so no type is taken on trust."""
-    return next((value for value in map(fields.get, names) if value and isinstance(value, str)), "")
-
-
-def object_in(fields: Json, name: str) -> Json:
-    return value if isinstance(value := fields.get(name), dict) else {}
-
-
-def objects_in(value: object) -> list[dict[str, Any]]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def _moment(value: object) -> datetime | None:

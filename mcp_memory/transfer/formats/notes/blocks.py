@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from mcp_memory.transfer.formats.entries import Skipped
-from mcp_memory.transfer.formats.notes.markers import MARKERS
+from mcp_memory.transfer.formats.markers import MARKERS
 from mcp_memory.transfer.formats.notes.roles import is_label, plain
 from mcp_memory.transfer.formats.notes.statements import Block
 

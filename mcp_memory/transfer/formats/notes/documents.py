@@ -1,29 +1,21 @@
-"""Plain text, PDF and Word files, in passages that keep their file, page and headings."""
+"""Prose in passages that keep their file, page and headings: plain text, and the text of PDF and Word files."""
 
-import logging
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.rules.transcripts import pieces
 from mcp_memory.transfer.formats import limits
-from mcp_memory.transfer.formats.entries import Entry, Problem, Record, Remark
-from mcp_memory.transfer.formats.notes.markdown import day_in, labelled
+from mcp_memory.transfer.formats.date_spellings import day_in
+from mcp_memory.transfer.formats.entries import Entry, Record
 from mcp_memory.transfer.formats.notes.roles import is_label
-from mcp_memory.transfer.formats.notes.statements import Block, Statement, statements
+from mcp_memory.transfer.formats.notes.statements import Block, Statement, statements, with_context
 
 PASSAGE_CHARACTERS = 1_000
-_PDF_GROWTH = 30
 _BULLET = re.compile(r"\s*(?:[•◦▪●・\uf0b7\uf0a7\x7f]\s*|[-*–]\s+|(?=\d{1,2}[.)]\s))")
-_LIGATURE = re.compile("[\ufb00-\ufb06]")
 _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1f\ud800-\udfff]")
-_PAGE_NUMBER = re.compile(r"(?:page |- )?\d{1,4}(?: of \d+| ?/ ?\d+| -)?", re.IGNORECASE)
 _NUMBERED_HEADING = re.compile(r"(\d{1,2}(?:\.\d{1,2}){1,4})\.? +[A-Z][^\n]{0,60}[^\n.:,;\d]")
 _FULL_LINE = 0.7
 
@@ -31,42 +23,11 @@ _FULL_LINE = 0.7
 def read_text(text: str, name: str, prefix: str) -> Iterator[Entry]:
     """A form feed ends a page."""
     pages = text.split("\f")
-    found = [each for number, page in enumerate(pages, 1) for each in _blocks(page, number)]
-    return passages(found, name, prefix, has_pages=len(pages) > 1)
+    return passages(blocks_of(enumerate(pages, 1)), name, prefix, has_pages=len(pages) > 1)
 
 
-def read_pdf(path: Path, prefix: str) -> Iterator[Entry]:
-    import pypdf
-
-    # It warns of every flaw that it works around, with the bytes in question.
-    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
-    pages: dict[int, str] = {}
-    scanned = []
-    room = limits.UNPACKED_DOCUMENT_BYTES // 4 + _PDF_GROWTH * path.stat().st_size
-    with path.open("rb") as file, damage_named("PDF"):
-        reader = pypdf.PdfReader(file)
-        if reader.is_encrypted and not reader.decrypt(""):
-            raise InvalidInputError("The PDF is encrypted. Save a copy without its password, and import that.")
-        if len(reader.pages) > limits.PDF_PAGES:
-            raise limits.over("The PDF", limits.PDF_PAGES, "pages")
-        for number, page in enumerate(reader.pages, 1):
-            size = _drawing_bytes(page)
-            if (room := room - size) < 0:
-                raise limits.over("What the PDF unpacks to", _PDF_GROWTH, "times its size")
-            if size > limits.PDF_PAGE_BYTES:
-                cause = limits.over("The page", limits.PDF_PAGE_BYTES, "bytes of drawing")
-                yield Problem(f"{prefix}page {number}", str(cause))
-            elif (text := page.extract_text()).strip():
-                pages[number] = _LIGATURE.sub(lambda each: unicodedata.normalize("NFKC", each[0]), text)
-            elif size:
-                scanned.append(str(number))
-    advice = "Run it through text recognition (OCR), and import the result."
-    if not pages:
-        raise InvalidInputError(f"The PDF has no text: it is a scan, or empty. {advice}")
-    if scanned:
-        yield Remark(f"{prefix}page {', '.join(scanned[:20])}: No text, so it may be a scan. {advice}")
-    found = [each for number, text in _without_margins(pages) for each in _blocks(text, number)]
-    yield from passages(found, path.stem, prefix, has_pages=True)
+def blocks_of(pages: Iterable[tuple[int, str]]) -> list[Block]:
+    return [each for number, text in pages for each in _blocks(text, number)]
 
 
 def passages(found: Sequence[Block], name: str, prefix: str, *, has_pages: bool) -> Iterator[Entry]:
@@ -75,7 +36,7 @@ def passages(found: Sequence[Block], name: str, prefix: str, *, has_pages: bool)
         raise limits.over("The text", limits.TEXT_CHARACTERS, "characters")
     for number, passage in enumerate(_packed(statements(list(_with_chapters(found)))), 1):
         fields = {
-            "memory": labelled([name.replace("_", " "), *passage.context], passage.text),
+            "memory": with_context([name.replace("_", " "), *passage.context], passage.text),
             "metadata": {"page": passage.at} if has_pages else {},
             "created_at": day_in(name),
         }
@@ -88,34 +49,10 @@ def damage_named(kind: str) -> Iterator[None]:
         yield
     except (InvalidInputError, OSError):
         raise
-    except Exception as error:  # On a damaged file, both libraries raise nearly any class.
+    except Exception as error:  # On a damaged file, pypdf and python-docx raise nearly any class.
         raise InvalidInputError(
             f"The {kind} is damaged ({type(error).__name__}). Open it, save a new copy, and import that."
         ) from error
-
-
-def _drawing_bytes(page: Any) -> int:
-    """Of the page and the forms on it. Parsing them takes about a second a megabyte."""
-    content = page.get_contents()
-    resources = page["/Resources"] if "/Resources" in page else {}  # noqa: SIM401  Only [] follows a reference.
-    drawn = [each.get_object() for each in resources["/XObject"].values()] if "/XObject" in resources else []
-    forms = [each for each in drawn if each.get("/Subtype") == "/Form"]
-    return sum(len(each.get_data()) for each in (*forms, *([] if content is None else [content])))
-
-
-def _without_margins(pages: Mapping[int, str]) -> Iterator[tuple[int, str]]:
-    """A page's number and a running title would come between a list and its lead-in. The title stays once."""
-    by_page = {number: text.strip().split("\n") for number, text in pages.items()}
-    edges = Counter(each for lines in by_page.values() for each in {lines[0].strip(), lines[-1].strip()})
-    running = {each for each, count in edges.items() if count >= max(3, len(pages) / 2) and not each.endswith(":")}
-    seen = set()
-    for number, lines in by_page.items():
-        for at in (-1, 0) if len(lines) > 2 else ():
-            edge = lines[at].strip()
-            if edge in seen or (_PAGE_NUMBER.fullmatch(edge) and str(number) in re.findall(r"\d+", edge)):
-                del lines[at]
-            seen |= running & {edge}
-        yield number, "\n".join(lines)
 
 
 def _blocks(text: str, page: int) -> Iterator[Block]:

@@ -13,10 +13,10 @@ from typing import Literal
 
 from markdown_it import MarkdownIt
 
+from mcp_memory.transfer.formats.fields import spaced
 from mcp_memory.transfer.formats.notes import observations
 from mcp_memory.transfer.formats.notes.roles import plain
 from mcp_memory.transfer.formats.notes.statements import Statement
-from mcp_memory.transfer.formats.peers import spaced
 
 _PARSER = MarkdownIt("commonmark").enable("table").disable(["inline", "reference"])
 _BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)])(?:[ \t]+|$)")

@@ -4,26 +4,28 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
 from typing import Any
 
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import ID_FIELDS, Json
-from mcp_memory.transfer.formats.date_spellings import Dates
+from mcp_memory.transfer.formats.date_spellings import Dates, day_in
 from mcp_memory.transfer.formats.entries import Entry, Record, Remark, Skipped
-from mcp_memory.transfer.formats.fields import split_tags
+from mcp_memory.transfer.formats.fields import spaced, split_tags
+from mcp_memory.transfer.formats.markers import MARKERS
 from mcp_memory.transfer.formats.notes import blocks, former_texts, front_matter, observations
 from mcp_memory.transfer.formats.notes.front_matter import as_text
-from mcp_memory.transfer.formats.notes.markers import MARKERS
-from mcp_memory.transfer.formats.notes.statements import STATEMENT_CHARACTERS, Block, Statement, statements
+from mcp_memory.transfer.formats.notes.statements import (
+    STATEMENT_CHARACTERS,
+    Block,
+    Statement,
+    statements,
+    with_context,
+)
 from mcp_memory.transfer.formats.notes.surroundings import Surroundings
-from mcp_memory.transfer.formats.peers import spaced
 
 _CODE_OR_LINK = re.compile(r"`[^`\n]*`|!?\[\[(?! )([^\[\]\n|]{1,256})(?:\|([^\[\]\n]{0,256}))?\]\]")
 _INDEX_LINE = re.compile(r"\[[^\[\]\n]*\]\(([\w .-]{1,200}\.md)\)[^\n]*")
 _NO_WORDS = re.compile(r"(?:!\[\[[^\[\]]*\]\]|\[?!\[[^\[\]]*\]\([^()]*\)(?:\]\([^()]*\))?|@\S+\.md|\s)++")
-_DAY = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_. ]?)(\d\d)\2(\d\d)(?!\d)")
-_YEAR_LAST = re.compile(r"[ .-](?:19|20)\d\d$")
 _DATES = {"created_at": ("created", "date", "created_at", "date created"), "updated_at": ("modified", "updated")}
 _MEMORY_TYPES = ("user", "feedback", "project", "reference")
 _NAME_CHARACTERS = 200
@@ -69,25 +71,6 @@ def read(text: str, around: Surroundings, prefix: str = "", stem: str = "") -> I
             yield Skipped("heading with nothing under it", place, " > ".join(statement.context))
     if properties and not any(each.text for each in said):
         yield Skipped("note with nothing in it", f"{prefix}line 1", as_text(properties))
-
-
-def labelled(context: Sequence[str], text: str) -> str:
-    """A name is left out if a later one says the same, as a note's title often does for its file."""
-    spelled = [(each, set(re.findall(r"[^\W_]+", each.casefold()))) for each in context if each]
-    kept = [
-        each for at, (each, words) in enumerate(spelled) if not (words and words in (w for _, w in spelled[at + 1 :]))
-    ]
-    return f"{' > '.join(kept)}: {text}" if kept else text
-
-
-def day_in(name: str) -> str | None:
-    """A name can hold a day that has its year first, or be a day in any spelling that is not ambiguous."""
-    with suppress(ValueError, InvalidInputError):  # Then the digits are no day.
-        if found := _DAY.search(name):
-            return date(int(found[1]), int(found[3]), int(found[4])).isoformat()
-        if _YEAR_LAST.search(name):
-            return Dates().day(name, "The name").isoformat()
-    return None
 
 
 def _said(found: Sequence[Block], stated: dict[str, str], description: str, *, is_one_memory: bool) -> list[Statement]:
@@ -160,7 +143,7 @@ def _fields(statement: Statement, note: _Note) -> Json:
         links = [(kind or "relates_to", links[0][1])]
         text = f"{spaced(kind)} [[{relation[2]}]]{relation[3] or ''}".strip()
     context = [each for each in statement.context if each.casefold() not in _PLAIN_HEADINGS]
-    memory = labelled([*note.names, *context], text)
+    memory = with_context([*note.names, *context], text)
     return {
         **note.shared,
         "memory": memory if "```" in memory else _CODE_OR_LINK.sub(_link_as_read, memory),

@@ -2,7 +2,7 @@
 
 import re
 
-from mcp_memory.transfer.formats.notes.markers import MARKERS
+from mcp_memory.transfer.formats.markers import MARKERS
 
 CATEGORY = re.compile(r"\[([^\[\]()\n]{1,64})\][ \t]+")
 RELATION = re.compile(r"([\w -]{1,64}? )?\[\[([^\[\]\n]+)\]\]( \(.*\))?")

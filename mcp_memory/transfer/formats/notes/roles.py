@@ -2,7 +2,7 @@
 
 import re
 
-from mcp_memory.transfer.formats.notes.markers import MARKERS
+from mcp_memory.transfer.formats.markers import MARKERS
 
 LEAD_CHARACTERS = 240
 _LABEL_WORDS = 6

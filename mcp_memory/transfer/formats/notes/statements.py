@@ -70,6 +70,15 @@ def statements(blocks: Sequence[Block]) -> Iterator[Statement]:
         yield from _within_size(each)
 
 
+def with_context(context: Sequence[str], text: str) -> str:
+    """A name is left out if a later one says the same, as a note's title often does for its file."""
+    spelled = [(each, set(re.findall(r"[^\W_]+", each.casefold()))) for each in context if each]
+    kept = [
+        each for at, (each, words) in enumerate(spelled) if not (words and words in (w for _, w in spelled[at + 1 :]))
+    ]
+    return f"{' > '.join(kept)}: {text}" if kept else text
+
+
 class _Section:
     """The blocks between two headings."""
 
