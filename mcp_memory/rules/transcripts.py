@@ -25,7 +25,7 @@ _WRAPPER_TAG = re.compile(rf"</?(?:{'|'.join(_ADDED['wrappers'])})>")
 _PROMPT_HEADING = re.compile(rf"^(?:{'|'.join(map(re.escape, _ADDED['prompt_headings']))})", re.MULTILINE)
 _COMMAND = re.compile(r"<command-name>([^<]*)</command-name>\s*(?:<command-args>(.*)</command-args>)?", re.DOTALL)
 _BARE_COMMAND = re.compile(r"/[a-z][\w:-]*")
-_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]|\x00")
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]|\x00")
 _HALF_A_PAIR = re.compile("[\ud800-\udfff]")
 _BREAKS = ("\n\n", "\n", ". ", "。", "! ", "? ", " ")
 
@@ -40,10 +40,6 @@ class Conversation(NamedTuple):
         plain = self.id if _PLAIN_ID.fullmatch(self.id) else uuid.uuid5(_ID_NAMESPACE, json.dumps(self.id))
         return f"{self.client}:{plain}"
 
-    @property
-    def origin(self) -> str:
-        return self.run_id
-
     def turn_id(self, user_id: str | None, role: str, text: str, repeat: int = 0) -> str:
         """The memory's id. `text` is a cleaned piece; `repeat` is how often the role has said it here before.
 
@@ -53,13 +49,13 @@ class Conversation(NamedTuple):
 
     def metadata(self, how: Literal["captured", "imported"], workspace: str | None, title: str = "") -> Json:
         title = " ".join(cleaned(title).split())[:_TITLE_CHARACTERS]
-        labels = {"transcript": how, "origin": self.origin, "workspace": workspace, "title": title}
+        labels = {"transcript": how, "origin": self.run_id, "workspace": workspace, "title": title}
         return {name: value for name, value in labels.items() if value}
 
 
 def cleaned(message: str) -> str:
     """What was said, without private passages, what a client or a hook added, and secrets."""
-    text = _HALF_A_PAIR.sub("\ufffd", _COLOUR.sub("", message)).replace("\r\n", "\n")
+    text = _HALF_A_PAIR.sub("\ufffd", without_terminal_codes(message)).replace("\r\n", "\n")
     # In this order, so that a reminder that mentions <private> does not take the prompt after it along.
     text = _WRAPPER_TAG.sub("", without_private(without_added(text))).strip()
     if text.startswith("# ") and (heading := _PROMPT_HEADING.search(text)):
@@ -67,6 +63,11 @@ def cleaned(message: str) -> str:
     if command := _COMMAND.fullmatch(text):
         text = f"{command[1]} {command[2] or ''}".strip()
     return "" if text.startswith(tuple(_ADDED["openings"])) or _BARE_COMMAND.fullmatch(text) else redacted(text)
+
+
+def without_terminal_codes(text: str) -> str:
+    """Text pasted from a terminal holds its colours, and some programs pad text with NUL."""
+    return _TERMINAL_CODE.sub("", text)
 
 
 def without_private(text: str) -> str:

@@ -325,3 +325,17 @@ def test_the_lines_of_a_plain_list_are_no_label_of_what_follows(parse):
 def test_a_note_is_named_and_dated_by_its_path(parse, name, label, day):
     (memory,) = parse("- Paid the roofer", name=name).memories
     assert (memory.memory, str(memory.created_at.date())) == (f"{label}: Paid the roofer", day or str(NOW.date()))
+
+
+@pytest.mark.parametrize("settings", ['{"folder": ', "[]"])
+def test_a_vault_whose_template_settings_are_damaged_says_so(tmp_path, settings):
+    result = read(fill(tmp_path, {"Templates/Person.md": "- Lives in {{city}}", ".obsidian/templates.json": settings}))
+    assert result.texts == ["Person: Lives in {{city}}"]
+    assert [each.partition(":")[0] for each in result.warnings] == [".obsidian/templates.json"]
+
+
+@pytest.mark.parametrize(("name", "mark"), [("Hives.md", "- "), ("Hives.txt", "")])
+def test_text_pasted_from_a_terminal_loses_its_codes(parse, name, mark):
+    assert parse(f"\x1b[1;32m{mark}The queen is marked blue.\x1b[0m\0\n", name).texts == [
+        "Hives: The queen is marked blue."
+    ]

@@ -9,8 +9,9 @@ from mcp_memory.errors import InvalidInputError
 from mcp_memory.transfer import origins
 from mcp_memory.transfer.formats import archives
 from mcp_memory.transfer.formats.conversations.runs import SUBAGENT
-from mcp_memory.transfer.formats.entries import FileStart, Finding, Problem, Skipped
+from mcp_memory.transfer.formats.entries import FileStart, Finding, Problem, Remark, Skipped
 from mcp_memory.transfer.formats.fields import UUID
+from mcp_memory.transfer.formats.json_fields import text_in
 from mcp_memory.transfer.formats.markers import MARKERS
 from mcp_memory.transfer.formats.reading import DOCUMENT_SUFFIXES, EmptySourceError, Reader, is_note
 
@@ -18,7 +19,12 @@ NOT_TEXT = (
     "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16. "
     "An archive or a database must be unpacked or exported first."
 )
-_BESIDE_A_TRANSCRIPT = {"subagents": SUBAGENT, "tool-results": Skipped("tool's output")}
+_BESIDE_A_TRANSCRIPT = {
+    "subagents": SUBAGENT,
+    "tool-results": Skipped("tool's output"),
+    "session-memory": Skipped("client's summary"),
+}
+_TEMPLATE_SETTINGS = {"templates.json": "folder", "plugins/templater-obsidian/data.json": "templates_folder"}
 
 
 def read(folder: Path, reader: Reader) -> Iterator[Finding]:
@@ -53,9 +59,14 @@ def _walk(top: Path, reader: Reader) -> Iterator[Path | Finding]:
     for name, inner, names in os.walk(top, onerror=unreadable.append):
         folder = Path(name)
         wanted = MARKERS["client_folders"].get(folder.name)
+        has_settings = ".obsidian" in inner
         inner[:] = sorted(each for each in inner if _is_shown(each) and (not wanted or each in wanted))
         files = [folder / each for each in sorted(names) if _is_shown(each) or is_note(Path(each))]
-        templates.update(_templates_of(folder))
+        for found in _templates_of(folder, top) if has_settings else ():
+            if isinstance(found, Path):
+                templates.add(found)
+            else:
+                yield found
         yield from (Skipped("link to a folder") for each in inner if (folder / each).is_symlink())
         if "chat.html" in names or "users.json" in names:
             exports.update(folder for each in names if archives.HISTORY_FILE.fullmatch(each))
@@ -94,19 +105,23 @@ def _is_read(file: Path, reader: Reader, *, in_export: bool) -> bool:
 
 
 def _beside_a_transcript(name: Path) -> Skipped | None:
+    """Claude Code keeps more beside each transcript, in a folder named by the session's id."""
     for session, kind in zip(name.parts, name.parts[1:-1], strict=False):
-        if kind in _BESIDE_A_TRANSCRIPT or (UUID.fullmatch(session) and kind == "session-memory"):
-            return _BESIDE_A_TRANSCRIPT.get(kind, Skipped("client's summary")) if UUID.fullmatch(session) else None
+        if kind in _BESIDE_A_TRANSCRIPT and UUID.fullmatch(session):
+            return _BESIDE_A_TRANSCRIPT[kind]
     return None
 
 
-def _templates_of(vault: Path) -> list[Path]:
+def _templates_of(vault: Path, top: Path) -> Iterator[Path | Remark]:
     """The folders that Obsidian's settings name. A template's placeholders are no facts."""
-    found = []
-    for name, key in (("templates.json", "folder"), ("plugins/templater-obsidian/data.json", "templates_folder")):
+    for name, key in _TEMPLATE_SETTINGS.items():
+        settings = vault / ".obsidian" / name
         try:
-            named = json.loads((vault / ".obsidian" / name).read_bytes())[key].strip("/")
-        except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            continue  # No vault, or none that uses templates.
-        found += [vault / named] if named else []
-    return found
+            written = json.loads(settings.read_bytes()) if settings.is_file() else {}
+        except (OSError, ValueError, RecursionError):
+            written = None
+        if not isinstance(written, dict):
+            place = settings.relative_to(top).as_posix()
+            yield Remark(f"{place}: It cannot be read as JSON, so the vault's templates were read as notes.")
+        elif named := text_in(written, key).strip("/"):
+            yield vault / named

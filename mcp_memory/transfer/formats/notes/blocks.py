@@ -7,6 +7,7 @@ from textwrap import dedent
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from mcp_memory.rules.transcripts import without_terminal_codes
 from mcp_memory.transfer.formats.entries import Skipped
 from mcp_memory.transfer.formats.markers import MARKERS
 from mcp_memory.transfer.formats.notes.roles import is_label, plain
@@ -31,7 +32,7 @@ _QUOTE_MARK = re.compile(r"^ {0,3}> ?", re.MULTILINE)
 
 
 def read(text: str, prefix: str) -> Iterator[Block | Skipped]:
-    text, comments = _without_comments(text)
+    text, comments = _without_comments(without_terminal_codes(text))
     text = _with_footnotes_in_place(text)
     yield from (Skipped("comment", f"{prefix}line {line}", each) for line, each in comments)
     lines = [_PASTED_MARK.sub(_as_mark, each.rstrip()) for each in text.split("\n")]

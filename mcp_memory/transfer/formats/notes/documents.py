@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from mcp_memory.errors import InvalidInputError
-from mcp_memory.rules.transcripts import pieces
+from mcp_memory.rules.transcripts import pieces, without_terminal_codes
 from mcp_memory.transfer.formats import limits
 from mcp_memory.transfer.formats.date_spellings import day_in
 from mcp_memory.transfer.formats.entries import Entry, Record
@@ -57,7 +57,7 @@ def damage_named(kind: str) -> Iterator[None]:
 
 def _blocks(text: str, page: int) -> Iterator[Block]:
     """A paragraph ends at an empty line, before a bullet, or with a line that stops well short of the others."""
-    lines = [each.rstrip() for each in _NOT_TEXT.sub("", text).split("\n")]
+    lines = [each.rstrip() for each in _NOT_TEXT.sub("", without_terminal_codes(text)).split("\n")]
     full = _FULL_LINE * min(max(map(len, lines)), 100)
     current: list[str] = []
     for line in [*lines, ""]:
