@@ -2,11 +2,12 @@
 
 import tomllib
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from importlib.resources import files
 
 import numpy as np
 from numpy.typing import NDArray
+
+from mcp_memory.rules.closeness import rows_by_label
 
 _DESCRIBED = tomllib.loads(files(__package__).joinpath("categories.toml").read_text("utf-8"))
 DEFAULT_CATEGORIES: Mapping[str, str] = {name: each["description"] for name, each in _DESCRIBED["categories"].items()}
@@ -42,9 +43,10 @@ def examples(custom: Mapping[str, str]) -> tuple[tuple[str | None, str], ...]:
 
 
 def assign(labels: Sequence[str | None], closeness: NDArray[np.float32]) -> tuple[str, ...]:
-    """Up to two categories, best first, for a text that is so close to each of `examples`; none when it is unclear."""
+    """Up to two categories, best first, or none if unclear. `closeness` is the text's to each of `examples`."""
     # Several neighbours, so that one word in common with one example does not decide.
-    nearest = {label: sorted(closeness[rows].tolist())[-_NEAREST:] for label, rows in _rows(tuple(labels)).items()}
+    rows = rows_by_label(tuple(labels))
+    nearest = {label: sorted(closeness[each].tolist())[-_NEAREST:] for label, each in rows.items()}
     scores = {label: sum(each) / len(each) for label, each in nearest.items()}
     floor = max(_CLEAR, scores[None] + _LEAD_OVER_UNSORTED) if None in scores else _CLEAR_BY_DESCRIPTION
     least = max(floor, _SECOND_CATEGORY_SHARE * max(scores.values()))
@@ -55,8 +57,3 @@ def assign(labels: Sequence[str | None], closeness: NDArray[np.float32]) -> tupl
 def _describe(name: str, description: str) -> str:
     words = name.replace("_", " ")
     return f"{words}: {description}" if description.strip() else words
-
-
-@lru_cache(maxsize=8)
-def _rows(labels: tuple[str | None, ...]) -> Mapping[str | None, NDArray[np.intp]]:
-    return {label: np.flatnonzero([other == label for other in labels]) for label in dict.fromkeys(labels)}

@@ -4,7 +4,9 @@ Unrelated texts score about 0.05 under the default model and 0.75 under E5. Ever
 the default model's range, and a `Scale` carries another model's cosines onto it.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -37,3 +39,9 @@ class Scale:
     def cosine_for(self, closeness: float) -> float:
         """A threshold in this model's own cosines."""
         return (closeness - self.shift) / self.gain
+
+
+@lru_cache(maxsize=16)
+def rows_by_label(labels: tuple[str | None, ...]) -> Mapping[str | None, NDArray[np.intp]]:
+    """Where each label's examples stand in an array of closenesses."""
+    return {label: np.flatnonzero([other == label for other in labels]) for label in dict.fromkeys(labels)}

@@ -36,7 +36,7 @@ def without_texts(results: Sequence[Outcome]) -> tuple[Outcome, ...]:
 
 
 def without_messages_of(event: Event, erased: Scope) -> Event | None:
-    """A group chat's job without what the erased scope said in it: the same event if nothing, None if all."""
+    """A group chat's job without the erased scope's messages, or None if no message is left."""
     if event.kind != "ADD" or event.input is None or not event.input["group_chat"]:
         return event
     messages = event.input["messages"]

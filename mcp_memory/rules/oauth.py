@@ -86,7 +86,7 @@ class StoredGrant:
     accesses: tuple[HashedAccess, ...] = ()
     refresh_hash: str = ""
     family_hash: str = ""
-    """Of the part that all its refresh tokens share, by which a spent one is known without a list of them."""
+    """The hash of the part that all its refresh tokens share. It identifies a spent one without a list of them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,7 +133,7 @@ class GrantsFile:
 
 
 def checked_client(client_id: str, name: str | None, redirect_uris: Sequence[str]) -> OAuthClient:
-    """A stranger wrote these, and a person will decide by them."""
+    """Anybody can send these, and the consent page shows them, so they must not mislead."""
     name = (name or "").strip() or "An unnamed app"
     if len(name) > _LONGEST_NAME or any(map(_could_mislead, name)):
         raise InvalidInputError(

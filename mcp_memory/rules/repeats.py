@@ -50,8 +50,11 @@ def among(drafts: Sequence[Memory], stored: Sequence[Memory], *, dated: bool) ->
         twins = alike[wording(draft.memory)]
         usable = (each for each in twins if prompt is None or answers.get(each.id, prompt) == prompt)
         twin = next((each for each in usable if is_repeat(draft, each, dated=dated)), None)
-        answers_news = (prompt is not None and found[-1] is None) if at else _answers_last_turn(drafts, stored, alike)
-        if twin is None or (answers_news and draft.run_id is not None):
+        if at == 0:
+            answers_a_new_turn = _answers_last_turn(drafts, stored, alike)
+        else:
+            answers_a_new_turn = prompt is not None and found[-1] is None
+        if twin is None or (answers_a_new_turn and draft.run_id is not None):
             twins.append(draft)
             twin = None
         answers[(twin or draft).id] = prompt
@@ -77,7 +80,7 @@ def _answers_last_turn(drafts: Sequence[Memory], stored: Sequence[Memory], known
 
 
 def _has_metadata_of(new: Memory, old: Memory) -> bool:
-    """A workspace is not always the caller's choice. A global memory covers one in a workspace, but not the reverse."""
+    """The server may have set the workspace, so a global memory covers one in a workspace, but not the reverse."""
     given, held = without_workspace(new.metadata), without_workspace(old.metadata)
     is_as_wide = old.workspace in (None, new.workspace)
     return is_as_wide and old.is_transcript == new.is_transcript and (not given or same_json(given, held))

@@ -17,7 +17,7 @@ def revised(memory: Memory, now: datetime, /, **changes: Any) -> Memory:
 
 
 def rewritten(memory: Memory, fact: Memory) -> Memory:
-    """The memory in the words of a newly extracted fact. What was said of the old wording goes with it."""
+    """The memory in the words of a newly extracted fact. Feedback on the old wording is dropped."""
     if fact.memory == memory.memory:
         return memory
     return revised(
@@ -41,7 +41,7 @@ def retired(memory: Memory, successor_id: str, now: datetime) -> Memory:
 
 
 def without_workspace(metadata: Json) -> Json:
-    """It comes from where a call was made, so it says nothing of a memory that is filed already."""
+    """A call's workspace is where it was made, which says nothing about a memory that is already stored."""
     return {key: value for key, value in metadata.items() if key != "workspace"}
 
 

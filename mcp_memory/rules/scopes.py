@@ -101,18 +101,18 @@ class Caller:
         return scope._replace(user_id=user, app_id=scope.app_id or self.access.app_id)
 
     def named_scope(self, ids: Json) -> Scope:
-        """The same, for a call that must not fall back on the default user."""
+        """Like `scope`, for a call that must not fall back on the default user."""
         if not any(given_scope(ids)):
             raise InvalidInputError("Name what to delete: give user_id, agent_id, app_id or run_id.")
         return self.scope(ids)
 
     def carrying(self, ids: Json, *, everyone: bool) -> Scope:
-        """The ids that an event must carry. With `everyone`, only the key implies a user."""
+        """The ids that a match must carry. With `everyone`, there is no default user, only the key's."""
         scope = self.scope(ids)
         return scope._replace(user_id=given_scope(ids).user_id or self.access.user_id) if everyone else scope
 
     def implied_user(self, ids: Json, filters: Json | None = None) -> str | None:
-        """None if the call names a user, or is not held to one."""
+        """The user that a call gets without naming one, if any."""
         named = {
             *given_scope(ids).named(),
             *named_ids(FilterParser(allow_bare_keys=True).parse(filters) if filters else AllOf(())),

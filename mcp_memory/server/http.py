@@ -16,7 +16,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from mcp_memory.core.memory import AsyncMemory
 from mcp_memory.errors import ConfigurationError
 from mcp_memory.server.auth.allowances import Guesses
-from mcp_memory.server.auth.gate import KeyCheck, OriginCheck, SizeCheck, is_exposed
+from mcp_memory.server.auth.gate import KeyCheck, OriginCheck, SizeCheck, is_exposed, listed_origins
 from mcp_memory.server.auth.routes import oauth_routes
 from mcp_memory.server.dashboard import dashboard_routes
 from mcp_memory.server.mcp.protocol import mcp_server
@@ -50,12 +50,11 @@ def http_app(memory: AsyncMemory) -> Starlette:
         *dashboard_routes(),
         Mount("", rest_app()),
     ]
-    origins = [each.rstrip("/").lower() for each in settings.allowed_origins]
     cors: dict[str, Any] = {"allow_methods": ["*"], "allow_headers": ["*"], "expose_headers": ["WWW-Authenticate"]}
     gate = [
         Middleware(RequestLog, metrics),
         Middleware(OriginCheck, settings),
-        Middleware(CORSMiddleware, allow_origins=origins, **cors),
+        Middleware(CORSMiddleware, allow_origins=listed_origins(settings), **cors),
         Middleware(KeyCheck, memory, guesses, {each.path for each in keyless}),
         Middleware(SizeCheck),
     ]

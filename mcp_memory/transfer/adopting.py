@@ -11,15 +11,15 @@ from mcp_memory.transfer.drafts import Draft
 
 
 def claimed(draft: Draft, former: Sequence[Memory]) -> list[Memory]:
-    """Those of a draft's former memories that stand for it. Of two notes with the same line, the first has it."""
-    adopted = [each for each in former if draft.file == origins.file_of(each.metadata) and draft.is_or_was(each)]
-    return adopted[:1] or [each for each in former if origins.file_of(each.metadata) is None]
+    """The one that this file has adopted before, or else those that no file has adopted yet."""
+    own = [each for each in former if draft.file == origins.file_of(each.metadata) and draft.is_or_was(each)]
+    return own[:1] or [each for each in former if origins.file_of(each.metadata) is None]
 
 
 def adopted(draft: Draft, former: Sequence[Memory], now: datetime) -> list[Memory]:
-    """The first takes the draft's text and origin, and retires the others, whose words it now holds.
+    """The memories to write: the first with the draft's text and origin, and the others retired in its favour.
 
-    None changes if somebody has edited, retired or locked one of them.
+    There are none if somebody has edited, retired or locked one of them.
     """
     if any(each.history or each.superseded_by or each.immutable or each.origin for each in former):
         return []

@@ -28,7 +28,7 @@ class Choices:
     reassign: bool = False
     dry_run: bool = False
     workspace: str | None = None
-    """In place of the one that a record names. "global" is none."""
+    """Overrides the one that a record names. "global" removes it."""
     since: datetime | None = None
     sync: bool = False
 
@@ -42,7 +42,7 @@ class Draft(NamedTuple):
 
     @property
     def is_dated(self) -> bool:
-        return _is_dated(self.record)
+        return self.record.is_dated
 
     @property
     def brings_id(self) -> bool:
@@ -53,13 +53,13 @@ class Draft(NamedTuple):
         return [_id_from(self.memory.scope, each) for each in dict.fromkeys(self.record.former_texts)]
 
     def repeats(self, stored: Memory, now: datetime) -> bool:
-        """As for any add. A record with an id is never a repeat, since other records and programs may refer to it."""
+        """A record with an id is never a repeat, since other records and programs may refer to that id."""
         if self.brings_id or self.record.turn or not stored.is_findable(now):
             return False
         mine, theirs = origins.without_file(self.memory), origins.without_file(stored)
         if not self.record.is_excerpt:
             return repeats.is_repeat(mine, theirs, dated=self.is_dated)
-        # Each file has memories of its own, which follow it. But a file can be moved, and a repository cloned.
+        # The same line in two files makes two memories, unless the file was moved or its repository cloned.
         file = origins.file_of(stored.metadata)
         is_clone = mine.workspace is not None and mine.workspace == theirs.workspace
         is_moved = (file is None or origins.is_gone(file)) and theirs.workspace in (None, mine.workspace)
@@ -88,7 +88,7 @@ class Drafter:
         ids = memory.scope._replace(user_id=None) if self.choices.reassign else memory.scope
         implied_user = self.choices.user_id or (None if record.is_backup else self.default_user)
         caller = Caller(Access(), implied_user)
-        # A run without a user is a group chat, but a history is its importer's.
+        # A run without a user would be a group chat, so imported turns get the importing user.
         scope = caller.scope({})._replace(run_id=ids.run_id) if record.turn else caller.scope(ids.named())
         owned = replace(memory, scope=scope)
         metadata = dict(memory.metadata if record.is_backup else origins.with_file(memory.metadata, file))
@@ -100,15 +100,11 @@ class Drafter:
         return Draft(replace(owned, id=own_id, metadata=metadata), record, file, memory.user_id)
 
 
-def _is_dated(record: Record) -> bool:
-    return bool(record.fields.get("created_at") or record.fields.get("updated_at"))
-
-
 def _derived_id(memory: Memory, record: Record, file: str) -> str:
     """The same on every import, so that a record is recognised even after its memory was edited or retired."""
     if record.turn:
         return record.turn.conversation.turn_id(memory.user_id, str(memory.role), memory.memory, record.turn.repeat)
-    created_at = memory.created_at if _is_dated(record) else None
+    created_at = memory.created_at if record.is_dated else None
     said = (memory.memory, memory.speaker, memory.role, memory.metadata, sorted(memory.categories), memory.relations)
     whole = (*said, created_at, memory.expiration_date, memory.immutable)
     return _id_from(memory.scope, (file, memory.memory) if record.is_excerpt else record.identity or whole)

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from mcp_memory.records import Json, Memory
 
 FILE_KEY = "imported_from"
-"""Holds the file where `origin` is taken: by a turn's conversation, or by a record's own field of that name."""
+"""The metadata key for the file when `origin` already holds a conversation, or a value of the record's own."""
 
 
 def with_file(metadata: Json, file: str) -> Json:
@@ -15,7 +15,7 @@ def with_file(metadata: Json, file: str) -> Json:
 
 
 def without_file(memory: Memory) -> Memory:
-    """The memory as its record had it, unless its origin is no path, and so the record's own."""
+    """The memory as its record had it. An `origin` that is no absolute path is the record's own, and stays."""
     is_ours = FILE_KEY not in memory.metadata and PurePath(memory.origin or "").is_absolute()
     key = "origin" if is_ours else FILE_KEY
     return replace(memory, metadata={name: value for name, value in memory.metadata.items() if name != key})
@@ -45,10 +45,8 @@ def is_gone(file: str | None) -> bool:
     """A file that cannot be looked at may still be there."""
     try:
         os.lstat(file or os.curdir)
-    except (FileNotFoundError, NotADirectoryError):
-        return True
-    except (OSError, ValueError):
-        return False
+    except (OSError, ValueError) as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
     return False
 
 

@@ -23,7 +23,7 @@ class Sync:
 
     origin: str
     users: set[str | None]
-    """Somebody else's import of the same files is theirs to keep."""
+    """Only these users' memories are retired, since somebody else may have imported the same files."""
     read: set[str] = field(default_factory=set)
     incomplete: set[str] = field(default_factory=set)
     """The files that could not be read in full."""
@@ -45,14 +45,14 @@ class Sync:
             and memory.user_id in self.users
             and origins.is_within(file, self.origin)
             and memory.superseded_by is None
-            and follows_its_file(memory)
+            and _follows_its_file(memory)
             and file not in self.incomplete
             and (file in self.read or origins.is_gone(file))
         )
 
 
-def follows_its_file(memory: Memory) -> bool:
-    """Not once somebody has edited or restored it. Nor does a conversation, which its client deletes after a month."""
+def _follows_its_file(memory: Memory) -> bool:
+    """False once somebody has edited or restored it, and for a conversation, whose file its client soon deletes."""
     states = [*(each.old_metadata for each in memory.history), memory.metadata]
     # Renaming a workspace is no edit.
     changes = [
@@ -60,17 +60,17 @@ def follows_its_file(memory: Memory) -> bool:
         for each, after in zip(memory.history, states[1:], strict=True)
         if each.old_memory != memory.memory or each.old_metadata.get("workspace") == after.get("workspace")
     ]
-    untouched = changes == ["DELETE"] * (memory.superseded_by is not None)
+    untouched = changes == ([] if memory.superseded_by is None else ["DELETE"])
     return untouched and not memory.immutable and not memory.is_transcript and "extracted_from" not in memory.metadata
 
 
 def followed(stored: Memory, draft: Draft, successor: Memory | None, *, moves: bool) -> Memory:
     """A stored memory whose text a file holds, as that file now has it.
 
-    `successor` is what replaced it, if anything. It keeps its workspace, unless the import names one and so `moves` it.
+    `successor` is what replaced it, if anything. `moves` says that the import names a workspace for it.
     """
     file = origins.file_of(stored.metadata)
-    if not (follows_its_file(stored) and file and (file == draft.file or origins.is_gone(file))):
+    if not (_follows_its_file(stored) and file and (file == draft.file or origins.is_gone(file))):
         return stored
     if stored.superseded_by is not None:
         by_sync = origins.file_of(successor.metadata) == file if successor else stored.superseded_by == NO_SUCCESSOR

@@ -80,7 +80,7 @@ def inert(text: str) -> str:
 
 
 def _newer_manners_first(stated: Sequence[Memory], ageing: Ageing) -> list[Memory]:
-    """Keeps the others' places. However the list is cut, no manner then comes without a newer one that revokes it."""
+    """Puts styles and formats newest first in their own places, so a cut never keeps one and drops its newer rival."""
     is_manner = [type_of(each) in _MANNERS for each in stated]
     newest = iter(sorted(compress(stated, is_manner), key=ageing.age))
     return [next(newest) if swapped else each for each, swapped in zip(stated, is_manner, strict=True)]

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mcp_memory.rules.closeness import rows_by_label
 from mcp_memory.rules.preferences import cues
 
 _DEFAULTS = cues.described()["contexts"]
@@ -53,7 +53,7 @@ def detect(
     cue_scores = cues.scores_of(words)
     scores: dict[str | None, float] = {}
     own = set()
-    for label, rows in _rows_by_label(tuple(labels)).items():
+    for label, rows in rows_by_label(tuple(labels)).items():
         nearest = sorted(closeness[rows].tolist())[-_NEAREST:]
         # A redefined default keeps its name but has only the few texts of its description.
         if len(rows) == len(_MESSAGES.get(label, ())):
@@ -84,8 +84,3 @@ def _describe(name: str, description: str) -> tuple[str, ...]:
     clauses = [clause.strip() for clause in _CLAUSE_BREAK.split(description) if clause.strip()]
     whole = f"{title}: {description}" if clauses else title
     return (whole, *(f"{title}: {clause}" for clause in clauses[:_CUSTOM_CLAUSES] if len(clauses) > 1))
-
-
-@lru_cache(maxsize=8)
-def _rows_by_label(labels: tuple[str | None, ...]) -> Mapping[str | None, NDArray[np.intp]]:
-    return {label: np.flatnonzero([other == label for other in labels]) for label in dict.fromkeys(labels)}

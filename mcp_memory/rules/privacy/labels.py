@@ -63,9 +63,8 @@ def find_labels(text: str) -> Iterator[Label]:
             continue
         lead_in = text[max(0, start - 16) : start]
         qualifier = "".join(name_parts(lead_in)[-1:]) if re.search(r"\w[ _-]?\Z", lead_in[-2:]) else ""
-        is_harmless = qualifier in listed("harmless_qualifiers") or f"{qualifier}_{match[0]}" in listed(
-            "harmless_names"
-        )
+        whole_name = f"{qualifier}_{match[0]}"
+        is_harmless = qualifier in listed("harmless_qualifiers") or whole_name in listed("harmless_names")
         is_in_arn = text.startswith(":", end) and compiled(r"\d{12}:\Z").search(lead_in)
         if not is_harmless and not is_in_arn:
             demand = _demands()[compiled(r"[ _-]").sub("", match[0])]

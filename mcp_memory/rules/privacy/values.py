@@ -1,4 +1,4 @@
-"""How much a value looks like a secret, whatever its label says."""
+"""Judges a value by itself, whatever its label says."""
 
 import re
 from enum import IntEnum
@@ -9,7 +9,7 @@ from mcp_memory.rules.privacy.vocabulary import compiled, listed, name_parts
 
 
 class Look(IntEnum):
-    """A place in a text asks for one of these at least: the vaguer the place, the more it asks."""
+    """How much a value looks like a secret. The vaguer its label or position, the higher a look it needs."""
 
     HARMLESS = 0  # $DB_PASSWORD, varchar, bcrypt, your-key-here, settings.password
     WORD = 1  # swordfish

@@ -54,7 +54,7 @@ class Guesses:
 
 
 def address_of(scope: Scope) -> str:
-    """The caller's, as a trusted proxy reports it. One IPv6 subscriber has a whole /64."""
+    """The caller's address, as a trusted proxy reports it. One IPv6 subscriber has a whole /64."""
     host = str((scope.get("client") or ("",))[0])
     try:
         address = ipaddress.IPv6Address(host)

@@ -1,4 +1,4 @@
-"""Goes the way that a connector goes before it can sign in, for `doctor --url`."""
+"""For `doctor --url`: makes the requests that a connector makes before it signs in."""
 
 import re
 from typing import Any
@@ -40,7 +40,9 @@ async def check_discovery(url: str, http: httpx2.AsyncClient) -> str:
         raise ConfigurationError(f"The OAuth metadata at {issuer} is not this server's. {_PASS_ALL}")
     for path in ("/authorize", "/register", "/token"):
         if (status := (await _ask(http, "POST", issuer + path)).status_code) not in (400, 401):
-            raise ConfigurationError(f"{issuer}{path} answered {status} where it should find fault. {_PASS_ALL}")
+            raise ConfigurationError(
+                f"{issuer}{path} answered {status} to an empty request, instead of 400 or 401. {_PASS_ALL}"
+            )
     if (ready := await _ask(http, "GET", f"{issuer}/ready")).status_code == httpx2.codes.SERVICE_UNAVAILABLE:
         raise ConfigurationError(f"OAuth works, but the server is not ready: {ready.text:.300}")
     return f"OAuth discovery works; give a connector {url}"

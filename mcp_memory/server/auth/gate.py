@@ -16,18 +16,18 @@ from mcp_memory.records import DEFAULT_USER, ApiKey
 from mcp_memory.rules.inputs import MAX_REQUEST_BYTES, REQUEST_TOO_LARGE
 from mcp_memory.rules.oauth import RESOURCE_METADATA_PATH
 from mcp_memory.server.auth.allowances import Allowances, Guesses
-from mcp_memory.server.refusals import (
-    TooManyRequestsError,
-    cause_for_strangers,
-    error_response,
-    refusal,
-)
+from mcp_memory.server.refusals import TooManyRequestsError, cause_for_strangers, error_response, refusal
 from mcp_memory.settings import Settings
 
 
 def is_loopback(host: str) -> bool:
     address = _address(host)
     return host.lower() == "localhost" if address is None else address.is_loopback
+
+
+def listed_origins(settings: Settings) -> list[str]:
+    """MCP_MEMORY_ALLOWED_ORIGINS, spelled as browsers send them."""
+    return [each.rstrip("/").lower() for each in settings.allowed_origins]
 
 
 def is_exposed(settings: Settings) -> bool:
@@ -43,8 +43,8 @@ class OriginCheck:
         public = settings.public_url or ""
         named = (public, *(f"//{each}" for each in (settings.host, *settings.allowed_hosts)))
         self._hosts = set(map(_host_name, named)) - {""}
-        self._origins = {public, *(each.rstrip("/").lower() for each in settings.allowed_origins)}
-        self._is_public = not is_loopback(settings.host)
+        self._origins = {public, *listed_origins(settings)}
+        self._is_on_a_network = not is_loopback(settings.host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refused = self._refusal(Headers(scope=scope)) if scope["type"] == "http" else None
@@ -54,7 +54,7 @@ class OriginCheck:
         host, origin = headers.get("host", "").lower(), headers.get("origin", "").lower()
         name = _host_name(f"//{host}")
         # Rebinding needs a name, so a server that listens on the network answers to any of its addresses.
-        if not (is_loopback(name) or name in self._hosts or (self._is_public and _address(name))):
+        if not (is_loopback(name) or name in self._hosts or (self._is_on_a_network and _address(name))):
             return refusal(421, "This server does not answer to that Host. Add it to MCP_MEMORY_ALLOWED_HOSTS.")
         is_own = origin in (f"http://{host}", f"https://{host}")
         if origin and not (is_own or origin in self._origins or is_loopback(_host_name(origin))):
@@ -89,7 +89,7 @@ class KeyCheck:
         except errors.McpMemoryError as error:
             is_public = self._memory.settings.public_url is not None
             return error_response(error, cause_for_strangers(error) if is_public else None)
-        if bearer is None and is_exposed(self._memory.settings):  # It had keys, or it would not have started.
+        if bearer is None and is_exposed(self._memory.settings):  # It starts only with keys, so they have been lost.
             return refusal(503, "This server is on a network, and its keys are gone. Run `mcp-memory keys create`.")
         memory = self._for_connectors if bearer and bearer.grant else self._memory
         scope.setdefault("state", {}).update(memory=memory.restricted(bearer.access) if bearer else memory)

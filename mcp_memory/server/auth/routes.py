@@ -1,4 +1,4 @@
-"""OAuth's routes: the SDK's handlers, with what they lack put around them. None of them takes a bearer key."""
+"""OAuth's routes: the SDK's handlers, wrapped in the checks that they lack. None of them takes a bearer key."""
 
 import base64
 from collections.abc import Awaitable, Callable
@@ -96,7 +96,7 @@ class _Endpoints:
 
 
 class _HashedSecrets(client_auth.ClientAuthenticator):
-    """The SDK's own needs each client's secret in the clear."""
+    """The SDK's authenticator needs each client's secret in the clear, and we keep only its hash."""
 
     provider: Provider
 

@@ -22,7 +22,7 @@ async def health(_: Request) -> Response:
 
 
 class Readiness:
-    """Requests share one probe at a time, so that a model that hangs, or a flood, takes part of one thread."""
+    """Requests share one probe at a time, so that neither a hanging model nor a flood takes more than one thread."""
 
     def __init__(self, memory: AsyncMemory) -> None:
         self._memory = memory

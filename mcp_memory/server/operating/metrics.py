@@ -45,7 +45,7 @@ class Metrics:
             is_up.set(1)
         except ForbiddenError as error:
             return error_response(error)
-        except McpMemoryError as error:  # This is when the other figures are wanted most.
+        except McpMemoryError as error:  # The process's own figures are still served, with store_up at 0.
             logger.error("%s", error)
         text = generate_latest(self._registry) + generate_latest(of_the_store)
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

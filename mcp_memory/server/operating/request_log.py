@@ -33,7 +33,7 @@ _LEVELS = {"ok": logging.INFO, "refused": logging.INFO, "failed": logging.ERROR}
 
 @dataclass(slots=True)
 class _Call:
-    """MCP answers 200 whatever was asked and however it ended, so its server fills in the last two."""
+    """MCP answers 200 to everything, so `name_mcp_call` fills in the operation and the outcome."""
 
     status: int = 500
     operation: str | None = None

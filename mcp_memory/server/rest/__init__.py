@@ -23,8 +23,8 @@ def rest_app() -> FastAPI:
         dependencies=[Depends(_KEY)],
         responses={"4XX": {"model": failures.Failure, "description": "Refused. `detail` names the cause."}},
     )
-    failures.answer_in(app)
-    # The first match wins: the project's path lies among those not offered, some of which look like a memory's.
+    failures.add_handlers(app)
+    # The first match wins. `unoffered` would match the project's path, and `memories` some that are not offered.
     for part in (project, unoffered, adding, memories, finding, entities, jobs, hooks):
         app.include_router(part.router)
     return app

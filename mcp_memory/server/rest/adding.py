@@ -34,7 +34,7 @@ class Message(Body):
 
     @property
     def turn(self) -> Json:
-        """What holds no speaker's text goes as a system message, which core skips but counts in its errors."""
+        """A tool's or an empty message becomes a system message. Core skips it, and its errors keep their indexes."""
         text = self.content
         if isinstance(text, list | dict):
             parts = text if isinstance(text, list) else [text]

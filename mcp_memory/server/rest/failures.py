@@ -24,7 +24,7 @@ class Failure(BaseModel):
     error: str
 
 
-def answer_in(app: FastAPI) -> None:
+def add_handlers(app: FastAPI) -> None:
     @app.exception_handler(McpMemoryError)
     async def refused(_: Request, error: McpMemoryError) -> Response:
         return error_response(error)
@@ -38,10 +38,10 @@ def answer_in(app: FastAPI) -> None:
         problems = [_problem(each["loc"], each["type"], each["msg"]) for each in error.errors()[:_MOST_PROBLEMS]]
         return refusal(400, " ".join(problems))
 
-    app.add_middleware(_Bugs)
+    app.add_middleware(_UnexpectedErrors)
 
 
-class _Bugs:
+class _UnexpectedErrors:
     """A handler for `Exception` would not do: Starlette raises it again, and uvicorn then logs its text."""
 
     def __init__(self, app: ASGIApp) -> None:

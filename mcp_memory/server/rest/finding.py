@@ -27,7 +27,7 @@ router = APIRouter(tags=["search and list"])
 Reply = TypeVar("Reply", bound=Results[Memory])
 
 
-class Selection(Ids):
+class Lookup(Ids):
     filters: Object | None = Field(None, examples=[{"user_id": "ines"}])
     metadata: Object | None = None
     categories: list[str] | None = None
@@ -60,7 +60,7 @@ class Selection(Ids):
         return {"filters": filters, "include_expired": self.show_expired, "workspace": self.workspace}
 
 
-class Search(Selection):
+class Search(Lookup):
     query: str
     top_k: int | None = Field(None, ge=1, le=inputs.MAX_TOP_K, description="Default 10.")
     limit: int = Field(10, ge=1, le=inputs.MAX_TOP_K, description="Another name for top_k.")
@@ -78,13 +78,13 @@ class Search(Selection):
         return {"results": results, "match": found.match, "unmatched": list(found.unmatched), **replies.notes(found)}
 
 
-class Listing(Selection):
+class Listing(Lookup):
     page: PageNumber | None = None
     page_size: PageSize | None = None
     include_transcripts: bool = Field(False, description="Also the turns of captured and imported conversations.")
 
     def paging(self, page: int | None, page_size: int | None) -> dict[str, int]:
-        """Those of the two that are given. The query wins over the body."""
+        """`page` and `page_size`, where given. The URL's win over the body's."""
         given = [("page", self.page), ("page_size", self.page_size), ("page", page), ("page_size", page_size)]
         return {name: value for name, value in given if value is not None}
 
@@ -145,7 +145,7 @@ async def list_v3(
     return await body.one_page(memory, request, body.v3(), **body.paging(page, page_size))
 
 
-def _bare_if_plain(reply: Reply, body: Selection) -> Reply | list[Memory]:
+def _bare_if_plain(reply: Reply, body: Lookup) -> Reply | list[Memory]:
     if body.output_format == "v1.1":
         cast(replies.Notes, reply).setdefault("relations", [])
     return reply if "relations" in reply else reply["results"]

@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 from mcp_memory import records, views
 from mcp_memory.server.rest import replies
 from mcp_memory.server.rest.requests import (
+    DEFAULT_PAGE_SIZE,
     Ids,
     KeyedMemory,
     Object,
@@ -39,7 +40,7 @@ class GetExport(Ids):
 
 class EventQuery(Ids):
     page: PageNumber = 1
-    page_size: PageSize = 100
+    page_size: PageSize = DEFAULT_PAGE_SIZE
 
 
 class Created(TypedDict):

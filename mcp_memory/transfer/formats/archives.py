@@ -23,7 +23,7 @@ OPENMEMORY_FILES = ("memories.json", "memories.jsonl.gz")
 # Large exports of ChatGPT's are in numbered files. Claude's can be one zip for each kind of content.
 HISTORY_FILE = re.compile(r"(?:.*/)?(?:conversations[^/]{0,20}|memories|memories/[^/]+)\.json", re.IGNORECASE)
 HISTORY_ZIP = re.compile(r"(?:conversations|memories)-\d+\.zip")
-_GROWTH = 2_000
+_MOST_GROWTH = 2_000
 
 
 def is_openmemory(folder: Path) -> bool:
@@ -36,7 +36,7 @@ def other_file(name: PurePath) -> Skipped:
 
 @contextmanager
 def opened(path: Path) -> Iterator[Members]:
-    """Damage shows only as a member is read, so it is named for all that the caller does with them."""
+    """Damage shows only when a member is read, so errors in the caller's block are translated too."""
     try:
         if path.is_dir():
             yield {name: partial(io.FileIO, path / name) for name in OPENMEMORY_FILES}
@@ -71,8 +71,8 @@ def openmemory(members: Members, packed_bytes: int) -> Iterator[Finding] | None:
             owner = object_in(json_files.around_records(file), "user").get("user_id")
         with packed() as raw, gzip.open(raw) as unpacked, as_text(unpacked) as lines:
             for each in json_files.in_lines(lines):
-                if unpacked.tell() > _GROWTH * packed_bytes:
-                    raise limits.over("What the export unpacks to", _GROWTH, "times its size")
+                if unpacked.tell() > _MOST_GROWTH * packed_bytes:
+                    raise limits.over("What the export unpacks to", _MOST_GROWTH, "times its size")
                 yield each if isinstance(each, Problem) else peers.openmemory(each[0], {**each[1], "user_id": owner})
 
     return read()

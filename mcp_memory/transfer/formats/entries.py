@@ -15,6 +15,7 @@ NO_SUCCESSOR = "00000000-0000-4000-8000-000000000000"
 class Turn(NamedTuple):
     conversation: Conversation
     repeat: int
+    """How often its role has said the same before in the conversation."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,10 @@ class Record:
     turn: Turn | None = None
     former_texts: tuple[str, ...] = ()
     """The memories that version 0.1.0 made of these words of a note."""
+
+    @property
+    def is_dated(self) -> bool:
+        return bool(self.fields.get("created_at") or self.fields.get("updated_at"))
 
 
 @dataclass(frozen=True, slots=True)

@@ -92,7 +92,7 @@ def _is_shown(name: str) -> bool:
 
 
 def _is_read(file: Path, reader: Reader, *, in_export: bool) -> bool:
-    """The documents in an unpacked export are its conversations' attachments."""
+    """In an unpacked export, documents are the conversations' attachments, and are not read."""
     if not os.path.isfile(file) or file.name.endswith(".excalidraw.md"):  # noqa: PTH113  Never raises.
         return False
     if file.suffix.lower() == ".jsonl" or archives.HISTORY_FILE.fullmatch(file.as_posix()):

@@ -19,7 +19,7 @@ PDF_PAGE_BYTES = 5_000_000
 UNPACKED_DOCUMENT_BYTES = 32_000_000
 """What a document may unpack to, beyond a multiple of its size."""
 EMPTY_LINES = 2_000_000
-"""In a row. A spreadsheet has half as many rows."""
+"""One after another. This is twice the rows of a spreadsheet."""
 PROBLEMS = 100_000
 
 

@@ -58,7 +58,7 @@ class Source:
         self._spool.close()
 
     def read_more(self) -> bool:
-        """Call it until it returns false. Between calls, an import can be stopped."""
+        """Reads a few more findings, and says whether any may be left. An import can be stopped between calls."""
         findings = 0
         for finding in islice(self._findings, _FINDINGS_A_STEP):
             findings += 1
@@ -66,6 +66,7 @@ class Source:
         return findings == _FINDINGS_A_STEP
 
     def entries(self) -> Iterator[Entry]:
+        """The conversations come last, newest first."""
         yield FileStart(self.origin)
         self._spool.seek(0)
         for _ in range(self._others + len(self._runs)):
@@ -173,6 +174,7 @@ def explained(record: Record, error: Exception) -> Problem:
 
 
 def _codec(encoding: str) -> str:
+    """Excel and Notepad start UTF-8 with a byte order mark, which utf-8-sig drops."""
     try:
         "".encode(encoding)
     except LookupError as error:

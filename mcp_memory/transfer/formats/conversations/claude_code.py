@@ -1,4 +1,4 @@
-"""Claude Code's transcript. Of its many kinds of line, several repeat the messages with what was injected."""
+"""Claude Code's transcript. Only messages are read, since its other lines repeat them with injected context."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field

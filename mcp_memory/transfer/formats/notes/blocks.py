@@ -1,4 +1,4 @@
-"""The outermost blocks of Markdown, read as its writer meant them where Markdown itself reads them otherwise."""
+"""The outermost blocks of a Markdown note. Where strict Markdown would misread its writer, the writer wins."""
 
 import re
 from collections.abc import Iterator
@@ -58,7 +58,7 @@ def read(text: str, prefix: str) -> Iterator[Block | Skipped]:
 
 
 def _element_edges(lines: list[str]) -> dict[int, Block]:
-    """Between <never> and </never>, or in <details>, text stands as under a heading. One without words ends it."""
+    """By line, the headings that stand for tags: <never> or <details> opens one, and its end tag an empty one."""
     edges: dict[int, Block] = {}
     opened: list[tuple[str, list[Block]]] = []
     for at, line in enumerate(lines):
@@ -80,7 +80,7 @@ def _as_mark(mark: re.Match[str]) -> str:
 
 
 def _without_comments(text: str) -> tuple[str, list[tuple[int, str]]]:
-    """HTML's and Obsidian's, outside code. Their line ends stay, so that places are right."""
+    """Takes HTML's and Obsidian's comments out, except in code. Their line ends stay, so line numbers hold."""
     kept, comments, done, line, fence = [], [], 0, 1, ""
     last_end = {"<!--": text.rfind("-->"), "%%": text.rfind("%%")}
     for found in _CODE_OR_COMMENT.finditer(text):
@@ -124,7 +124,7 @@ def _heading(token: Token, text: str, line: int) -> Iterator[Block]:
 
 
 def _bullet(source: list[str], line: int) -> Iterator[Block]:
-    """To Markdown, a label right under a bullet is more of that bullet."""
+    """Markdown counts a label right under a bullet as part of it. Here it starts a paragraph."""
     while len(source) > 1 and not source[-1]:
         source.pop()
     indent = len(source[0]) - len(source[0].lstrip())

@@ -17,7 +17,7 @@ class Parted(NamedTuple):
     properties: dict[str, Any]
     """By their names in lower case, without the empty ones."""
     body: str
-    """It has an empty line for each of the front matter's, so that places are right."""
+    """It has an empty line for each of the front matter's, so line numbers hold."""
     is_yaml: bool = True
 
 

@@ -42,7 +42,7 @@ class _Note:
 
 
 def read(text: str, around: Surroundings, prefix: str = "", stem: str = "") -> Iterator[Entry]:
-    """`prefix` goes before each place. `stem` is that of its file, if it has one."""
+    """`prefix` goes before each place. `stem` is its file's name without the ending, if it has a file."""
     properties, body, is_yaml = front_matter.parted(text)
     title = properties.get("title")
     if not is_yaml:
@@ -74,7 +74,7 @@ def read(text: str, around: Surroundings, prefix: str = "", stem: str = "") -> I
 
 
 def _said(found: Sequence[Block], stated: dict[str, str], description: str, *, is_one_memory: bool) -> list[Statement]:
-    """A description sums up the body, so it is no memory beside it. Claude Code writes one memory to a file."""
+    """A short memory file of Claude Code's stays one statement. Elsewhere a description counts only without a body."""
     said = list(statements(found))
     if is_one_memory and 0 < len(whole := "\n".join(map(_written, found)).strip()) <= STATEMENT_CHARACTERS:
         said = [Statement((), f"{description}\n{whole}".strip(), 1)]

@@ -13,7 +13,7 @@ from mcp_memory.transfer.formats import limits
 from mcp_memory.transfer.formats.entries import Entry, Problem, Remark
 from mcp_memory.transfer.formats.notes.documents import blocks_of, damage_named, passages
 
-_GROWTH = 30
+_MOST_GROWTH = 30
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
 _PAGE_NUMBER = re.compile(r"(?:page |- )?\d{1,4}(?: of \d+| ?/ ?\d+| -)?", re.IGNORECASE)
 
@@ -25,7 +25,7 @@ def read(path: Path, prefix: str) -> Iterator[Entry]:
     logging.getLogger("pypdf").setLevel(logging.CRITICAL)
     pages: dict[int, str] = {}
     scanned = []
-    room = limits.UNPACKED_DOCUMENT_BYTES // 4 + _GROWTH * path.stat().st_size
+    room = limits.UNPACKED_DOCUMENT_BYTES // 4 + _MOST_GROWTH * path.stat().st_size
     with path.open("rb") as file, damage_named("PDF"):
         reader = pypdf.PdfReader(file)
         if reader.is_encrypted and not reader.decrypt(""):
@@ -35,7 +35,7 @@ def read(path: Path, prefix: str) -> Iterator[Entry]:
         for number, page in enumerate(reader.pages, 1):
             size = _drawing_bytes(page)
             if (room := room - size) < 0:
-                raise limits.over("What the PDF unpacks to", _GROWTH, "times its size")
+                raise limits.over("What the PDF unpacks to", _MOST_GROWTH, "times its size")
             if size > limits.PDF_PAGE_BYTES:
                 cause = limits.over("The page", limits.PDF_PAGE_BYTES, "bytes of drawing")
                 yield Problem(f"{prefix}page {number}", str(cause))
@@ -52,7 +52,7 @@ def read(path: Path, prefix: str) -> Iterator[Entry]:
 
 
 def _drawing_bytes(page: Any) -> int:
-    """Of the page and the forms on it. Parsing them takes about a second a megabyte."""
+    """The size of the page's content and forms. Parsing takes about a second a megabyte."""
     content = page.get_contents()
     resources = page["/Resources"] if "/Resources" in page else {}  # noqa: SIM401  Only [] follows a reference.
     drawn = [each.get_object() for each in resources["/XObject"].values()] if "/XObject" in resources else []

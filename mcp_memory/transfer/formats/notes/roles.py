@@ -34,7 +34,9 @@ def is_sequel(text: str) -> bool:
 
 
 def plain(text: str) -> str:
-    return " ".join(_EMPHASIS.sub("", _TAG.sub("", text)).split()) if "`" not in text else _outside_code(text)
+    """Without emphasis and tags, except in code."""
+    bare = (each if at % 2 else _EMPHASIS.sub("", _TAG.sub("", each)) for at, each in enumerate(text.split("`")))
+    return " ".join("`".join(bare).split())
 
 
 def is_label(text: str) -> bool:
@@ -76,9 +78,3 @@ def is_bullet_label(text: str) -> bool:
 
 def as_context(text: str) -> str:
     return plain(text).lstrip("> ").rstrip(":：.。 ")
-
-
-def _outside_code(text: str) -> str:
-    parts = text.split("`")
-    bare = (each if at % 2 else _EMPHASIS.sub("", _TAG.sub("", each)) for at, each in enumerate(parts))
-    return " ".join("`".join(bare).split())

@@ -136,7 +136,7 @@ class _Section:
         return is_sequel(block.text) and len(last.text) + len(block.text) < STATEMENT_CHARACTERS // 2
 
     def _join(self, block: Block) -> None:
-        """A reason under a list is that of the whole list."""
+        """Adds the block to the last statement. A reason under a list joins the whole list into one."""
         start = len(self._found) - 1
         if block.kind == "paragraph" and is_reason(block.text):
             context, size = self._found[-1].context, 0
@@ -191,7 +191,7 @@ class _Section:
         self._label = ()
 
     def _lead_of(self, block: Block) -> str:
-        """Any paragraph above a list may govern it, in any language. Of a long one, the end does."""
+        """The context that a paragraph gives its list. A long one is a statement too, and gives only its end."""
         if len(block.text) <= LEAD_CHARACTERS:
             return as_context(block.text)
         self._found.append(Statement(self._context, block.text, block.at))
