@@ -1,4 +1,4 @@
-"""The frozen records that cross between layers."""
+"""The frozen records that cross between layers, by subject. They are public, and hold next to no logic."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -29,6 +29,9 @@ PreferenceType: TypeAlias = Literal[
 ]
 
 T = TypeVar("T")
+
+
+# Who is asking, and about whom
 
 
 class ScopeIds(TypedDict, total=False):
@@ -64,6 +67,7 @@ class Access:
 
     @property
     def fence(self) -> Scope:
+        """The ids that every memory in reach must carry."""
         return Scope(user_id=self.user_id, app_id=self.app_id)
 
     @property
@@ -79,6 +83,9 @@ class ApiKey:
     rate_limit: int | None
     """Requests a minute, in each server process."""
     created_at: datetime
+
+
+# A memory
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,20 +183,7 @@ def label_in(metadata: Json, key: str) -> str | None:
     return value if value and isinstance(value, str) else None
 
 
-@dataclass(frozen=True, slots=True)
-class Edit:
-    """Changes to one memory. None leaves a field as it is."""
-
-    memory_id: str
-    text: str | None = None
-    metadata: Json | None = None
-    categories: Sequence[str] | None = None
-    timestamp: Time | None = None
-    expiration_date: Time | None = None
-    workspace: str | None = None
-    """The name "global" leaves the memory without one."""
-    supersedes: Sequence[str] | None = None
-    restore: bool = False
+# Searching and listing
 
 
 @dataclass(frozen=True, slots=True)
@@ -236,6 +230,34 @@ class MemoryPage(Page[Memory]):
 
 
 @dataclass(frozen=True, slots=True)
+class Link:
+    """A relation, and the memory that holds it."""
+
+    relation: Relation
+    memory_id: str
+    scope: Scope
+
+
+# Writing
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """Changes to one memory. None leaves a field as it is."""
+
+    memory_id: str
+    text: str | None = None
+    metadata: Json | None = None
+    categories: Sequence[str] | None = None
+    timestamp: Time | None = None
+    expiration_date: Time | None = None
+    workspace: str | None = None
+    """The name "global" leaves the memory without one."""
+    supersedes: Sequence[str] | None = None
+    restore: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Outcome:
     """What a write did to one memory."""
 
@@ -266,6 +288,9 @@ class Deletion:
     echoes: tuple[Hit, ...] = ()
     """Turns of captured or imported conversations that say the same and are still stored, closest first."""
     echo_count: int = 0
+
+
+# Overviews and review
 
 
 @dataclass(frozen=True, slots=True)
@@ -324,7 +349,7 @@ class Matching:
     replaced: int
     """How many more, which these retired, a delete would take along."""
     fingerprint: str
-    """Names exactly these memories."""
+    """A digest of exactly these memories."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -343,28 +368,7 @@ class Review:
     """Where to go on, if older facts have not been looked at."""
 
 
-@dataclass(frozen=True, slots=True)
-class Damage:
-    files: tuple[str, ...]
-    outcome: str
-    """What a repair does about them, and what is lost."""
-    is_loss: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class RepairReport:
-    damage: tuple[Damage, ...]
-    set_aside_in: str | None = None
-    """None if nothing was changed."""
-
-
-@dataclass(frozen=True, slots=True)
-class Link:
-    """A relation, and the memory that holds it."""
-
-    relation: Relation
-    memory_id: str
-    scope: Scope
+# Jobs
 
 
 @dataclass(frozen=True, slots=True)
@@ -397,6 +401,18 @@ class Export:
     """False when extraction is off, and `data` holds the memories as they are."""
     error: str | None = None
     warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    event_id: str | None
+    status: Literal["PENDING", "SUCCEEDED", "SKIPPED"]
+    interaction_count: int
+    message: str | None = None
+    """What the calling model should do next."""
+
+
+# Preferences
 
 
 @dataclass(frozen=True, slots=True)
@@ -437,13 +453,7 @@ class Injection:
     """The `run_id` of the conversation that a hook spoke for."""
 
 
-@dataclass(frozen=True, slots=True)
-class Observation:
-    event_id: str | None
-    status: Literal["PENDING", "SUCCEEDED", "SKIPPED"]
-    interaction_count: int
-    message: str | None = None
-    """What the calling model should do next."""
+# The project and its store
 
 
 @dataclass(frozen=True, slots=True)
@@ -463,3 +473,27 @@ class ProjectSettings:
     graph_threshold: float = 0.9
     extras: Json = field(default_factory=dict)
     """Settings of Mem0's that change nothing here, kept so that its clients read back what they wrote."""
+
+
+@dataclass(frozen=True, slots=True)
+class Damage:
+    files: tuple[str, ...]
+    outcome: str
+    """What a repair does about them, and what is lost."""
+    is_loss: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class RepairReport:
+    damage: tuple[Damage, ...]
+    set_aside_in: str | None = None
+    """None if nothing was changed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Gauges:
+    index_bytes: int
+    purge_debt: int
+    """Old versions, which can hold deleted text until the next compaction."""
+    jobs: Mapping[str, int]
+    """The unfinished ones, by status."""

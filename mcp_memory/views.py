@@ -33,7 +33,7 @@ _DELETE_THE_ECHOES = (
     "The turns of past conversations in still_said_in seem to say the same, and are still stored. "
     "If the user wants it forgotten, delete those that do."
 )
-_LONG = 1_000
+_LONG_CHARACTERS = 1_000
 _HISTORY_PAGE_CHARACTERS = 16_000
 
 
@@ -65,17 +65,17 @@ def whole(item: Memory) -> View:
 
 
 def history(item: Memory) -> list[View]:
-    """Every change, oldest first, each with the text and metadata that it left. What is long stands only if changed."""
+    """Every change, oldest first, with the text and metadata after it. Long ones are given only where they changed."""
     states = [*((each.old_memory, each.old_metadata) for each in item.history), (item.memory, item.metadata)]
     changes = [("ADD", item.created_at, None), *((each.event, each.at, each.old_memory) for each in item.history)]
     entries = []
     for at, ((event, when, old), (text, metadata)) in enumerate(zip(changes, states, strict=True)):
-        is_text_said = len(text) <= _LONG or text != old
-        is_metadata_whole = not at or len(str(metadata)) <= _LONG
+        shows_text = len(text) <= _LONG_CHARACTERS or text != old
+        is_metadata_whole = not at or len(str(metadata)) <= _LONG_CHARACTERS
         entry = _filled(
             event=event,
-            old_memory=old if is_text_said else None,
-            new_memory=text if is_text_said and event != "DELETE" else None,
+            old_memory=old if shows_text else None,
+            new_memory=text if shows_text and event != "DELETE" else None,
             metadata=dict(metadata) if is_metadata_whole else None,
             metadata_changes=None if is_metadata_whole else _differing(states[at - 1][1], metadata),
             created_at=moment(when),
@@ -246,7 +246,7 @@ def project_settings(settings: ProjectSettings) -> View:
 
 
 def _differing(before: Json, after: Json) -> View:
-    """With null for a key that was dropped."""
+    """The new values of the keys that differ, with None for one that was dropped."""
     return {key: after.get(key) for key in {**before, **after} if before.get(key) != after.get(key)}
 
 

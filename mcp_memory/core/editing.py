@@ -137,7 +137,7 @@ class Editing(UseCases):
         return tuple(dict.fromkeys(spellings[learning.tag(name)] for name in given))
 
     def _prepared(self, given: Sequence[Edit]) -> tuple[list[Edit], dict[str, Row]]:
-        """The edits with whole ids and workspace names, and their new texts embedded: no writer waits for these."""
+        """The edits with whole ids and workspace names, and their new texts embedded. Done first, as it is slow."""
         edits = [
             replace(
                 each,
@@ -178,7 +178,7 @@ class Editing(UseCases):
         return changed
 
     def _check_what_is_new(self, old: Memory, memory: Memory) -> None:
-        """What is stored already was judged then, and may date from a time when the guard was off."""
+        """Leaves the unchanged parts alone, since they may date from a time when the guard was off."""
         self._runtime.guard.check(
             text=None if memory.memory == old.memory else memory.memory,
             metadata={key: value for key, value in memory.metadata.items() if value != old.metadata.get(key)},
@@ -203,7 +203,7 @@ class Editing(UseCases):
 
 
 def version_of(memory: Memory) -> str:
-    """Changes with all that an edit can overwrite. `updated_at` does not, since feedback leaves it as it is."""
+    """A digest of all that an edit can overwrite. `updated_at` would not do, since feedback leaves it as it is."""
     return digest(views.whole(memory))
 
 

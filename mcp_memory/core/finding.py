@@ -132,7 +132,7 @@ class Finding(UseCases):
 
 
 def _newest(partition: "Partition", slots: Slots, most: int) -> Iterable[tuple[int, int, Callable[[], Memory]]]:
-    """The time and position of each, and what makes its record."""
+    """For the `most` newest slots: the time of creation, the position, and a function that makes the record."""
     if not len(slots):
         return ()
     created, positions = partition.times("created_at"), partition.times("position")

@@ -13,8 +13,7 @@ from mcp_memory.rules import inputs, jobs
 from mcp_memory.store.small_files import Erasure
 from mcp_memory.store.transaction import Transaction
 
-_REPLACED_NAMED = 20
-_ECHOES_NAMED = 20
+_MOST_NAMED = 20
 
 
 class Forgetting(UseCases):
@@ -36,19 +35,19 @@ class Forgetting(UseCases):
         runtime, stored, fence = self._runtime, self._runtime.store.memories, self.access.fence
         ids = {*map(self._whole_id, inputs.names(memory_ids, "memory_ids"))}
         capturing.store_waiting_if_possible(runtime)
-        doomed = [*self._rows(ids).values(), *stored.get(stored.replaced_by(ids, fence)[:_REPLACED_NAMED]).values()]
+        doomed = [*self._rows(ids).values(), *stored.get(stored.replaced_by(ids, fence)[:_MOST_NAMED]).values()]
         echoes = traces.echoes_of(runtime, self.access, doomed)
         with runtime.store.transaction() as transaction:
             replaced = stored.replaced_by(self._rows(ids, transaction), fence)
-            named = self._rows(replaced[:_REPLACED_NAMED], transaction)
+            named = self._rows(replaced[:_MOST_NAMED], transaction)
             traces.silence(transaction, [each.memory.id for each in echoes])
             turns = [*(row.memory for row in doomed if row.memory.is_transcript), *(each.memory for each in echoes)]
             traces.take_out_of_jobs(runtime, transaction, [each.id for each in turns])
             transaction.delete(ids, fence)
         for row in doomed:
             runtime.hooks.note_forgotten(row.memory.user_id, row.memory.memory, runtime.now())
-        nearest = tuple(named[each].memory for each in replaced[:_REPLACED_NAMED])
-        return Deletion(len(ids), nearest, len(replaced), tuple(echoes[:_ECHOES_NAMED]), len(echoes))
+        nearest = tuple(named[each].memory for each in replaced[:_MOST_NAMED])
+        return Deletion(len(ids), nearest, len(replaced), tuple(echoes[:_MOST_NAMED]), len(echoes))
 
     @reads
     def list_replaced(self, memory_id: str) -> tuple[Memory, ...]:
@@ -63,7 +62,7 @@ class Forgetting(UseCases):
     ) -> int:
         """Deletes what `get_all` lists for the same arguments, expired and retired matches too. Name a scope."""
         selection = self._caller.select(ids, filters, scope_match, deleting=True)
-        capturing.store_waiting(self._runtime)  # Or they would come after the delete.
+        capturing.store_waiting(self._runtime)  # Or captured turns that still wait would outlive the delete.
         with self._selecting(selection, lambda match: match.partition.ids(match.selected)) as (transaction, doomed):
             traces.take_out_of_jobs(self._runtime, transaction, doomed)
             return len(doomed) + len(transaction.delete(doomed, self.access.fence))
@@ -93,7 +92,7 @@ class Forgetting(UseCases):
         with self._runtime.store.transaction() as transaction:
             if retention == "none":
                 return transaction.erase(Erasure(scope, opt_out=True))
-            keep_retention(self._runtime, transaction, scope.user_id, retention)
+            save_retention(self._runtime, transaction, scope.user_id, retention)
         return 0
 
     @reads
@@ -101,12 +100,19 @@ class Forgetting(UseCases):
         return self._runtime.store.files.user(self._caller.scope({"user_id": user_id}).user_id).retention
 
 
-def keep_retention(
-    runtime: Runtime, transaction: Transaction, user_id: str | None, retention: Retention, *, spare: str | None = None
+def save_retention(
+    runtime: Runtime,
+    transaction: Transaction,
+    user_id: str | None,
+    retention: Retention,
+    *,
+    except_job: str | None = None,
 ) -> None:
-    """A pause stops the user's unfinished jobs, but for the one named in `spare`."""
+    """A pause also fails the user's unfinished jobs, other than exports."""
     transaction.files.save_user(user_id, replace(runtime.store.files.user(user_id), retention=retention))
-    for event in runtime.store.events.within(Scope(user_id)) if retention == "paused" else ():
-        if event.status in ("PENDING", "RUNNING") and event.kind != "EXPORT" and event.id != spare:
+    if retention != "paused":
+        return
+    for event in runtime.store.events.within(Scope(user_id)):
+        if event.status in ("PENDING", "RUNNING") and event.kind != "EXPORT" and event.id != except_job:
             cause = "Nothing was stored: retention was paused for this user before the job ended."
             transaction.events.replace(jobs.failed(event, cause, runtime.now()))

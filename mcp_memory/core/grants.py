@@ -26,7 +26,7 @@ Redeemable = Literal["code", "refresh token"]
 
 _ID_BYTES = 6
 _ID = slice(len(PREFIX), len(PREFIX) + 2 * _ID_BYTES)
-_FAMILY_LENGTH = _ID.stop + 22
+_FAMILY_LENGTH = _ID.stop + 22  # All of a grant's refresh tokens begin alike, so that a spent one is recognised.
 _ACCESSES_KEPT = 3  # Requests can be under way with one token while the next is fetched.
 
 
@@ -162,7 +162,7 @@ class AuthorizationServer(UseCases):
         return (stored, salt) if hashed(salt + part) == known else None
 
     def _grant_named_by(self, secret: str) -> tuple[StoredGrant, str, ApiKey] | None:
-        """With its key's hash and its key, if it is live and for this server's address."""
+        """The grant, its key's hash and its key. None unless it is live and for this server's address."""
         stored = self.file().grants.get(secret[_ID]) if is_token(secret) else None
         if stored is None or stored.grant.resource != self.resource or stored.grant.expires_at <= self._runtime.now():
             return None
@@ -176,7 +176,7 @@ def hashed(secret: str) -> str:
 
 
 def is_token(secret: str) -> bool:
-    """By its shape: a key has no grant's id, and so is shorter."""
+    """Goes by the shape alone. A key holds no grant's id, so it is shorter than a token."""
     return re.fullmatch(rf"{PREFIX}[0-9a-f]{{{2 * _ID_BYTES}}}[\w-]{{43,}}", secret) is not None
 
 

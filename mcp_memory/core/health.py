@@ -1,23 +1,13 @@
 """Checking a store, repairing it, and the figures that an operator watches."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 
 import anyio.to_thread
 
 from mcp_memory.core.use_cases import UseCases, reads
-from mcp_memory.records import RepairReport
-
-
-@dataclass(frozen=True, slots=True)
-class Gauges:
-    index_bytes: int
-    purge_debt: int
-    """Old versions, which can hold deleted text until the next compaction."""
-    jobs: Mapping[str, int]
-    """The unfinished ones, by status."""
+from mcp_memory.records import Gauges, RepairReport
 
 
 class Health(UseCases):

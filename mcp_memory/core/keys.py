@@ -50,7 +50,7 @@ class KeyRing(UseCases):
 
     @writes
     def revoke_key(self, key_id: str) -> None:
-        """Ends it and its grants from the next request on, in every process. The server stays shut after the last."""
+        """Ends it and its grants from the next request on, in every process. Without keys, nobody gets in."""
         self._check_unbound(_MANAGE)
         with self._runtime.store.transaction() as transaction:
             stored = self._stored().by_hash

@@ -210,9 +210,9 @@ def learn(
     scope: Scope,
     statements: Sequence[Statement],
     effect: Effect,
-    ready: Mapping[str, Row] | None = None,
+    ready: Mapping[str, Row],
 ) -> list[PreferenceResult]:
-    """Puts what the statements change into `effect`. Call it within the transaction that stores them."""
+    """Weighs the statements against the preferences as they now stand, and puts what changes into `effect`."""
     ageing = runtime.ageing()
     custom = runtime.project().custom_categories
     rows = {row.memory.id: row for row in _listed(runtime, scopes.exactly(scope, any_run=True))}
@@ -223,7 +223,7 @@ def learn(
         result, changed = learning.learn(statement, blank, standing, ageing)
         for memory in changed:
             former = rows.get(memory.id)
-            if ready and memory.memory in ready:
+            if memory.memory in ready:
                 former = replace(ready[memory.memory], position=former.position if former else None)
             rows[memory.id] = runtime.categorised(runtime.row(memory, former), custom)
             effect.write(rows[memory.id])

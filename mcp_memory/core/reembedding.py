@@ -6,27 +6,19 @@ rows together with the name of their model, which every read and write checks. N
 
 import os
 from dataclasses import replace
-from datetime import UTC, datetime
-from functools import partial
-from itertools import islice
 from tempfile import TemporaryFile
 from typing import Self
 
-import anyio.to_thread
 import numpy as np
 
 from mcp_memory.core.runtime import Runtime
 from mcp_memory.core.use_cases import Progress, UseCases, unwatched
-from mcp_memory.errors import ForbiddenError, StorageError
-from mcp_memory.models import multilingual
+from mcp_memory.errors import StorageError
 from mcp_memory.models.choice import embedder_for
 from mcp_memory.models.embedder import Embedder
 from mcp_memory.records import Scope
-from mcp_memory.settings import Settings
 from mcp_memory.store.digests import digest
 from mcp_memory.store.lance.rows import Row
-
-_PIECES_SAMPLED = 8
 
 
 class Reembedding(UseCases):
@@ -95,39 +87,6 @@ class ModelMove:
             return replace(row, vectors=self._runtime.rows([row.memory], self._embedder)[0].vectors)
         self._prepared.seek(offset)
         return replace(row, vectors=np.load(self._prepared))
-
-
-async def make_multilingual(settings: Settings, on_progress: Progress = unwatched) -> int:
-    """Sets a new store up with the multilingual model, or moves an existing one. Returns how many memories moved."""
-    if settings.read_only:
-        raise ForbiddenError("MCP_MEMORY_READ_ONLY is on, so the store keeps its model. Turn it off and try again.")
-    runtime, embedder = _runtime_for(settings), await anyio.to_thread.run_sync(multilingual.loaded_embedder, settings)
-    if await runtime.read(runtime.store.memories.recorded_model) == embedder.name:
-        return 0
-    with ModelMove(runtime, embedder) as move:
-        return await move.run(on_progress)
-
-
-async def store_embedder(settings: Settings) -> Embedder:
-    """The one that the store's clients use. It is not loaded yet."""
-    runtime = _runtime_for(settings)
-    return await runtime.read(lambda: runtime.embedder)
-
-
-async def language_advice(settings: Settings) -> str | None:
-    """A sentence that suggests the multilingual model, if the store's texts or the user's locale call for it."""
-    runtime = _runtime_for(settings)
-
-    def advice() -> str | None:
-        pieces = islice(runtime.store.memories.scan(Scope()), _PIECES_SAMPLED)
-        texts = [row.memory.memory for piece in pieces for row in piece.rows]
-        return multilingual.suggestion(runtime.embedder, texts, multilingual.user_locale())
-
-    return await runtime.read(advice)
-
-
-def _runtime_for(settings: Settings) -> Runtime:
-    return Runtime(settings, partial(datetime.now, UTC))
 
 
 def _what_is_embedded(row: Row) -> str:

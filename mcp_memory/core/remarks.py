@@ -5,12 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mcp_memory.index.cache import Match
-from mcp_memory.records import (
-    Access,
-    Memory,
-    ProjectSettings,
-    Relation,
-)
+from mcp_memory.records import Access, Memory, ProjectSettings, Relation
 from mcp_memory.rules.closeness import Scale
 from mcp_memory.rules.filters import Mask
 from mcp_memory.rules.scopes import Selection
@@ -19,7 +14,7 @@ from mcp_memory.rules.search.corpus import Floats
 
 
 class Remarks:
-    """What a search or a list reports beside its results, gathered from each partition."""
+    """Gathers, from each partition, the count of hidden memories, the relations and the misspelt filter keys."""
 
     def __init__(
         self, selection: Selection, access: Access, project: ProjectSettings, enable_graph: bool | None
@@ -32,6 +27,7 @@ class Remarks:
         self._fence = access.fence
 
     def visible(self, match: Match, current: Mask) -> Mask:
+        """The selected memories among `current`. It also notes what there is to say about this partition."""
         partition = match.partition
         visible = match.selected & current
         self.hidden += int(np.count_nonzero(match.hidden & current))

@@ -66,13 +66,17 @@ class UseCases:
                 raise NotFoundError(f"No memory has the id {each!r}. Search or list memories to find its id.")
         return rows
 
+    def _row(self, memory_id: str, batch: Batch | None = None) -> Row:
+        (row,) = self._rows([self._whole_id(memory_id)], batch).values()
+        return row
+
     @contextmanager
     def _selecting(
         self, selection: Selection, pick: Callable[[Match], Iterable[R]]
     ) -> Iterator[tuple[Transaction, list[R]]]:
         """A transaction, and what `pick` takes from the selection as it then stands.
 
-        Filters and loads run before the lock is taken, and under it only if those users' rows have changed since.
+        It picks before the transaction, and again in it only if those users' rows have changed meanwhile.
         """
         runtime = self._runtime
 
@@ -88,10 +92,6 @@ class UseCases:
                 changes is not None and not any(each.may_touch(users or ()) for each in changes)
             )
             yield transaction, found if is_current else picked()
-
-    def _row(self, memory_id: str, batch: Batch | None = None) -> Row:
-        (row,) = self._rows([self._whole_id(memory_id)], batch).values()
-        return row
 
 
 def reads(method: Callable[Concatenate[S, P], R]) -> Callable[Concatenate[S, P], Coroutine[Any, Any, R]]:

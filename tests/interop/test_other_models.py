@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import languages
 from mcp_memory import AsyncMemory, Settings
-from mcp_memory.core.reembedding import language_advice, make_multilingual, store_embedder
+from mcp_memory.core.store_model import language_advice, make_multilingual, store_embedder
 from mcp_memory.models.choice import embedder_for
 from mcp_memory.models.multilingual import MULTILINGUAL_MODEL
 from tests.interop.conversion import converted

@@ -14,7 +14,7 @@ from mcp_memory.cli.setup.client_checks import check_clients
 from mcp_memory.cli.setup.finding import Finding, check
 from mcp_memory.cli.setup.probe import http_client, probe_url
 from mcp_memory.cli.setup.registration import KEY_VARIABLE
-from mcp_memory.core.reembedding import language_advice, store_embedder
+from mcp_memory.core.store_model import language_advice, store_embedder
 from mcp_memory.errors import McpMemoryError, StorageError
 from mcp_memory.models.choice import embedder_for
 from mcp_memory.server.auth.connector_check import check_discovery

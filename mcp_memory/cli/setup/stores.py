@@ -7,7 +7,7 @@ from mcp_memory.cli import terminal
 from mcp_memory.cli.progress import run_with_progress
 from mcp_memory.cli.setup import entries
 from mcp_memory.cli.setup.clients import ClientApp
-from mcp_memory.core.reembedding import language_advice, make_multilingual, store_embedder
+from mcp_memory.core.store_model import language_advice, make_multilingual, store_embedder
 from mcp_memory.errors import StorageError
 from mcp_memory.models import multilingual
 from mcp_memory.models.choice import embedder_for

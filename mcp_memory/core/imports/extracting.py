@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from os import PathLike
 from typing import NamedTuple, Unpack
@@ -24,19 +25,25 @@ class ExtractionPlan(NamedTuple):
     characters: int
 
 
+class _Turn(NamedTuple):
+    said_at: datetime
+    id: str
+    characters: int
+
+
 class ExtractingImports(Queueing):
     @reads
     def plan_extraction(self, origin: str | PathLike[str], **ids: Unpack[ScopeIds]) -> ExtractionPlan:
         """The requests that `extract_facts` would make for an import's conversations. A turn is sent only once."""
-        runs: dict[Scope, list[tuple[float, str, int]]] = defaultdict(list)
+        runs: dict[Scope, list[_Turn]] = defaultdict(list)
         for each in memories_from(self._runtime, origin, self._caller.carrying(ids, everyone=True)):
             if each.is_transcript and each.is_findable(self._runtime.now()) and not each.metadata.get("extracted"):
-                runs[each.scope].append((each.created_at.timestamp(), each.id, len(each.memory)))
+                runs[each.scope].append(_Turn(each.created_at, each.id, len(each.memory)))
         # Oldest first, so that a later conversation corrects an earlier one.
-        ordered = [sorted(turns, key=lambda turn: turn[0]) for turns in sorted(runs.values(), key=min)]
-        pieces = [piece for turns in ordered for piece in batches(turns, lambda turn: turn[2])]
-        requests = tuple(tuple(turn[1] for turn in piece) for piece in pieces)
-        return ExtractionPlan(requests, sum(turn[2] for piece in pieces for turn in piece))
+        ordered = [sorted(turns, key=lambda turn: turn.said_at) for turns in sorted(runs.values(), key=min)]
+        pieces = [piece for turns in ordered for piece in batches(turns, lambda turn: turn.characters)]
+        requests = tuple(tuple(turn.id for turn in piece) for piece in pieces)
+        return ExtractionPlan(requests, sum(turn.characters for piece in pieces for turn in piece))
 
     async def extract_facts(self, plan: ExtractionPlan, on_progress: Progress = unwatched) -> int:
         """Makes the requests one by one, and returns how many facts were added or changed.
@@ -48,9 +55,8 @@ class ExtractingImports(Queueing):
         facts = 0
         for done, turn_ids in enumerate(plan.requests, 1):
             if event := await self._submit(partial(self._queue_turns, turn_ids)):
-                facts += sum(
-                    each.event in ("ADD", "UPDATE") for each in (await self._outcome_of(event.id, None)).results
-                )
+                finished = await self._outcome_of(event.id, None)
+                facts += sum(each.event in ("ADD", "UPDATE") for each in finished.results)
             on_progress(done, len(plan.requests))
         return facts
 

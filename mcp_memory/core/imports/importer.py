@@ -32,10 +32,13 @@ _OWN_WORKSPACE = "What was already there kept its workspace. To move it, use --s
 _ADOPTED = "Memories that an earlier version imported from these notes now have their file's name, context and origin."
 
 
-class _Batch(NamedTuple):
+class _Prepared(NamedTuple):
+    """A batch that is checked, and is being embedded."""
+
     drafts: list[Draft]
     rows: "Future[dict[str, Row]]"
     done: int
+    """How many of the source's entries have been read, these included."""
 
 
 class Importer:
@@ -50,19 +53,19 @@ class Importer:
         self._sync = syncing.Sync(source.origin, {choices.user_id or runtime.settings.user_id or DEFAULT_USER})
         self._entries = source.entries()
         self._file = source.origin
-        self._read = 0
-        self._model = ThreadPoolExecutor(1, "import")
-        self._waiting: _Batch | None = None
+        self._entries_read = 0
+        self._embedding = ThreadPoolExecutor(1, "import")
+        self._ahead: _Prepared | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._model.shutdown(wait=False, cancel_futures=True)
+        self._embedding.shutdown(wait=False, cancel_futures=True)
 
     def take_batch(self) -> int | None:
         """Returns how many of the source's entries are done, or None if none was left."""
-        batch, self._waiting = self._waiting or self._next_batch(), self._next_batch()
+        batch, self._ahead = self._ahead or self._next_batch(), self._next_batch()
         if batch is None:
             return None
         if batch.drafts:
@@ -77,14 +80,14 @@ class Importer:
             self._tally.warn(advice)
         return self._tally.report(self._source)
 
-    def _next_batch(self) -> _Batch | None:
-        before = self._read
+    def _next_batch(self) -> _Prepared | None:
+        before = self._entries_read
         drafts = list(self._next_drafts())
-        if self._read == before:
+        if self._entries_read == before:
             return None
         likely = self._recogniser.recognise(drafts) if drafts and not self._choices.dry_run else Recognised()
         to_embed = [*(each.memory for each in likely.new), *likely.reworded]
-        return _Batch(drafts, self._model.submit(self._embedded, to_embed), self._read)
+        return _Prepared(drafts, self._embedding.submit(self._embedded, to_embed), self._entries_read)
 
     def _next_drafts(self) -> Iterator[Draft]:
         characters = 0
@@ -100,21 +103,22 @@ class Importer:
                     self._tally.count_skipped(entry)
                 case Remark(text):
                     self._tally.warn(text)
-                case Record() if draft := self._taken(entry):
+                case Record() if draft := self._draft_of(entry):
                     characters += len(draft.memory.memory)
                     yield draft
-            self._read += 1
-            if self._read % _BATCH_RECORDS == 0 or characters > _BATCH_CHARACTERS:
+            self._entries_read += 1
+            if self._entries_read % _BATCH_RECORDS == 0 or characters > _BATCH_CHARACTERS:
                 return
 
-    def _taken(self, record: Record) -> Draft | None:
+    def _draft_of(self, record: Record) -> Draft | None:
+        """None for a record that is no memory, or is left out."""
         try:
             if record.kind != "memory":
                 self._restorer.restore(record)
                 return None
             draft = self._drafter.draft(record, self._file, self._runtime.now())
         except InvalidInputError as error:
-            # A note's other texts are all there is to it. A table's bad row may stand for a memory that is stored.
+            # A sync may still trust a note with a refused passage. A bad row may stand for a memory that is stored.
             is_whole = record.is_excerpt and isinstance(error, PrivacyError)
             self._note_problem(explained(record, error), None if is_whole else self._file)
             return None
@@ -139,8 +143,8 @@ class Importer:
     def _embedded(self, memories: Sequence[Memory]) -> dict[str, Row]:
         return {row.memory.id: row for row in self._runtime.rows(memories)}
 
-    def _store(self, batch: _Batch) -> Recognised:
-        """It is sorted and embedded before the lock is taken, and under it only if somebody has written since."""
+    def _store(self, batch: _Prepared) -> Recognised:
+        """Compares the batch with the store before the transaction, and again in it only if somebody has written."""
         runtime, rows = self._runtime, batch.rows.result()
         mark, found = runtime.store.memories.mark(), self._recogniser.recognise(batch.drafts)
         if not (found.new or found.changed):
@@ -165,26 +169,26 @@ class Importer:
             transaction.put(chain(new, changed), despite_retention=True)  # A backup restores what a paused user had.
         return found
 
-    def _count(self, batch: Recognised) -> None:
+    def _count(self, found: Recognised) -> None:
         tally = self._tally
-        live = {key for key, each in batch.changed.items() if each.superseded_by is None}
-        restored = [(draft, old) for draft, old in batch.known if old.superseded_by and old.id in live]
-        for draft in batch.new:
+        live = {key for key, each in found.changed.items() if each.superseded_by is None}
+        restored = [(draft, old) for draft, old in found.known if old.superseded_by and old.id in live]
+        for draft in found.new:
             tally.count_added(draft.memory.user_id, draft.memory.memory)
-        for draft in batch.clashing:
+        for draft in found.clashing:
             self._note_problem(Problem(draft.record.place, _ID_TAKEN), draft.file)
         tally.restored += len(restored)
-        tally.already_there += len(batch.known) - len(restored)
-        tally.skipped["user paused or opted out"] += batch.opted_out
+        tally.already_there += len(found.known) - len(restored)
+        tally.skipped["user paused or opted out"] += found.opted_out
         is_elsewhere = (
-            batch.changed.get(old.id, old).workspace != draft.memory.workspace for draft, old in batch.known
+            found.changed.get(old.id, old).workspace != draft.memory.workspace for draft, old in found.known
         )
         if self._choices.workspace and any(is_elsewhere):
             tally.warn(_OWN_WORKSPACE)
-        if batch.reworded and not self._choices.dry_run:
+        if found.reworded and not self._choices.dry_run:
             tally.warn(_ADOPTED)
         if self._choices.dry_run:
-            self._recogniser.would_add.update(each.memory.id for each in batch.new)
+            self._recogniser.would_add.update(each.memory.id for each in found.new)
         if self._choices.sync:
-            new = [(each, each.memory) for each in batch.new]
-            self._sync.note(held=[*batch.known, *new], fresh=[*restored, *new])
+            new = [(each, each.memory) for each in found.new]
+            self._sync.note(held=[*found.known, *new], fresh=[*restored, *new])

@@ -21,6 +21,7 @@ class Recognised:
     """Those of `changed` that have a new text, and so need new vectors."""
     opted_out: int = 0
     clashing: list[Draft] = field(default_factory=list)
+    """Those that bring the id of a different memory."""
 
 
 class Recogniser:
@@ -35,30 +36,30 @@ class Recogniser:
         for each in by_id.values():
             by_text[each.memory].append(each)
         refusing = self._restorer.refusing(drafts)
-        batch = Recognised()
+        recognised = Recognised()
         for draft in drafts:
             memory, stored = draft.memory, by_id.get(draft.memory.id)
-            former = [batch.changed.get(each, by_id[each]) for each in draft.former_ids if each in by_id]
+            former = [recognised.changed.get(each, by_id[each]) for each in draft.former_ids if each in by_id]
             if not stored and memory.user_id not in refusing and (former := adopting.claimed(draft, former)):
                 adopted = adopting.adopted(draft, former, now)
-                batch.changed |= {each.id: each for each in adopted}
-                batch.reworded += [each for each in adopted[:1] if each.memory != former[0].memory]
+                recognised.changed |= {each.id: each for each in adopted}
+                recognised.reworded += [each for each in adopted[:1] if each.memory != former[0].memory]
                 stored = (adopted or former)[0]
-            twins = (batch.changed.get(each.id, each) for each in by_text[memory.memory])
+            twins = (recognised.changed.get(each.id, each) for each in by_text[memory.memory])
             stored = stored or next((each for each in twins if draft.repeats(each, now)), None)
             if stored and draft.brings_id and not draft.is_or_was(stored):
-                batch.clashing.append(draft)
+                recognised.clashing.append(draft)
             elif stored or memory.id in self.would_add:
-                batch.known.append((draft, stored or memory))
+                recognised.known.append((draft, stored or memory))
                 if stored and memory.user_id not in refusing and (changed := self._changed(stored, draft)) != stored:
-                    batch.changed[stored.id] = changed
+                    recognised.changed[stored.id] = changed
             elif refusing & {memory.user_id, draft.named_user}:
-                batch.opted_out += 1
+                recognised.opted_out += 1
             else:
-                batch.new.append(draft)
+                recognised.new.append(draft)
                 by_id[memory.id] = memory
                 by_text[memory.memory].append(memory)
-        return batch
+        return recognised
 
     def _stored_like(self, drafts: Sequence[Draft]) -> dict[str, Memory]:
         memories = self._runtime.store.memories

@@ -32,7 +32,7 @@ class Restorer:
     def refuses(self, user_id: str) -> bool:
         stored = self._runtime.store.files.user(user_id).retention
         in_backup = self._users.get(digest(user_id), UserState()).retention
-        # What a paused user had when the backup was made is nothing new, and the pause is restored before it.
+        # A backup restores a user's pause before their memories, so that pause must not keep those out.
         return "none" in (stored, in_backup) or (stored == "paused" and in_backup != "paused")
 
     def refusing(self, drafts: Sequence[Draft]) -> set[str]:

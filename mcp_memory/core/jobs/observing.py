@@ -1,12 +1,12 @@
 """Learning preferences from an exchange, in the background."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Unpack
 
 from mcp_memory.core import preferences
-from mcp_memory.core.forgetting import keep_retention
+from mcp_memory.core.forgetting import save_retention
 from mcp_memory.core.jobs import prompts
 from mcp_memory.core.jobs.queue import Queueing, check_wanted
 from mcp_memory.core.runtime import Runtime
@@ -36,6 +36,17 @@ _UNQUOTED = (
     "unchanged. If they did ask, call set_retention."
 )
 _KNOWN_SHOWN = 50
+
+
+@dataclass(frozen=True, slots=True)
+class _Job:
+    """The input of an OBSERVE event."""
+
+    exchange: dict[str, str]
+    context_tag: str | None
+    may_pause: bool
+    custom_instructions: str = ""
+    """Those of the connection that asked, since any process may run the job."""
 
 
 class Observing(Queueing):
@@ -80,23 +91,22 @@ class Observing(Queueing):
                 return Observation(event.id, "SUCCEEDED", count, message)
             if not runtime.settings.extraction:
                 return Observation(None, "SKIPPED", count, _EXTRACTION_OFF)
-            job = {"exchange": exchange, "context_tag": context, "may_pause": may_pause}
-            instructions = {"custom_instructions": runtime.settings.custom_instructions}  # They are this connection's.
-            event = self._queue(transaction, "OBSERVE", scope, job | instructions)
+            job = _Job(exchange, context, may_pause, runtime.settings.custom_instructions)
+            event = self._queue(transaction, "OBSERVE", scope, asdict(job))
         return Observation(event.id, "PENDING", count)
 
 
 async def plan(runtime: Runtime, event: Event) -> Callable[[Transaction], Effect | None]:
-    job = event.input or {}
+    job = _Job(**event.input or {})
     contexts = await runtime.read(partial(preferences.known_contexts, runtime))
-    system, data = await runtime.read(partial(_question, runtime, event, contexts))
+    system, data = await runtime.read(partial(_question, runtime, event, job, contexts))
     reply = await runtime.language_model.ask(system, data, prompts.Inference, context_tag=contexts)
-    if opt_out.is_quoted_from(reply.stop_remembering_quote, _users_words(job["exchange"])):
-        return lambda transaction: Effect(warnings=[_pause(runtime, transaction, event, may_pause=job["may_pause"])])
+    if opt_out.is_quoted_from(reply.stop_remembering_quote, _users_words(job.exchange)):
+        return lambda transaction: Effect(warnings=[_pause(runtime, transaction, event, may_pause=job.may_pause)])
     effect = Effect(warnings=[_UNQUOTED] if reply.stop_remembering_quote else [])
     for noticed in reply.preferences:
-        if noticed.context_tag not in contexts and job["context_tag"]:
-            noticed.context_tag = job["context_tag"]
+        if noticed.context_tag not in contexts and job.context_tag:
+            noticed.context_tag = job.context_tag
     statements = await runtime.read(partial(_statements, runtime, reply, effect))
     ready = await runtime.read(partial(preferences.embedded, runtime, statements))
 
@@ -107,8 +117,8 @@ async def plan(runtime: Runtime, event: Event) -> Callable[[Transaction], Effect
     return settle
 
 
-def _question(runtime: Runtime, event: Event, contexts: Json) -> tuple[str, str]:
-    scope, job = event.scope, event.input or {}
+def _question(runtime: Runtime, event: Event, job: _Job, contexts: Json) -> tuple[str, str]:
+    scope = event.scope
     check_wanted(runtime, event)
     runtime.check_retention([scope.user_id])
     rows = preferences.in_force(runtime, scopes.exactly(scope, any_run=True))
@@ -117,15 +127,12 @@ def _question(runtime: Runtime, event: Event, contexts: Json) -> tuple[str, str]
         for row in rows
         if row.memory.metadata.get("key")
     ]
-    instructions = runtime.store.files.project().settings.custom_instructions or job.get("custom_instructions")
-    return prompts.with_instructions(
-        prompts.INFER_PREFERENCES, instructions or runtime.settings.custom_instructions
-    ), prompts.as_data(
-        contexts=contexts,
-        context_tag=job["context_tag"],
-        known_preferences=known[-_KNOWN_SHOWN:],
-        **job["exchange"],
+    stored = runtime.store.files.project().settings.custom_instructions
+    instructions = stored or job.custom_instructions or runtime.settings.custom_instructions
+    data = prompts.as_data(
+        contexts=contexts, context_tag=job.context_tag, known_preferences=known[-_KNOWN_SHOWN:], **job.exchange
     )
+    return prompts.with_instructions(prompts.INFER_PREFERENCES, instructions), data
 
 
 def _statements(runtime: Runtime, reply: prompts.Inference, effect: Effect) -> list[Statement]:
@@ -145,7 +152,7 @@ def _statements(runtime: Runtime, reply: prompts.Inference, effect: Effect) -> l
 
 def _pause(runtime: Runtime, transaction: Transaction, event: Event, *, may_pause: bool) -> str:
     if may_pause:
-        keep_retention(runtime, transaction, event.scope.user_id, "paused", spare=event.id)
+        save_retention(runtime, transaction, event.scope.user_id, "paused", except_job=event.id)
     return _PAUSED if may_pause else _CANNOT_PAUSE
 
 

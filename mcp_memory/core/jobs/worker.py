@@ -22,7 +22,7 @@ from mcp_memory.store.transaction import Transaction
 
 logger = logging.getLogger("mcp_memory")
 
-# Each asks the model, and returns a step to run as the writer. That gives None if the plan has gone stale.
+# A planner asks the model, and returns the step to run in a transaction. The step gives None if its plan is stale.
 _PLANNERS = {"ADD": extraction.plan, "OBSERVE": observing.plan, "EXPORT": exports.plan}
 _AT_A_TIME = 4
 _ATTEMPTS = 3

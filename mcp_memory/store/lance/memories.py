@@ -160,9 +160,8 @@ class MemoryReader:
             if (first := snapshot.select(owned, limit=PIECE_ROWS)).num_rows < PIECE_ROWS:
                 return mark, iter([first] if first.num_rows else [])
             positions = snapshot.select(owned, ["position"])["position"].sort().to_numpy()
-            return mark, iter(
-                partial(self._table.read, PieceReader(owned, positions, self._check_model).next_piece), None
-            )
+            reader = PieceReader(owned, positions, self._check_model)
+            return mark, iter(partial(self._table.read, reader.next_piece), None)
 
         return self._table.read(begin)
 

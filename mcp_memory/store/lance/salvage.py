@@ -99,9 +99,7 @@ class Salvage:
             try:
                 self._table.read(take)
             except UndecodableError:
-                self._without_data.read(
-                    take
-                )  # Lance names only a file that it misses, and this table has no data files.
+                self._without_data.read(take)  # Lance names a file only if it is missing, as all are here.
                 raise
         except DamageError as error:
             self.damaged |= {each.partition("/")[2] for each in error.files}
