@@ -1,8 +1,6 @@
 """Adding memories: word for word, or through a job that extracts facts."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 from typing import Unpack
@@ -115,11 +113,10 @@ class Adding(Queueing):
         memories = with_relations([addition.draft(each, now) for each in addition.messages], addition.relations)
         custom = addition.custom_categories or runtime.project().custom_categories
         # The index is consulted beside the model and the disk, which both leave the interpreter free.
-        with ThreadPoolExecutor(1) as beside:
-            twins = beside.submit(copy_context().run, storing.Twins, runtime, memories)
-            drafts = [runtime.categorised(row, custom) for row in runtime.rows(memories)]
-            nearby = beside.submit(copy_context().run, similar_to, runtime, self._caller, drafts, addition.supersedes)
-            results = runtime.store.together(partial(self._put, addition, drafts, twins.result()))
+        twins = runtime.companions.start(partial(storing.Twins, runtime, memories))
+        drafts = [runtime.categorised(row, custom) for row in runtime.rows(memories)]
+        nearby = runtime.companions.start(partial(similar_to, runtime, self._caller, drafts, addition.supersedes))
+        results = runtime.store.together(partial(self._put, addition, drafts, twins.result()))
         stored = {each.id for each in results}
         return AddResult(
             tuple(results),

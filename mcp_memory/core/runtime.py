@@ -12,7 +12,7 @@ from typing import Self, TypeVar
 import numpy as np
 
 from mcp_memory.core.hooks.state import HookState
-from mcp_memory.core.threads import Signal, Threads
+from mcp_memory.core.threads import Companions, Signal, Threads
 from mcp_memory.index.cache import Index
 from mcp_memory.models.embedder import Embedder
 from mcp_memory.models.following import ModelFollower
@@ -53,6 +53,7 @@ class Runtime:
         self.jobs_changed = Signal()
         self.hooks = HookState()
         self.background_runs = threading.Event()
+        self.companions = Companions()
         self._readers = Threads(in_a_lane=4)
         self._writers = Threads(in_a_lane=64)  # Many, since those that wait together share a commit.
 

@@ -3,6 +3,8 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Hashable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 import anyio
@@ -41,6 +43,16 @@ class Threads:
             self._calls[lane] -= 1
             if not self._calls[lane]:
                 del self._calls[lane], self._lanes[lane]
+
+
+class Companions:
+    """For a worker thread that has two things to do at once. There are enough that none waits for another's."""
+
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(2 * _THREADS)
+
+    def start(self, work: Callable[[], T]) -> Future[T]:
+        return self._pool.submit(copy_context().run, work)
 
 
 class Signal:

@@ -78,7 +78,9 @@ class Index:
             residents = {user: self._resident(user) for user in users}
             if len(residents) > 1:
                 with ExitStack() as held:  # One that is busy is left to catch up alone.
-                    self._level({user: each for user, each in residents.items() if _try_lock(each, held)})
+                    free = {user: each for user, each in residents.items() if _try_lock(each, held)}
+                    self._level(free)
+                    self._count(free)
             for user, resident in residents.items():
                 with resident.lock:
                     if len(residents) == 1 or resident.partition is None or resident.mark != self._memories.mark():
@@ -122,8 +124,6 @@ class Index:
         while missing := {user: each for user, each in behind.items() if each.partition is None}:
             self._load(missing)
             self._catch_up(missing)
-        if behind:
-            self._count(behind)
 
     def _load(self, residents: Mapping[str | None, _Resident]) -> None:
         from mcp_memory.index.partition import Partition  # With Arrow, which a list of the tools should not wait for.

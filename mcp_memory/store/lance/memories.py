@@ -75,6 +75,7 @@ class MemoryReader:
         self._lineage = Lineage(database.home)
         self._model = model
         self._latest: tuple[Hashable | None, Mark] = (None, Mark())
+        self._committing_on: Mark | None = None
         self._own_changes: deque[TableChange] = deque()
 
     def mark(self) -> Mark:
@@ -215,7 +216,11 @@ class MemoryReader:
         return {each["id"]: _scope(each) for each in found.to_pylist()}
 
     def _unchecked_mark(self) -> Mark:
-        stamp, (known_stamp, mark) = self._table.stamp(), self._latest
+        stamp = self._table.stamp()
+        # Nobody has been told of a commit that is under way. On a bucket, though, another writer may have taken over.
+        if stamp is not None and (before := self._committing_on) is not None:
+            return before
+        known_stamp, mark = self._latest
         if stamp is None or stamp != known_stamp:
             mark = self._table.read(self._mark_of)
             self._latest = (stamp, mark)

@@ -1,6 +1,7 @@
 """Committing to the `memories` table. Only a transaction has a writer."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from operator import methodcaller
 
@@ -43,8 +44,9 @@ class MemoryWriter(MemoryReader):
         new = sum(row.position is None for row in changed)
         streak = self._lineage.begin(before.version)
         commit = self._table.append if new == len(changed) else self._table.upsert
-        commit(rows.to_arrow(placed, seq, str(before.model)))
-        self._note(TableChange(before, Mark(seq, before.rows + new, streak, before.model), written=placed))
+        with self._committing(before):
+            commit(rows.to_arrow(placed, seq, str(before.model)))
+            self._note(TableChange(before, Mark(seq, before.rows + new, streak, before.model), written=placed))
 
     def create(self, width: int, model: str) -> None:
         self._lineage.begin(0)
@@ -81,10 +83,20 @@ class MemoryWriter(MemoryReader):
             return
         streak = self._lineage.begin(before.version)
         try:
-            step(self._table)
+            with self._committing(before):
+                step(self._table)
         finally:
             self._lineage.reached(streak, self.version())
         self._note(TableChange(before, self._unchecked_mark()))
+
+    @contextmanager
+    def _committing(self, before: Mark) -> Iterator[None]:
+        """Spares this process's readers a look at the table for each file that the commit writes."""
+        self._committing_on = before
+        try:
+            yield
+        finally:
+            self._committing_on = None
 
     def _note(self, change: TableChange) -> None:
         self._lineage.reached(str(change.after.streak), change.after.version)
