@@ -240,6 +240,8 @@ async def test_similar_is_rare_and_still_holds_most_outdated_facts(memory):
         ("Do I like aubergines?", "none", ("aubergines",)),
         ("Can you remind me who my Dentist was last week?", "none", ("Dentist",)),
         ("What are my hobbies?", "weak", ()),
+        ("What did I save today?", "weak", ()),
+        ("What have I noted about aubergines?", "none", ("aubergines",)),
         ("我的猫叫什么", "none", ("我的猫叫什么",)),
     ],
 )
