@@ -2,6 +2,7 @@
 
 import pytest
 
+from mcp_memory import Settings
 from mcp_memory.errors import ExtractionError, PrivacyError
 from mcp_memory.rules.additions import PIECE_CHARACTERS
 from tests.extraction.steps import SECRET, change, extract, held, outcomes, queue, said, store
@@ -51,6 +52,18 @@ async def test_the_model_sees_the_date_and_the_closest_memories_of_the_same_scop
     assert back_dated["date"] == "2024-03-01 (Friday)"
     assert back_dated["memories"][0]["newer"] is True
     assert (await memory.get(old.id)).created_at.isoformat() == "2024-03-01T10:00:00+00:00"
+
+
+async def test_the_model_gets_the_days_of_the_client_that_asked(memory, model, clock):
+    clock.advance(hours=14)  # Tuesday in UTC, and still Monday evening there.
+    client = memory.for_connection(Settings(timezone="America/Los_Angeles"))
+    await store(client, "Is in Tartu until Monday", expiration_date="2026-06-15")
+    await extract(client, "I saw the dentist yesterday")
+    await extract(client, "I lived in Riga", timestamp="2024-03-01")
+    today, back_dated = (each.data for each in model.requests)
+    assert today["date"] == "2026-06-15 (Monday)"
+    assert today["memories"] == [{"id": "1", "text": "Is in Tartu until Monday", "date": "2026-06-15"}]
+    assert back_dated["date"] == "2024-03-01 (Friday)"
 
 
 async def test_a_system_prompt_greetings_and_a_recalled_fact_become_no_memory(memory, model):

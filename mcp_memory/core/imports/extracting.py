@@ -36,8 +36,9 @@ class ExtractingImports(Queueing):
     def plan_extraction(self, origin: str | PathLike[str], **ids: Unpack[ScopeIds]) -> ExtractionPlan:
         """The requests that `extract_facts` would make for an import's conversations. A turn is sent only once."""
         runs: dict[Scope, list[_Turn]] = defaultdict(list)
+        now, zone = self._runtime.now(), self._runtime.settings.zone
         for each in memories_from(self._runtime, origin, self._caller.carrying(ids, everyone=True)):
-            if each.is_transcript and each.is_findable(self._runtime.now()) and not each.metadata.get("extracted"):
+            if each.is_transcript and each.is_findable(now, zone) and not each.metadata.get("extracted"):
                 runs[each.scope].append(_Turn(each.created_at, each.id, len(each.memory)))
         # Oldest first, so that a later conversation corrects an earlier one.
         ordered = [sorted(turns, key=lambda turn: turn.said_at) for turns in sorted(runs.values(), key=min)]

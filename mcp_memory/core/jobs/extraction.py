@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import date, datetime, time
 from functools import cache, partial
 
 import numpy as np
@@ -74,15 +75,16 @@ class _Extraction:
         for alias, row in shown.items():
             memory = row.memory
             notes = {
-                "date": memory.created_at.date().isoformat(),
+                "date": self._day_of(memory.created_at).isoformat(),
                 "speaker": memory.speaker if memory.scope == addition.scope else speakers[memory.scope],
                 "locked": _is_locked(memory),
                 "newer": memory.created_at > self._said_at,
             }
             given = {name: note for name, note in notes.items() if note}
             memories.append({"id": alias, "text": memory.memory[:_SHOWN_CHARACTERS], **given})
+        said_on = self._day_of(self._said_at)
         return shown, prompts.as_data(
-            date=f"{self._said_at.date().isoformat()} ({self._said_at:%A})",
+            date=f"{said_on.isoformat()} ({said_on:%A})",
             categories=dict(self.categories),
             extract_relations=addition.enable_graph,
             includes=addition.includes,
@@ -147,6 +149,10 @@ class _Extraction:
             effect.warnings.append(_NO_FACTS)
         return effect
 
+    def _day_of(self, moment: datetime) -> date:
+        """In the user's zone. Midnight UTC stands for a day that was given without a time, and stays that day."""
+        return (moment if moment.time() == time() else moment.astimezone(self._runtime.settings.zone)).date()
+
     def _closest(self, scope: Scope, piece: Sequence[Message]) -> list[Row]:
         runtime = self._runtime
         said = (each.content for each in piece if self.addition.scope_of(each) == scope)
@@ -156,9 +162,8 @@ class _Extraction:
             closeness = np.max([partition.cosines(vector) for vector in vectors], axis=0)
             # Another repository's fact is not this one's to correct, and a turn is a record of what was said.
             here = partition.id_in("workspace", frozenset([None, self._workspace])) & ~partition.flags("is_transcript")
-            slots = ranking.best_slots(
-                closeness, selected & here & partition.findable(runtime.now()), _SHOWN_OF_EACH_SCOPE
-            )
+            findable = partition.findable(runtime.now().astimezone(runtime.settings.zone))
+            slots = ranking.best_slots(closeness, selected & here & findable, _SHOWN_OF_EACH_SCOPE)
             stored = [self._stored.setdefault(row.memory.id, row) for row in map(partition.row, slots)]
         planned = [row for _, row in self._changes.values() if row.memory.scope == scope][-_SHOWN_OF_EACH_SCOPE:]
         rows = {row.memory.id: self._latest(row) for row in (*stored, *planned)}.values()

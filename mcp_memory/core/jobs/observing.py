@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Unpack
 
+from pydantic import TypeAdapter
+
 from mcp_memory.core import preferences
 from mcp_memory.core.forgetting import save_retention
 from mcp_memory.core.jobs import prompts
@@ -97,7 +99,7 @@ class Observing(Queueing):
 
 
 async def plan(runtime: Runtime, event: Event) -> Callable[[Transaction], Effect | None]:
-    job = _Job(**event.input or {})
+    job = TypeAdapter(_Job).validate_python(event.input)
     contexts = await runtime.read(partial(preferences.known_contexts, runtime))
     system, data = await runtime.read(partial(_question, runtime, event, job, contexts))
     reply = await runtime.language_model.ask(system, data, prompts.Inference, context_tag=contexts)

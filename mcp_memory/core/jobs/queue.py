@@ -20,6 +20,8 @@ T = TypeVar("T")
 OnProgress: TypeAlias = Callable[[EventStatus], Awaitable[None]]
 """Called with a job's status about once a second while a call waits for it."""
 
+_ZONE = "timezone"
+
 
 class Queueing(UseCases):
     @reads
@@ -82,7 +84,7 @@ class Queueing(UseCases):
         return Event(str(uuid.uuid4()), kind, "PENDING", scope, now, now)
 
     def _queue(self, transaction: Transaction, kind: EventKind, scope: Scope, job_input: Json) -> Event:
-        event = replace(self._new_event(kind, scope), input=job_input)
+        event = replace(self._new_event(kind, scope), input={**job_input, _ZONE: self._runtime.settings.timezone})
         transaction.events.add(event)
         return event
 
@@ -122,6 +124,12 @@ class Queueing(UseCases):
             replace(event, results=tuple(replace(each, memory=texts.get(each.id)) for each in event.results))
             for event in events
         ]
+
+
+def runtime_of(job: Event, runtime: Runtime) -> Runtime:
+    """With the time zone of the connection that queued the job, which the process that runs it may not share."""
+    timezone = (job.input or {}).get(_ZONE, runtime.settings.timezone)
+    return runtime.for_connection(runtime.settings.model_copy(update={"timezone": timezone}))
 
 
 def check_wanted(runtime: Runtime, attempt: Event) -> None:

@@ -11,6 +11,7 @@ import anyio
 import anyio.to_thread
 
 from mcp_memory.core.jobs import exports, extraction, observing
+from mcp_memory.core.jobs.queue import runtime_of
 from mcp_memory.core.runtime import Runtime
 from mcp_memory.core.storing import Effect
 from mcp_memory.core.threads import Signal
@@ -105,7 +106,7 @@ class Worker:
         """The cause, if the job fails."""
         try:
             for _ in range(_ATTEMPTS):
-                settle = await _PLANNERS[event.kind](self._runtime, event)
+                settle = await _PLANNERS[event.kind](runtime_of(event, self._runtime), event)
                 if await self._runtime.write(partial(self._complete, event, settle)):
                     return None
             raise ExtractionError("The memories kept changing while the model read them. Nothing was stored. Retry.")
