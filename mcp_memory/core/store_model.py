@@ -10,7 +10,7 @@ from mcp_memory.core.reembedding import ModelMove
 from mcp_memory.core.runtime import Runtime
 from mcp_memory.core.use_cases import Progress, unwatched
 from mcp_memory.errors import ForbiddenError
-from mcp_memory.models import multilingual
+from mcp_memory.models import multilingual, profiles
 from mcp_memory.models.embedder import Embedder
 from mcp_memory.records import Scope
 from mcp_memory.settings import Settings
@@ -33,6 +33,13 @@ async def store_embedder(settings: Settings) -> Embedder:
     """The one that the store's clients use. It is not loaded yet."""
     runtime = _runtime_for(settings)
     return await runtime.read(lambda: runtime.embedder)
+
+
+async def recorded_model(settings: Settings) -> str | None:
+    """The model that made the store's vectors, which need not be at hand. None for a new store."""
+    runtime = _runtime_for(settings)
+    recorded = await runtime.read(runtime.store.memories.recorded_model)
+    return recorded and profiles.split_name(recorded)[0]
 
 
 async def language_advice(settings: Settings) -> str | None:

@@ -1,3 +1,4 @@
+import io
 import os
 import shutil
 import subprocess
@@ -83,6 +84,20 @@ def test_reembed_moves_the_store_and_later_commands_follow(table, folder, other_
     assert run("reembed", "--model", other_model).stdout.startswith(f"Moved 2 memories to {other_model}.")
     assert "mcp-memory reembed" in run("import", table, MCP_MEMORY_EMBEDDING_MODEL="Xenova/all-MiniLM-L6-v2").stderr
     assert "Already there: 2" in run("import", table).stdout
+
+
+class Keyboard(io.BytesIO):
+    def isatty(self):
+        return True
+
+
+def test_a_bare_reembed_asks_a_person_and_tells_a_script_before_it_goes_back_to_the_default(table, other_model):  # noqa: F811
+    run("import", table, MCP_MEMORY_EMBEDDING_MODEL=other_model)
+    declined = CliRunner().invoke(main, ["reembed"], Keyboard(b"n\n"))
+    assert (declined.exit_code, "Move it?" in declined.stderr) == (1, True)
+    scripted = run("reembed")
+    assert "moves to the default" in scripted.stderr
+    assert scripted.stdout.startswith("Moved 2 memories to Xenova/all-MiniLM-L6-v2.")
 
 
 def test_dir_names_the_store_even_where_a_variable_names_a_bucket(table, tmp_path, folder):

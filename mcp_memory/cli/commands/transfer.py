@@ -1,5 +1,6 @@
 """`mcp-memory import`, `export` and `reembed`."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from mcp_memory.core.backing_up import ExportFormat
     from mcp_memory.core.memory import AsyncMemory
     from mcp_memory.core.use_cases import Progress
+    from mcp_memory.settings import Settings
 
 
 @click.command("import")
@@ -118,7 +120,25 @@ def reembed(model: str | None, folder: str | None) -> None:
             "MCP_MEMORY_EMBEDDING_MODEL. On another machine, a folder must be named by that variable."
         )
 
+    _check_default_is_meant(options.settings_of(folder, embedding_model=model))
     terminal.say(run_with_progress("Embedding", move, folder, embedding_model=model))
+
+
+def _check_default_is_meant(settings: "Settings") -> None:
+    """Clients follow the store's model, so an unset variable does not show that the user wants the default back."""
+    import anyio
+
+    from mcp_memory.core.store_model import recorded_model
+
+    if "embedding_model" in settings.model_fields_set:
+        return
+    if (present := anyio.run(recorded_model, settings)) not in (None, settings.embedding_model):
+        terminal.note(
+            f"This store uses {present}. No --model was given, so it moves to the default, "
+            f"{settings.embedding_model}, which reads only English."
+        )
+        if sys.stdin.isatty():  # A script has nobody to ask.
+            click.confirm("Move it?", abort=True, err=True)
 
 
 @contextmanager
