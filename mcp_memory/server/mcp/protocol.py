@@ -54,7 +54,7 @@ def mcp_server(memory: AsyncMemory) -> Server[Any]:
 class _Handlers:
     def __init__(self, memory: AsyncMemory) -> None:
         self._memory = memory
-        self._tools = {name: TOOLS[name] for name in (CORE_TOOLS if memory.settings.tools == "core" else TOOLS)}
+        self._tools = CORE_TOOLS if memory.settings.tools == "core" else TOOLS
 
     async def with_instructions(self, ctx: Context, call_next: CallNext) -> HandlerResult:
         """Another client may have changed the custom instructions since this server started."""

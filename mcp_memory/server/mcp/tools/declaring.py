@@ -1,0 +1,63 @@
+"""What a tool is, and the arguments that several take."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, get_args
+
+from mcp_memory.core.jobs.queue import OnProgress
+from mcp_memory.core.memory import AsyncMemory
+from mcp_memory.records import ScopeMatch
+from mcp_memory.server.mcp import brief
+from mcp_memory.server.mcp.arguments import Argument, with_whole_ids
+from mcp_memory.views import View
+
+Impact: TypeAlias = Literal["reads", "adds", "overwrites"]
+Handler: TypeAlias = Callable[..., Awaitable[View]]
+
+SCOPE = {
+    "user_id": Argument("string", "Leave out for the default user."),
+    "agent_id": Argument("string"),
+    "app_id": Argument("string"),
+    "run_id": Argument("string"),
+}
+SELECTION = {
+    **SCOPE,
+    "filters": Argument("object", "As in search_memories."),
+    "scope_match": Argument("string", "broad includes memories that carry more ids.", options=get_args(ScopeMatch)),
+}
+PAGING = {"page": Argument("integer", "From 1."), "page_size": Argument("integer", "At most 200.")}
+MEMORY_ID = Argument("string", required=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    memory: AsyncMemory
+    """Restricted to what the caller's key allows."""
+    on_progress: OnProgress
+
+    @property
+    def is_brief(self) -> bool:
+        return self.memory.settings.replies == "brief"
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    description: str
+    effect: Impact
+    arguments: Mapping[str, Argument]
+    run: Handler
+
+
+def tool(effect: Impact, /, **arguments: Argument) -> Callable[[Handler], Tool]:
+    """The function's docstring is the description. Short ids and brief replies are seen to here, for every tool."""
+
+    def declare(run: Handler) -> Tool:
+        async def answer(call: Call, **given: Any) -> View:
+            if "filters" in given:
+                given["filters"] = await with_whole_ids(call.memory, given["filters"])
+            reply = await run(call, **given)
+            return brief.shortened(reply, given, call.memory) if call.is_brief else reply
+
+        return Tool(" ".join((run.__doc__ or "").split()), effect, arguments, answer)
+
+    return declare
