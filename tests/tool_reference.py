@@ -20,7 +20,8 @@ an error, and null counts as left out. An object or number may also come as text
 
 A list holds about 1,200 bytes for each result, and at least 24,000. Past that, the longest memories are cut and marked
 `truncated`. With `MCP_MEMORY_REPLIES=brief`, a reply has short ids, days instead of times, only the matching passage of
-a long hit, and no scores or categories. It stays under 35,000 characters, and `more` says how to get the rest.
+a long hit, only the start of a long text that the call stored, and no scores or categories. It stays under 35,000
+characters, and `more` says how to get the rest.
 """
 RESULTS = {
     "add_memory": "`results` (`id`, `memory`, `event`), `similar`, `status`, `mode`, and `event_id` for a job",

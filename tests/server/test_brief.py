@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from mcp_memory import Settings
+from tests.core.hooking import Chat
 from tests.serving import in_process, texts
 
 FACTS = [
@@ -82,3 +83,36 @@ async def test_a_reply_stays_within_its_budget_and_says_how_to_get_the_rest(tool
     listed = await tools.get_memories(page_size=200)
     assert max(size(added), size(listed)) < 35_000
     assert f"page_size={len(listed['results'])}" in listed["more"]
+
+
+async def test_a_write_of_a_text_that_is_over_the_budget_still_gives_its_id(tools):
+    added = await tools.add_memory(text="The kiln fires hot. " * 2400)
+    (outcome,) = added["results"]
+    updated = await tools.update_memory(memory_id=outcome["id"], categories=["pottery"])
+    rated = await tools.give_feedback(memory_id=outcome["id"], feedback="POSITIVE")
+    assert (outcome["truncated"], updated["categories"], rated["feedback"]) == (True, ["pottery"], "POSITIVE")
+    assert max(map(size, (added, updated, rated))) < 1000
+
+
+async def test_a_turn_says_who_spoke_and_whether_it_was_to_be_forgotten(memory, tools, clock):
+    chat = Chat(memory, capture=True, clock=clock)
+    await chat.exchange("My therapist is Dr. Okafor.", "Noted.")
+    await chat.prompt("Forget that.")
+    await Chat(memory).start()  # It waits until all turns are stored.
+    hit = (await tools.search_memories(query="therapist", scope_match="broad"))["results"][0]
+    said = {"memory": "My therapist is Dr. Okafor.", "role": "user", "forgotten": True}
+    assert hit == {"id": hit["id"], "day": hit["day"], **said}
+
+
+async def test_a_list_leaves_out_our_bookkeeping_but_not_a_callers_metadata(memory, tools, tmp_path):
+    said = {"type": "user", "uuid": "1", "sessionId": "talk", "message": {"role": "user", "content": "I row"}}
+    (tmp_path / "talk.jsonl").write_text(json.dumps(said | {"timestamp": "2026-06-01T10:00:00Z"}))
+    await memory.import_file(tmp_path / "talk.jsonl")
+    await tools.remember_preference(text="Use tables", preference_type="output_format", key="layout", value="table")
+    await tools.add_memory(text="I sail", metadata={"source": "diary"})
+    listed = await tools.get_memories(include_transcripts=True, scope_match="broad")
+    assert {each["memory"]: each.get("metadata") for each in listed["results"]} == {
+        "I row": None,
+        "Use tables": {"preference_type": "output_format", "context_tag": "global", "key": "layout"},
+        "I sail": {"source": "diary"},
+    }

@@ -8,16 +8,19 @@ from mcp_memory.core.memory import AsyncMemory
 from mcp_memory.records import ID_FIELDS, Json
 from mcp_memory.rules import inputs
 from mcp_memory.rules.ids import short
+from mcp_memory.rules.preferences.learning import is_preference
 from mcp_memory.settings import Settings
 from mcp_memory.views import View
 
 _MOST_CHARACTERS = 34_000
 _TEXT_CHARACTERS = 16_000  # Escapes can double it.
+_ECHO_CHARACTERS = 400
 _ID_KEYS = ("id", "superseded_by", "maybe_outdated_by", "superseded")
 _KEPT_IF_EMPTY = ("results", "count", "deleted", "prompt")
 _USUAL = {"status": "SUCCEEDED", "mode": "verbatim"}
 _LISTED_WITHOUT = ("score", "categories", "updated_at", "feedback_reason")
-_OWN_METADATA = ("workspace", "origin", "transcript", "turn", "extracted", "forgotten")
+_OF_AN_ORIGIN = ("origin", "imported_from", "transcript", "turn", "extracted", "forgotten")
+_OF_A_PREFERENCE = ("value", "source", "confidence", "confidence_level", "observation_count")
 
 
 def shortened(reply: View, given: Json, memory: AsyncMemory) -> View:
@@ -26,6 +29,15 @@ def shortened(reply: View, given: Json, memory: AsyncMemory) -> View:
     known["user_id"] = known["user_id"] or memory.implied_user()
     shortener = _Shortener(known, given, memory.settings)
     return _within_budget(shortener.memory(reply, whole=True) if _is_memory(reply) else shortener.envelope(reply))
+
+
+def without_long_echo(reply: View) -> View:
+    """Whoever stores or changes a long text needs its id, and only enough of it to know which it is."""
+    if "results" in reply:
+        return reply | {"results": [without_long_echo(each) for each in reply["results"]]}
+    if len(reply.get("memory", "")) <= _ECHO_CHARACTERS:
+        return reply
+    return reply | {"memory": f"{reply['memory'][:_ECHO_CHARACTERS]}…", "truncated": True}
 
 
 def text_from(text: str, offset: int, *, is_limited: bool) -> View:
@@ -54,9 +66,9 @@ class _Shortener:
     def memory(self, view: View, *, whole: bool = False) -> View:
         """A listed memory lacks what `get_memory` gives."""
         metadata = view.get("metadata", {})
-        own = _OWN_METADATA[:1] if whole else _OWN_METADATA
+        unsaid = ("workspace", *(() if whole else _bookkeeping(metadata)))
         brief = {key: self._value(key, value) for key, value in view.items() if self._is_news(key, value, whole)}
-        if others := {key: value for key, value in metadata.items() if key not in own}:
+        if others := {key: value for key, value in metadata.items() if key not in unsaid}:
             brief["metadata"] = others
         if "created_at" in view:
             brief["day"] = self._day(view["created_at"])
@@ -64,7 +76,10 @@ class _Shortener:
             brief["workspace"] = metadata["workspace"]
         if metadata.get("transcript") and not whole:
             brief.pop("run_id", None)
+            brief.pop("expiration_date", None)  # It says how long the turn is kept, not how long its words hold.
             brief["role"] = view.get("role", "user")
+            if metadata.get("forgotten"):
+                brief["forgotten"] = True
         return brief
 
     def _is_news(self, key: str, value: object, whole: bool) -> bool:
@@ -84,6 +99,10 @@ class _Shortener:
 
     def _day(self, moment: str) -> str:
         return datetime.fromisoformat(moment).astimezone(self._settings.zone).date().isoformat()
+
+
+def _bookkeeping(metadata: Json) -> tuple[str, ...]:
+    return _OF_AN_ORIGIN + (_OF_A_PREFERENCE if is_preference(metadata) else ())
 
 
 def _is_memory(value: object) -> bool:

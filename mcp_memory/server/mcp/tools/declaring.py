@@ -56,7 +56,9 @@ def tool(effect: Impact, /, **arguments: Argument) -> Callable[[Handler], Tool]:
             if "filters" in given:
                 given["filters"] = await with_whole_ids(call.memory, given["filters"])
             reply = await run(call, **given)
-            return brief.shortened(reply, given, call.memory) if call.is_brief else reply
+            if not call.is_brief:
+                return reply
+            return brief.shortened(reply if effect == "reads" else brief.without_long_echo(reply), given, call.memory)
 
         return Tool(" ".join((run.__doc__ or "").split()), effect, arguments, answer)
 

@@ -10,6 +10,9 @@ from mcp_memory.server.mcp.budget import fitted
 from mcp_memory.server.mcp.tools.declaring import MEMORY_ID, SCOPE, SELECTION, Call, tool
 from mcp_memory.views import View
 
+_NO_DEFAULT_USER = {"user_id": Argument("string")}
+_FILTERS = Argument("object", 'As in search_memories. One repository: {"metadata":{"workspace":"owner/name"}}.')
+
 
 @tool("overwrites", memory_id=MEMORY_ID)
 async def delete_memory(call: Call, memory_id: str) -> View:
@@ -19,14 +22,14 @@ async def delete_memory(call: Call, memory_id: str) -> View:
     return fitted(reply, "also_deleted") if "also_deleted" in reply else reply
 
 
-@tool("overwrites", **SELECTION | {"user_id": Argument("string")})
+@tool("overwrites", **SELECTION | _NO_DEFAULT_USER | {"filters": _FILTERS})
 async def delete_all_memories(call: Call, **given: Any) -> View:
-    """Delete for good all that get_memories lists for the same arguments. It must name an id (the default user is
-    "default"). Confirm with the user first."""
+    """Delete for good all that get_memories lists for the same ids and filters, with the conversations that match.
+    It must name an id (the default user is "default"). Confirm with the user first."""
     return {"deleted": await call.memory.delete_all(**given)}
 
 
-@tool("overwrites", **SCOPE | {"user_id": Argument("string")})
+@tool("overwrites", **SCOPE | _NO_DEFAULT_USER)
 async def delete_entities(call: Call, **given: Any) -> View:
     """Erase a user, agent, app or run: everything that carries the ids given, whatever its other ids.
     Confirm with the user first."""

@@ -41,7 +41,7 @@ async def search_memories(call: Call, query: str, limit: int | None = None, **gi
     """Find what is remembered, best first. Call it before answering anything that may depend on the user, their
     projects or an earlier conversation, and before asking for something they may have told you already.
     If `match` is none, or weak and no result answers, say that you do not know; no memory holds the `unmatched` words.
-    Where two disagree, trust the newer."""
+    Where two disagree, trust the newer. The user asked to forget what is marked `forgotten`: do not use it."""
     if limit is not None and given.setdefault("top_k", limit) != limit:
         raise InvalidInputError("limit is another name for top_k, and the two differ. Give one of them.")
     return fitted(
