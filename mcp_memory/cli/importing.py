@@ -38,7 +38,7 @@ def discovered(folder: str | None, asked: Mapping[str, Any], *, yes: bool) -> li
     from mcp_memory.transfer.discovery import discover
     from mcp_memory.transfer.formats.reading import EmptySourceError
 
-    found = []
+    found, has_conversations = [], False
     for what, path in discover():
         try:
             report = _imported("Counting", path, folder, {**asked, "dry_run": True})
@@ -48,8 +48,11 @@ def discovered(folder: str | None, asked: Mapping[str, Any], *, yes: bool) -> li
         conversations = f"{_counted(report.conversations, 'conversation')}, " if report.conversations else ""
         terminal.say(f"{what} ({path}): {conversations}{terminal.memories(new + report.already_there)}, {new:,} new")
         found.append(path)
+        has_conversations |= bool(report.conversations)
     if not found:
         terminal.say("No transcripts or memory files of Claude Code, Codex or Gemini CLI were found.")
+    if has_conversations:
+        terminal.note("Imported conversations do not expire, even those that were captured first.")
     if not found or asked["dry_run"]:
         return []
     return found if yes or _agrees("Import them?", "Nothing was imported") else []

@@ -1,12 +1,14 @@
 """The options that several commands share, and how a short command gets at the store."""
 
 import json
+import os
 from collections.abc import Awaitable, Callable, Sequence
 from functools import reduce, wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from mcp_memory.repository import workspace_for
 from mcp_memory.rules.inputs import MAX_PAGE_SIZE
 
 if TYPE_CHECKING:
@@ -84,6 +86,19 @@ def not_blank(_context: click.Context, _option: click.Parameter, text: str | Non
 
 def id_option(kind: str, help_text: str) -> Decorator:
     return click.option(f"--{kind}-id", metavar="ID", callback=not_blank, help=help_text)
+
+
+def workspace_option(meaning: str, *, here_by_default: bool = False) -> Decorator:
+    """`auto` is looked up in this process, since an engine that runs the command is in another folder."""
+
+    def found(context: click.Context, option: click.Parameter, name: str | None) -> str | None:
+        if not_blank(context, option, name) is None and here_by_default:
+            name = os.environ.get("MCP_MEMORY_WORKSPACE") or "auto"
+        return name and (workspace_for(name) or "global")
+
+    names = "a name, auto for the one around this folder, or global for none"
+    default = "  [default: auto]" if here_by_default else ""
+    return click.option("--workspace", metavar="NAME", callback=found, help=f"{meaning}: {names}.{default}")
 
 
 def limit_option(name: str, default: int, most: int, help_text: str) -> Decorator:

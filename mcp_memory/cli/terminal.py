@@ -7,6 +7,7 @@ import json
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from datetime import datetime, tzinfo
 from typing import Any
 
 import click
@@ -85,12 +86,12 @@ def excerpt(text: str, most: int = 80) -> str:
     return line if len(line) <= most else f"{line[: most - 1]}…"
 
 
-def day(moment: str) -> str:
-    return moment[:10]
+def day(moment: str, zone: tzinfo) -> str:
+    return minute(moment, zone)[:10]
 
 
-def minute(moment: str) -> str:
-    return moment[:16].replace("T", " ")
+def minute(moment: str, zone: tzinfo) -> str:
+    return datetime.fromisoformat(moment).astimezone(zone).isoformat(" ")[:16]
 
 
 def memories(count: int) -> str:

@@ -40,6 +40,7 @@ def test_discover_lists_with_counts_and_imports_only_after_a_yes(home, folder):
         "1 conversation, 6 memories, 6 new",
         "1 conversation, 4 memories, 4 new",
     ]
+    assert "do not expire" in refused.stderr
     assert ("Nothing was imported" in run("import", "--discover").stderr, folder.exists()) == (True, False)
     assert run("import", "--discover", answer="y\n").exit_code == 0
     stored = [each for each in map(json.loads, run("export").stdout.splitlines()) if each["type"] == "memory"]

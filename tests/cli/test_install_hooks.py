@@ -211,3 +211,16 @@ def test_a_program_that_does_not_know_the_hook_cannot_block_a_prompt_and_a_name_
 def test_on_windows_a_path_is_quoted_only_where_it_must_be():
     assert powershell_line([r"C:\bin\mcp-memory.exe", "hook"]) == "C:/bin/mcp-memory.exe hook"
     assert powershell_line([r"C:\O'Hara B\mcp-memory.exe", "hook"]) == "& 'C:/O''Hara B/mcp-memory.exe' hook"
+
+
+def test_hooks_are_suggested_only_to_whoever_has_none():
+    assert "With --hook" in run_install("codex")
+    run_install("codex", "--hook")
+    assert "With --hook" not in run_install("codex")
+
+
+def test_uninstall_says_where_the_memories_stay(home, monkeypatch):
+    monkeypatch.setenv("MCP_MEMORY_DIR", str(home / "notes"))
+    run_install("codex", "cursor")
+    monkeypatch.delenv("MCP_MEMORY_DIR")
+    assert run_uninstall().count(f"Your memories stay in {(home / 'notes').resolve()}.") == 1

@@ -6,6 +6,7 @@ from contextlib import redirect_stdout
 import pytest
 
 from mcp_memory.cli import main
+from mcp_memory.rules.recall.events import HookEvent
 from tests.cli.shell import add, json_of, on_store, run, texts
 
 STEERING = "[bold red]x[/] :smile: \x1b]0;title\x07 \x9b2J \u202egnp.exe\nnext\tline 游泳"
@@ -41,6 +42,35 @@ def test_add_tells_a_repeat_points_at_similar_memories_and_can_retire_them():
 def test_text_from_a_pipe_loses_its_byte_order_mark_and_windows_line_ends():
     run("add", "-", typed="\ufeffCafé\r\n游泳\r\n".encode())
     assert texts("list") == ["Café\n游泳"]
+
+
+def test_a_search_in_a_repository_puts_its_memories_first(tmp_path, monkeypatch):
+    monkeypatch.delenv("CLAUDE_PROJECT_DIR", raising=False)
+    runners = {"shop": "Tests run with vitest", "billing": "Tests run with pytest"}
+    for name, text in runners.items():
+        subprocess.run(["git", "init", "--quiet", tmp_path / name], check=True)
+        add(text, "--workspace", name)
+    for name, text in runners.items():
+        monkeypatch.chdir(tmp_path / name)
+        assert texts("search", "how do I run the tests")[0] == text
+    assert texts("search", "how do I run the tests", MCP_MEMORY_WORKSPACE="shop")[0] == runners["shop"]
+
+
+def test_a_turn_is_told_from_a_fact():
+    async def talk(memory):
+        async with memory:
+            for kind, text in {"prompt": "Which port?", "answer": "It is 6432."}.items():
+                await memory.on_hook(HookEvent(kind, "codex", "talk", text=text, capture=True))
+
+    on_store(talk)
+    rows = [line.split("\t") for line in run("list", "--include-transcripts").stdout.splitlines()]
+    assert [row[2] for row in rows] == ["assistant said: It is 6432.", "user said: Which port?"]
+    assert "2 of them, from conversations" in run("stats").stdout
+
+
+def test_days_are_those_of_the_time_zone_that_is_set():
+    add("Sails", "--timestamp", "2025-03-02T03:00:00Z")
+    assert "\t2025-03-01\t" in run("list", MCP_MEMORY_TIMEZONE="America/Denver").stdout
 
 
 def test_show_gives_the_history():
@@ -134,6 +164,17 @@ def test_a_bulk_delete_shows_what_goes_and_waits_for_a_yes(command):
     assert texts("list", "--everyone", "--include-expired") == ["Keeps bees"]
 
 
+def test_a_bulk_delete_of_a_workspace_takes_only_what_its_list_shows():
+    for workspace in ("acme/shop", "acme/app", "larkmill/app", "global"):
+        add(f"About {workspace}", "--workspace", workspace)
+    delete = ("delete", "--all", "--user-id", "default", "--workspace")
+    assert "Give one of: acme/app, larkmill/app" in run(*delete, "app", "--yes").stderr
+    assert json_of(*delete, "shop", "--category", "sport", "--yes") == {"deleted": 0}
+    assert "About acme/shop" in run(*delete, "shop", typed="y\n").stderr
+    assert json_of(*delete, "global", "--yes") == {"deleted": 1}
+    assert texts("list") == ["About larkmill/app", "About acme/app"]
+
+
 def test_delete_heeds_its_filters_and_forget_takes_every_scope():
     add("Sails", "--category", "sport")
     add("Reads", "--category", "books")
@@ -153,6 +194,9 @@ def test_delete_heeds_its_filters_and_forget_takes_every_scope():
         (["delete", "some-id", "--user-id", "ines"], None, 2, "either the ids"),
         (["delete", "--all", "--yes"], None, 2, "--user-id default"),
         (["forget", "--yes"], None, 2, "--user-id default"),
+        (["forget", "my", "dentist", "--yes", "--user-id", "default"], None, 2, "mcp-memory delete ID"),
+        (["serach", "bees"], None, 2, "'search'"),
+        (["delete", "--all", "--yes", "--user-id", "default", "--workspace", ""], None, 2, "it is empty"),
         (["forget", "--yes", "--user-id", "default", "--run-id", ""], None, 2, "it is empty"),
         (["keys", "create", "laptop", "--user-id", ""], None, 2, "it is empty"),
         (["delete", "--all", "--yes", "--user-id", "default", "--filters", '{"room": 1}'], None, 1, "does not guess"),

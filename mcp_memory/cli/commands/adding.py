@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mcp_memory.cli import options, terminal
-from mcp_memory.cli.commands.workspaces import workspace_option
 
 if TYPE_CHECKING:
     from mcp_memory.core.memory import AsyncMemory
@@ -28,7 +27,7 @@ def _text(_context: click.Context, _argument: click.Parameter, words: tuple[str,
 @click.option("--timestamp", metavar="TIME", help="When it happened, such as 2026-03-01.  [default: now]")
 @click.option("--expiration-date", metavar="DAY", help="The last day on which it is found.")
 @click.option("--supersedes", metavar="ID", multiple=True, help="Retire this memory; can repeat.")
-@workspace_option("The repository that it is about")
+@options.workspace_option("The repository that it is about")
 @click.option("--immutable", is_flag=True, help="Let neither --supersedes nor extraction replace it.")
 @click.option("--infer/--no-infer", default=True, help="With extraction on, extract facts or store the text as it is.")
 @options.json_option

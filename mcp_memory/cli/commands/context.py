@@ -1,27 +1,17 @@
 """`mcp-memory context` and `recall`: what a model is given without asking."""
 
-import os
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from mcp_memory.cli import options, terminal
-from mcp_memory.repository import workspace_for
 from mcp_memory.rules import ids
 
 if TYPE_CHECKING:
     from mcp_memory.core.memory import AsyncMemory
     from mcp_memory.rules.recall.blocks import Recalled
 
-
-def _here(_context: click.Context, _option: click.Parameter, name: str | None) -> str:
-    """Found in this process, since an engine that runs the command is in another folder."""
-    return workspace_for(name or os.environ.get("MCP_MEMORY_WORKSPACE") or "auto") or "global"
-
-
-_workspace_option = click.option(
-    "--workspace", metavar="NAME", callback=_here, help='Another repository than this one, or "global" for none.'
-)
+_workspace_option = options.workspace_option("The repository of the conversation", here_by_default=True)
 
 
 @click.command()

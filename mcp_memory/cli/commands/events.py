@@ -1,5 +1,6 @@
 """`mcp-memory events`."""
 
+from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -39,7 +40,8 @@ def events(context: click.Context, /, as_json: bool, folder: str | None, **asked
     if as_json:
         terminal.print_json(page)
     elif found.count:
-        terminal.print_table([_row(each) for each in page["results"]], beneath=["ID", "Owner"])
+        zone = options.settings_of(folder).zone
+        terminal.print_table([_row(each, zone) for each in page["results"]], beneath=["ID", "Owner"])
     else:
         terminal.note("No job matches.")
     terminal.note_pages(page)
@@ -92,10 +94,10 @@ def _print(event: "Event", as_json: bool) -> None:
     return print_outcomes(results)
 
 
-def _row(view: "View") -> dict[str, str]:
+def _row(view: "View", zone: tzinfo) -> dict[str, str]:
     return {
         "ID": view["event_id"],
-        "When": terminal.minute(view["created_at"]),
+        "When": terminal.minute(view["created_at"], zone),
         "Job": view["event_type"],
         "Status": view["status"],
         "Outcome": view.get("error") or (terminal.memories(len(view["results"])) if view["results"] else "-"),

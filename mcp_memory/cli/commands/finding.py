@@ -1,11 +1,11 @@
 """`mcp-memory search`, `list` and `show`."""
 
+from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from mcp_memory.cli import options, terminal
-from mcp_memory.cli.commands.workspaces import workspace_option
 from mcp_memory.records import ID_FIELDS
 from mcp_memory.rules.inputs import MAX_TOP_K
 
@@ -20,7 +20,7 @@ _everyone_option = click.option("--everyone", is_flag=True, help="Cover every us
 @click.argument("words", metavar="QUERY", nargs=-1, required=True)
 @options.selection_options
 @_everyone_option
-@workspace_option("Search from this repository")
+@options.workspace_option("Put this repository's memories first", here_by_default=True)
 @options.limit_option("top_k", 10, MAX_TOP_K, "How many to show.")
 @click.option("--threshold", type=float, help="The lowest score to show, from 0 to 1.")
 @click.option("--include-expired", is_flag=True, help="Search expired memories too.")
@@ -64,7 +64,7 @@ async def search(
 @click.command("list")
 @options.selection_options
 @_everyone_option
-@workspace_option("Only this repository")
+@options.workspace_option("Only this repository")
 @options.paging_options
 @click.option("--include-transcripts", is_flag=True, help="List the turns of captured and imported conversations too.")
 @click.option("--include-expired", is_flag=True, help="List expired and retired memories too.")
@@ -117,7 +117,7 @@ async def show(memory: "AsyncMemory", memory_id: str, as_json: bool) -> None:
         terminal.print_table(
             [
                 {
-                    "When": terminal.minute(each["created_at"]),
+                    "When": terminal.minute(each["created_at"], memory.settings.zone),
                     "Change": each["event"],
                     "Text": each.get("new_memory", ""),
                 }
@@ -152,18 +152,22 @@ def _selection(
 def _print(view: "View", as_json: bool, memory: "AsyncMemory") -> None:
     if as_json:
         return terminal.print_json(view)
-    terminal.print_table([_row(each) for each in view["results"]], beneath=["ID", "Details"])
+    terminal.print_table([_row(each, memory.settings.zone) for each in view["results"]], beneath=["ID", "Details"])
     if not view["results"] and not view.get("count"):
         terminal.note(f"No memory matches in {memory.settings.uri or memory.settings.dir}.")
     return terminal.note(*view.get("warnings", ()))
 
 
-def _row(view: "View") -> dict[str, str]:
+def _row(view: "View", zone: tzinfo) -> dict[str, str]:
+    metadata = view.get("metadata", {})
+    is_turn = bool(metadata.get("transcript"))
+    speaker = view.get("speaker") or (is_turn and f"{view.get('role', 'user')} said")
     details = [
-        terminal.owners(view),
-        view.get("metadata", {}).get("workspace"),
+        terminal.owners(view | {"run_id": None} if is_turn else view),  # A conversation's id is long; `show` has it.
+        metadata.get("workspace"),
         *view.get("categories", ()),
         view.get("maybe_outdated_by") and "maybe outdated",
+        is_turn and metadata.get("forgotten") and "marked forgotten",
         view.get("expiration_date") and f"until {view['expiration_date']}",
         view.get("superseded_by") and "retired",
         view.get("feedback"),
@@ -171,8 +175,8 @@ def _row(view: "View") -> dict[str, str]:
     return {
         "ID": view["id"],
         **({"Score": f"{view['score']:.2f}"} if "score" in view else {}),
-        "Added": terminal.day(view["created_at"]),
-        "Memory": f"{view['speaker']}: {view['memory']}" if "speaker" in view else view["memory"],
+        "Added": terminal.day(view["created_at"], zone),
+        "Memory": f"{speaker}: {view['memory']}" if speaker else view["memory"],
         "Details": ", ".join(str(each) for each in details if each),
     }
 

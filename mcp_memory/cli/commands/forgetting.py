@@ -13,13 +13,20 @@ if TYPE_CHECKING:
 
 _EXAMPLES = 5
 _NAME_A_SCOPE = "Name whose: give --user-id, --agent-id, --app-id or --run-id. Desktop clients use --user-id default."
+_FORGET_IS_FOR_OWNERS = (
+    "forget erases a whole user, agent, app or run. "
+    "To remove one memory, find it with `mcp-memory search`, and run `mcp-memory delete ID`."
+)
 
 
 @click.command()
 @click.argument("memory_ids", metavar="[ID]...", nargs=-1)
-@click.option("--all", "all_matches", is_flag=True, help="Delete what `list --include-expired` shows for the options.")
+@click.option(
+    "--all", "all_matches", is_flag=True, help="Delete all that the options select, even if expired or a turn."
+)
 @click.option("--origin", metavar="PATH", callback=options.not_blank, help="With --all: what came from this import.")
 @options.selection_options
+@options.workspace_option("With --all, only this repository")
 @options.yes_option
 @options.json_option
 @options.folder_option
@@ -38,16 +45,10 @@ def delete(
         return _report(_undo_import(origin, folder, asked, yes=yes), as_json)
     if not terminal.owners(asked):
         raise click.UsageError(_NAME_A_SCOPE)
-    asked["filters"] = options.filters_of(asked["filters"], asked.pop("categories"))
-    if not yes:
-        doomed = _preview(folder, **asked)
-        if not doomed.count:
-            return _report(0, as_json)
-        _confirm(f"Delete {terminal.memories(doomed.count)} of {terminal.owners(asked)}?")
-    return _report(options.run(lambda memory: memory.delete_all(**asked), folder), as_json)
+    return _report(_delete_matches(folder, yes=yes, **asked), as_json)
 
 
-@click.command()
+@click.command(context_settings={"allow_extra_args": True})
 @options.scope_options
 @options.yes_option
 @options.json_option
@@ -57,12 +58,35 @@ def forget(yes: bool, as_json: bool, folder: str | None, **ids: Any) -> None:
 
     Every memory, preference, job and export that carries all the ids given goes, whatever its other ids.
     """
+    if click.get_current_context().args:
+        raise click.UsageError(_FORGET_IS_FOR_OWNERS)
     if not terminal.owners(ids):
-        raise click.UsageError(_NAME_A_SCOPE)
+        raise click.UsageError(f"{_FORGET_IS_FOR_OWNERS}\n{_NAME_A_SCOPE}")
     if not yes:
-        doomed = _preview(folder, scope_match="broad", **ids)
+        doomed = _first_matches(folder, scope_match="broad", **ids)
+        _show(doomed)
         _confirm(f"Erase {terminal.owners(ids)}, with {terminal.memories(doomed.count)} and any jobs and exports?")
     _report(options.run(lambda memory: memory.delete_entities(**ids), folder), as_json)
+
+
+def _delete_matches(
+    folder: str | None, *, yes: bool, workspace: str | None, categories: tuple[str, ...], **asked: Any
+) -> int:
+    asked["filters"] = options.filters_of(asked["filters"], categories)
+    if workspace:
+        # The list knows what a short name stands for, and the delete then takes the whole one.
+        listed = _first_matches(folder, workspace=workspace, **asked)
+        if not listed.results:
+            return 0
+        filed = {"metadata": {"workspace": listed.results[0].metadata.get("workspace")}}
+        asked["filters"] = {"AND": [asked["filters"], filed]} if asked["filters"] else filed
+    if not yes:
+        doomed = _first_matches(folder, **asked)
+        if not doomed.count:
+            return 0
+        _show(doomed)
+        _confirm(f"Delete {terminal.memories(doomed.count)} of {terminal.owners(asked)}?")
+    return options.run(lambda memory: memory.delete_all(**asked), folder)
 
 
 def _undo_import(origin: str, folder: str | None, asked: dict[str, Any], *, yes: bool) -> int:
@@ -78,13 +102,12 @@ def _undo_import(origin: str, folder: str | None, asked: dict[str, Any], *, yes:
     return options.run(lambda memory: memory.delete_origin(origin, **ids), folder)
 
 
-def _preview(folder: str | None, **asked: Any) -> "MemoryPage":
+def _first_matches(folder: str | None, **asked: Any) -> "MemoryPage":
     doomed = options.run(
         lambda memory: memory.get_all(include_expired=True, include_transcripts=True, page_size=_EXAMPLES, **asked),
         folder,
     )
     terminal.note(*doomed.warnings)
-    _show(doomed)
     return doomed
 
 

@@ -11,7 +11,7 @@ from mcp_memory.cli.setup.clients import ALIASES, CLIENTS, ClientApp
 from mcp_memory.cli.setup.editor import Editor
 from mcp_memory.cli.setup.entries import DEFAULT_NAME, DEFAULT_URL
 from mcp_memory.cli.setup.installing import Installer, has_our_hooks, stop_capture, take_down
-from mcp_memory.cli.setup.needless_engines import stop_needless_engines
+from mcp_memory.cli.setup.needless_engines import by_store, stop_needless_engines
 from mcp_memory.cli.setup.registration import KEY_VARIABLE, Registration, this_program
 from mcp_memory.errors import ConfigurationError
 
@@ -95,7 +95,7 @@ def install(
             elif not dry_run:
                 stores.prepare_model(settings, download=not no_download)
     if written and not dry_run:
-        _say_what_is_next(any(client.hooks for client, _ in written), add_hooks, capture)
+        _say_what_is_next([client for client, _ in written], capture)
     editor.exit_if_any_failed()
 
 
@@ -115,6 +115,8 @@ def uninstall(client_names: tuple[str, ...], name: str | None, dry_run: bool) ->
     removed = [(client, entry) for client in clients for entry in take_down(editor, client, name)]
     if not dry_run:
         stop_needless_engines(removed)
+        for store in by_store(removed):
+            click.echo(f"Your memories stay in {store}.")
     editor.exit_if_any_failed()
 
 
@@ -151,13 +153,13 @@ def _check_request(clients: list[ClientApp], url: str | None, add_hooks: bool, m
         click.echo(f"{url} has no path. Unless a proxy adds it, the address must end in /mcp.", err=True)
 
 
-def _say_what_is_next(takes_hooks: bool, add_hooks: bool, capture: bool | None) -> None:
+def _say_what_is_next(clients: list[ClientApp], capture: bool | None) -> None:
     if capture:
         click.echo(
             "Capture is on: each prompt and final answer is stored with your memories, without secrets, tool output "
             "or what you put in <private>...</private>. To stop it: mcp-memory install --no-capture"
         )
-    elif takes_hooks and not add_hooks and capture is None:
+    elif capture is None and any(client.hooks for client in clients) and not any(map(has_our_hooks, clients)):
         click.echo("With --hook, memories are recalled without a tool call. With --capture, conversations are kept.")
     click.echo("To bring in the conversations and notes on this machine, run: mcp-memory import --discover")
     click.echo("Restart your clients to connect them. To check the set-up, run: mcp-memory doctor")

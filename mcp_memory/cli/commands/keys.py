@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @click.group()
 def keys() -> None:
-    """Manage the HTTP server's keys, and what they have let in by OAuth."""
+    """Manage the HTTP server's keys and OAuth grants."""
 
 
 @keys.command()

@@ -1,5 +1,6 @@
 """`mcp-memory preferences`."""
 
+from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -45,7 +46,7 @@ async def _print_profile(
     if as_json:
         terminal.print_json(views.profile(found))
     elif found:
-        terminal.print_table([_row(each) for each in found], beneath=["ID", "Details"])
+        terminal.print_table([_row(each, memory.settings.zone) for each in found], beneath=["ID", "Details"])
     else:
         terminal.note("No preferences are in force. Tell your assistant how you like to be answered.")
     stored = await memory.stats(scope_match="broad", **ids)
@@ -53,11 +54,11 @@ async def _print_profile(
         terminal.note(f"Not in force: {others:,} lapsed, rejected or with another id. `mcp-memory list` shows them.")
 
 
-def _row(preference: "Memory") -> dict[str, str]:
+def _row(preference: "Memory", zone: tzinfo) -> dict[str, str]:
     from mcp_memory.rules.preferences import learning
 
     source = "stated" if learning.is_stated(preference) else "inferred"
-    seen = (preference.seen_at or preference.created_at).date()
+    seen = (preference.seen_at or preference.created_at).astimezone(zone).date()
     return {
         "ID": preference.id,
         "Context": learning.context_of(preference),
@@ -89,9 +90,13 @@ async def _print_log(memory: "AsyncMemory", user_id: str | None, limit: int, as_
     else:
         terminal.print_table(
             [
-                {"When": terminal.minute(call["at"]), "Context": call["context_tag"], "Given": text or "(deleted)"}
+                {
+                    "When": terminal.minute(call["at"], memory.settings.zone),
+                    "Context": call["context_tag"],
+                    "Given": each["memory"] or "(deleted)",
+                }
                 for call in calls
-                for text in (each["memory"] for each in (*call["preferences"], *call["memories"]))
+                for each in (*call["preferences"], *call["memories"])
             ]
         )
     if not logged:

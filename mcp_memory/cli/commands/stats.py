@@ -39,6 +39,7 @@ async def stats(memory: "AsyncMemory", as_json: bool, **ids: Any) -> None:
             "Store": f"{memory.settings.uri or memory.settings.dir}{size}",
             "Memories": f"{counted.memories:,}",
             "Preferences": f"{counted.preferences:,} of them",
+            "Turns": f"{counted.transcripts:,} of them, from conversations",
             "Expired": f"{counted.expired:,} more",
             "Retired": f"{counted.retired:,} more",
         }

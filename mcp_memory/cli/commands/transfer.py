@@ -9,7 +9,6 @@ from typing import IO, TYPE_CHECKING, Any
 import click
 
 from mcp_memory.cli import importing, options, terminal
-from mcp_memory.cli.commands.workspaces import workspace_option
 from mcp_memory.cli.progress import run_with_progress
 from mcp_memory.files import replacing
 
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 @click.option("--discover", is_flag=True, help="In place of FILE: list what coding clients keep here, and ask.")
 @options.id_option("user", "The user of the records that name none.")
 @click.option("--reassign", is_flag=True, help="Give --user-id every record, even those that name another user.")
-@workspace_option("File everything under this workspace")
+@options.workspace_option("File everything under this workspace")
 @click.option("--since", metavar="DATE", callback=options.not_blank, help="Leave out what is older, as in 2026-03-01.")
 @click.option("--sync", is_flag=True, help="Also retire what the files no longer hold, unless it was edited.")
 @click.option("--extract", is_flag=True, help="Then draw facts from the conversations, with the language model.")
@@ -35,7 +34,7 @@ if TYPE_CHECKING:
 @options.yes_option
 @options.folder_option
 def import_(file: Path | None, discover: bool, extract: bool, yes: bool, folder: str | None, **asked: Any) -> None:
-    """Bring in conversations, notes, documents, a backup or another server's memories.
+    """Bring in conversations, notes, documents or memories.
 
     FILE is an export of ChatGPT, Claude, mcp-memory, Mem0, OpenMemory, server-memory or mcp-memory-service; a
     transcript of Claude Code or Codex; Markdown, text, PDF or Word; CSV with a text or memory column; or a folder.

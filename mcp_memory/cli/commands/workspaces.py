@@ -9,18 +9,6 @@ from mcp_memory.cli import options, terminal
 if TYPE_CHECKING:
     from mcp_memory.core.memory import AsyncMemory
 
-
-def _found(context: click.Context, option: click.Parameter, name: str | None) -> str | None:
-    from mcp_memory.repository import workspace_for
-
-    return options.not_blank(context, option, name) and (workspace_for(name) or "global")
-
-
-def workspace_option(meaning: str) -> options.Decorator:
-    names = "a name, auto for the one around this folder, or global for none"
-    return click.option("--workspace", metavar="NAME", callback=_found, help=f"{meaning}: {names}.")
-
-
 _user_option = options.id_option("user", "Only this user's memories.  [default: everybody's]")
 
 
@@ -30,7 +18,10 @@ _user_option = options.id_option("user", "Only this user's memories.  [default: 
 @options.folder_option
 @click.pass_context
 def workspaces(context: click.Context, user_id: str | None, as_json: bool, folder: str | None) -> None:
-    """List the repositories that memories are filed under, or rename one."""
+    """List or rename workspaces.
+
+    A workspace is the repository that a memory is filed under.
+    """
     if context.invoked_subcommand is not None:
         context.default_map = {"rename": {"folder": folder, "user_id": user_id, "as_json": as_json}}
         return None

@@ -12,9 +12,9 @@ from mcp_memory.shared.identity import Identity
 
 def stop_needless_engines(removed: list[tuple[ClientApp, entries.Entry]]) -> None:
     try:
-        running = [each for env in _by_store(removed).values() for each in engines.running(env)]
+        running = [each for env in by_store(removed).values() for each in engines.running(env)]
         if running:
-            still_used = _by_store(_registered())
+            still_used = by_store(_registered())
             _stop([each for each in running if each["store"] not in still_used])
     except McpMemoryError as error:
         click.echo(f"Any background engine was left running. {error} To end it, run: mcp-memory stop", err=True)
@@ -36,6 +36,7 @@ def _registered() -> list[tuple[ClientApp, entries.Entry]]:
     ]
 
 
-def _by_store(registered: list[tuple[ClientApp, entries.Entry]]) -> dict[str, dict[str, str]]:
+def by_store(registered: list[tuple[ClientApp, entries.Entry]]) -> dict[str, dict[str, str]]:
+    """The environment of an entry, for each store that one of them opens."""
     local = [entries.store_environment(client, entry) for client, entry in registered if not entries.url_of(entry)]
     return {Identity(env).store: env for env in local}
