@@ -1,6 +1,7 @@
 """The queue of what probably needs a decision, and carrying out the person's."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Unpack, get_args
 
 import numpy as np
@@ -10,8 +11,9 @@ from mcp_memory.core.insights import of_everyone
 from mcp_memory.core.use_cases import reads, writes
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Concern, Decision, Memory, Review, ScopeIds
-from mcp_memory.rules import inputs, review
+from mcp_memory.rules import inputs
 from mcp_memory.rules.filters import Mask
+from mcp_memory.rules.review import conflicts, filing, pairs
 from mcp_memory.rules.search import changes, outdating
 from mcp_memory.rules.search.corpus import Slots
 from mcp_memory.rules.workspaces import GLOBAL
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 _COMPARISONS = 5_000_000
 """A look compares each fact with all of its user's memories, and stops at about this many."""
 _MOST_FACTS, _FEWEST_FACTS = 1000, 50
-_CLOSE_WITHOUT_A_CUE = 0.55
+_CLOSE_WITHOUT_A_CUE = 0.45
 
 
 class Reviewing(Editing):
@@ -97,27 +99,31 @@ class Reviewing(Editing):
         if places.start == 0:
             ageing = self._runtime.ageing()
             preferences = map(partition.memory, oldest_first[is_preference[oldest_first]].tolist())
-            yield from review.conflicts([each for each in preferences if not ageing.has_lapsed(each)])
+            yield from conflicts.among([each for each in preferences if not ageing.has_lapsed(each)])
         earlier: Mask = np.zeros(len(is_preference), np.bool_)
         earlier[oldest_first[: len(oldest_first) - places.start]] = True
         earlier &= ~is_preference
         for slot in oldest_first[::-1][places.start : places.stop].tolist():
             if earlier[slot]:
                 earlier[slot] = False
-                yield from self._outdated_by(partition, slot, earlier)
-                if is_filed[slot] and review.is_misfiled(memory := partition.memory(slot)):
+                yield from islice(filter(None, self._pairs(partition, slot, earlier)), 1)
+                if is_filed[slot] and filing.is_misfiled(memory := partition.memory(slot)):
                     yield Concern("misfiled", (memory,))
 
-    def _outdated_by(self, partition: "Partition", slot: int, earlier: Mask) -> Iterator[Concern]:
+    def _pairs(self, partition: "Partition", slot: int, earlier: Mask) -> Iterator[Concern | None]:
+        """With the earlier facts that an add would have warned of, and then with the nearest, if it is restated."""
         embedder, text, vector = self._runtime.embedder, partition.text(slot), partition.vectors(slot)[0]
-        nearest = float(partition.cosines(vector).max(where=earlier, initial=-1))
-        if not changes.announces(text) and embedder.text_scale.closeness(nearest) < _CLOSE_WITHOUT_A_CUE:
+        cosines = np.where(earlier, partition.cosines(vector), -1)
+        nearest = int(cosines.argmax())
+        closest = float(embedder.text_scale.closeness(float(cosines[nearest])))
+        if closest < _CLOSE_WITHOUT_A_CUE and not changes.announces(text):
             return
         newer = partition.memory(slot)
         draft = outdating.Draft(newer, vector, embedder.text_scale, embedder.legibility(text))
-        for found, closeness in outdating.suspects(partition, earlier, draft)[:1]:
-            if not (older := partition.memory(found)).immutable:
-                yield review.of_pair(older, newer, closeness)
+        for found, closeness in outdating.suspects(partition, earlier, draft):
+            yield pairs.concern_of(partition.memory(found), newer, closeness)
+        if closest >= _CLOSE_WITHOUT_A_CUE and pairs.is_restated(older := partition.memory(nearest), newer):
+            yield pairs.concern_of(older, newer, closest)
 
 
 def _name_of(memories: Sequence[Memory]) -> str:

@@ -56,6 +56,12 @@ async def test_memories_of_different_users_or_workspaces_are_no_pair(memory, clo
     assert await queue(memory, everyone=True) == {}
 
 
+async def test_a_swapped_name_is_found_and_a_look_alike_does_not_hide_what_is_outdated(memory, clock):
+    logs = ("Raw logs are kept for 30 days", "Raw logs are kept for 90 days")
+    await store(memory, clock, "Audit logs are kept for 90 days", "I live in Leeds", *logs, "I live in York")
+    assert set(await queue(memory)) == {("outdated", *logs), ("outdated", "I live in Leeds", "I live in York")}
+
+
 @pytest.mark.parametrize("decision", ["confirm", "keep"])
 async def test_a_decision_takes_a_concern_off_the_queue_until_it_is_undone(memory, clock, decision):
     await store(memory, clock, *SYNC)
@@ -100,6 +106,6 @@ def test_the_command_asks_about_each_and_can_undo():
     add("My daughter is called Mira", "--workspace", "shop")
     assert [each["kind"] for each in json_of("review")["results"]] == ["misfiled", "outdated"]
     assert "Decided 0 of 2" in run("review", typed="").stdout
-    assert "Decided 2 of 2" in run("review", typed="y\nu\nk\ny\n").stdout
-    assert texts("list", "--workspace", "global") == [SYNC[1]]
+    assert "Decided 2 of 2" in run("review", typed="y\nu\nk\nr\n").stdout
+    assert texts("list", "--workspace", "global") == [SYNC[0]]
     assert run("review").stdout == "Nothing needs a decision.\n"

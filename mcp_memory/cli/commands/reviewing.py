@@ -1,10 +1,11 @@
 """`mcp-memory review`. It asks between two runs, as Ctrl+C cannot end a question in an event loop."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from mcp_memory.cli import options, terminal
+from mcp_memory.errors import NotFoundError
 
 if TYPE_CHECKING:
     from mcp_memory.core.memory import AsyncMemory
@@ -12,11 +13,16 @@ if TYPE_CHECKING:
 
 _QUESTIONS = {
     "outdated": ("The second seems to outdate the first.", "retire the first"),
-    "repeat": ("These say nearly the same.", "retire the first"),
+    "repeat": ("The second seems to say all that the first does.", "retire the first"),
     "conflict": ("These preferences conflict.", "retire the first"),
     "misfiled": ("This seems to be about the person, but is filed under a workspace.", "make it global"),
 }
-_DECISIONS: "dict[str, Decision]" = {"y": "confirm", "k": "keep"}
+
+
+class _Decided(NamedTuple):
+    at: int
+    memory_ids: list[str]
+    decision: "Decision"
 
 
 @click.command()
@@ -53,31 +59,31 @@ class _Sitting:
     def __init__(self, concerns: "list[Concern]", folder: str | None) -> None:
         self._concerns = concerns
         self._folder = folder
-        self._decided: dict[int, Decision] = {}
+        self._decided: list[_Decided] = []
 
     def go_through(self) -> None:
         at = 0
         while at < len(self._concerns):
-            key = "s" if self._is_moot(self._concerns[at]) else self._ask(at)
-            if key == "q":
-                break
-            if key == "u":
-                at, _ = self._decided.popitem()
-                self._carry_out(at, "undo")
-                continue
-            if key in _DECISIONS:
-                self._carry_out(at, _DECISIONS[key])
-                self._decided[at] = _DECISIONS[key]
+            ids = [each.id for each in self._concerns[at].memories]
+            match "s" if self._retired().intersection(ids) else self._ask(at):
+                case "q":
+                    break
+                case "u":
+                    at, ids, _ = self._decided.pop()
+                    self._carry_out(ids, "undo")
+                    continue
+                case "y":
+                    self._decide(at, ids, "confirm")
+                case "r":
+                    self._decide(at, ids[::-1], "confirm")
+                case "k":
+                    self._decide(at, ids, "keep")
             at += 1
-        terminal.say(
-            f"\nDecided {len(self._decided)} of {len(self._concerns)}. `mcp-memory restore ID` undoes a retirement."
-        )
+        way_back = " `mcp-memory restore ID` undoes a retirement." if self._retired() else ""
+        terminal.say(f"\nDecided {len(self._decided)} of {len(self._concerns)}.{way_back}")
 
-    def _is_moot(self, concern: "Concern") -> bool:
-        """An earlier decision has retired one of its memories."""
-        confirmed = (self._concerns[at].memories for at, decision in self._decided.items() if decision == "confirm")
-        retired = {pair[0].id for pair in confirmed if len(pair) == 2}
-        return any(each.id in retired for each in concern.memories)
+    def _retired(self) -> set[str]:
+        return {ids[0] for _, ids, decision in self._decided if decision == "confirm" and len(ids) == 2}
 
     def _ask(self, at: int) -> str:
         concern = self._concerns[at]
@@ -88,6 +94,7 @@ class _Sitting:
             terminal.say(f"  {each.id[:8]}  {each.created_at:%Y-%m-%d}{place}  {terminal.excerpt(each.memory, 300)}")
         keys = {
             "y": remedy,
+            **({"r": "retire the second"} if len(concern.memories) == 2 else {}),
             "k": "keep as is",
             "s": "skip",
             **({"u": "undo the last"} if self._decided else {}),
@@ -99,6 +106,14 @@ class _Sitting:
         except click.Abort:
             return "q"
 
-    def _carry_out(self, at: int, decision: "Decision") -> None:
-        ids = [each.id for each in self._concerns[at].memories]
-        options.run(lambda memory: memory.decide(ids, decision), self._folder)
+    def _decide(self, at: int, ids: list[str], decision: "Decision") -> None:
+        if self._carry_out(ids, decision):
+            self._decided.append(_Decided(at, ids, decision))
+
+    def _carry_out(self, ids: list[str], decision: "Decision") -> bool:
+        try:
+            options.run(lambda memory: memory.decide(ids, decision), self._folder)
+        except NotFoundError:
+            terminal.note("Nothing was changed: another client has deleted one of these.")
+            return False
+        return True

@@ -1,25 +1,28 @@
 // The queue of what probably needs a decision, one concern at a time.
 
 const CONCERNS = {
-  outdated: { title: "The newer seems to outdate the older", confirm: "Retire the older", keep: "Keep both" },
-  repeat: { title: "These seem to say the same", confirm: "Retire the older", keep: "Keep both" },
-  conflict: { title: "These preferences seem to conflict", confirm: "Retire the older", keep: "Keep both" },
-  misfiled: { title: "This seems to be about the person, yet it is filed under a workspace", confirm: "Take it out of the workspace", keep: "Leave it there" },
+  outdated: { title: "The newer seems to outdate the older", sides: ["older", "newer"] },
+  repeat: { title: "The second seems to say all that the first does", sides: ["first", "second"] },
+  conflict: { title: "These preferences seem to conflict", sides: ["older", "newer"] },
+  misfiled: { title: "This seems to be about the person, yet it is filed under a workspace" },
 };
 const MOST_LOOKS = 20;
 
 /** A look takes a while in a large store, so it is kept, and what has been decided since is left out of it. */
 let queue = {};
 const idsIn = (concern) => concern.memories.map((each) => each.id);
+const nameOf = (concern) => String(idsIn(concern));
 
 async function reviewView({ params, ids, afresh }) {
   const [key, start] = [JSON.stringify(ids), parseInt(params.start) || 0];
   if (queue.key !== key) queue = { key, decided: [], skipped: [] };
   const own = queue;
   if (afresh || own.start !== start) Object.assign(own, { look: await call("review", { ...ids, start }), start });
-  const isOpen = (concern) => !own.decided.some((each) => each.name === String(idsIn(concern)) || idsIn(concern).includes(each.retired));
-  const turnOf = (concern) => own.skipped.lastIndexOf(String(idsIn(concern)));
+  const isOpen = (concern) => !own.decided.some((each) => each.name === nameOf(concern) || idsIn(concern).includes(each.retired));
+  // What is asked stays until it is answered, or a key could decide on a concern that has only just come.
+  const turnOf = (concern) => (nameOf(concern) === own.asked ? -2 : own.skipped.lastIndexOf(nameOf(concern)));
   const [first, ...rest] = own.look.concerns.filter(isOpen).sort((a, b) => turnOf(a) - turnOf(b));
+  own.asked = first && nameOf(first);
   const older = own.look.next_start;
   return [
     heading("Review", first ? `${number(rest.length + 1)} to decide${older ? " so far" : ""}. Nothing changes until you do.` : "What probably needs a decision",
@@ -38,30 +41,36 @@ const shortcut = (key, kind, label, work) =>
   button(kind, { id: `key-${key}`, "aria-keyshortcuts": key, onclick: action(work) }, label, h("kbd", { "aria-hidden": "true" }, key.toUpperCase()));
 
 function concernCard(concern, hasNext) {
-  const { title, confirm, keep } = CONCERNS[concern.kind];
+  const { title, sides } = CONCERNS[concern.kind];
   const ids = idsIn(concern);
-  const isPair = ids.length === 2;
   const decide = (memory_ids, decision, said) => async () => {
     const own = queue;
     await call("decide", { memory_ids, decision });
-    own.decided.push({ name: String(ids), memory_ids, retired: isPair && decision === "confirm" && memory_ids[0] });
+    own.decided.push({ name: nameOf(concern), memory_ids, retired: sides && decision === "confirm" && memory_ids[0] });
     await render();
     toast(said);
   };
-  const skip = () => queue.skipped.push(String(ids)) && render();
-  const side = (memory, at) => h("div.side", isPair && h("h3", at ? "Newer" : "Older"), h("ul", memoryRow(memory, false)));
+  const retire = (key, kind, side, memory_ids) => shortcut(key, kind, `Retire the ${side}`, decide(memory_ids, "confirm", `Retired the ${side}`));
+  const skip = () => {
+    queue.skipped.push(nameOf(concern));
+    queue.asked = undefined;
+    return render();
+  };
+  const side = (memory, at) => h("div.side", sides && h("h3", titled(sides[at])), h("ul", memoryRow(memory, false)));
   return h("section.card.padded.concern", h("h2", title), h("div.sides", concern.memories.map(side)), h("div.actions",
     mayWrite() && [
-      shortcut("c", ".primary", confirm, decide(ids, "confirm", isPair ? "Retired the older" : "Moved")),
-      isPair && shortcut("n", "", "Retire the newer", decide(ids.toReversed(), "confirm", "Retired the newer")),
-      shortcut("k", "", keep, decide(ids, "keep", "Kept. It will not be asked again.")),
+      sides ? [retire("c", ".primary", sides[0], ids), retire("n", "", sides[1], ids.toReversed())]
+        : shortcut("c", ".primary", "Take it out of the workspace", decide(ids, "confirm", "Moved")),
+      shortcut("k", "", sides ? "Keep both" : "Leave it there", decide(ids, "keep", "Kept. It will not be asked again.")),
     ],
     hasNext && shortcut("s", ".quiet", "Skip", skip)));
 }
 
 async function undoDecision() {
-  await call("decide", { memory_ids: queue.decided.at(-1).memory_ids, decision: "undo" });
+  const { name, memory_ids } = queue.decided.at(-1);
+  await call("decide", { memory_ids, decision: "undo" });
   queue.decided.pop();
+  queue.asked = name;
   await changed("Undone");
 }
 
