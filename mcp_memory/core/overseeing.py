@@ -13,11 +13,12 @@ from mcp_memory.core.preferences import in_force
 from mcp_memory.core.use_cases import UseCases, paged, reads
 from mcp_memory.records import Conversation, Json, Memory, Page, ScopeIds
 from mcp_memory.rules import inputs, times
-from mcp_memory.rules.filters import HasText, Mask, evaluate
+from mcp_memory.rules.filters import HasText, Mask, MetadataIn, canonical_json, evaluate
 from mcp_memory.rules.preferences.learning import GLOBAL, context_of
 from mcp_memory.rules.scopes import Selection
 from mcp_memory.rules.search.corpus import Slots
 from mcp_memory.store.digests import digest
+from mcp_memory.transfer.origins import FILE_KEY
 
 if TYPE_CHECKING:
     from mcp_memory.index.partition import Partition
@@ -102,6 +103,19 @@ class Overseeing(UseCases):
                 turns += map(partition.memory_later, slots.tolist())
         shown = paged(turns, page, page_size)
         return Page(tuple(turn() for turn in shown.results), shown.count, shown.next_page)
+
+    @reads
+    def list_chat_files(self, most: int, **ids: Unpack[ScopeIds]) -> list[str]:
+        """The files that conversations were last imported from. `list_origins` names the conversations instead."""
+        files: list[str] = []
+        with self._runtime.index.matching(self._anyones(ids)) as matches:
+            for partition, selected, _ in matches:
+                turns = selected & partition.flags("is_transcript") & partition.with_metadata_key(FILE_KEY)
+                while turns.any() and len(files) < most:
+                    file = partition.memory(int(np.flatnonzero(turns)[-1])).metadata[FILE_KEY]
+                    turns &= ~partition.metadata_in(MetadataIn(FILE_KEY, frozenset([canonical_json(file)])))
+                    files.append(str(file))
+        return files
 
     @reads
     def get_existing(self, memory_ids: list[str]) -> dict[str, Memory]:

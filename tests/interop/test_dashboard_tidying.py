@@ -88,6 +88,18 @@ async def test_one_key_confirms_undoes_or_keeps_and_a_kept_pair_does_not_return(
     assert "I keep two bee hives" not in [each.memory for each in (await memory.get_all()).results]
 
 
+async def test_a_new_concern_does_not_take_the_place_of_the_one_that_is_asked(visit, memory, clock):
+    await memory.add("I live in Porto", timestamp="2026-01-01")
+    await memory.add("I moved to Braga")
+    async with visit(memory, "review") as page:
+        clock.advance(days=1)
+        await memory.add("My daughter is called Mira", workspace="shop")
+        await expect(page.get_by_text("2 to decide")).to_be_visible()
+        await expect(rows(page)).to_have_text(["I live in Porto", "I moved to Braga"])
+        await page.keyboard.press("s")
+        await expect(rows(page)).to_have_text(["My daughter is called Mira"])
+
+
 async def test_views_follow_the_store_but_leave_what_is_being_typed(visit, memory):
     async with visit(memory) as page, over_http(page.url.partition("/#")[0]) as tools:
         await tools.add_memory(text="Keeps bees")
@@ -159,6 +171,20 @@ async def test_a_dropped_file_is_imported_with_its_report_and_found_by_its_origi
         )
         await page.get_by_role("link", name="See them").click()
         await expect(page.locator("a.row")).to_contain_text(re.compile("2 turns.*Imported from chatgpt"))
+
+        await show(page, "memories")
+        await page.get_by_label("Origin").select_option("conversations.json")
+        await page.get_by_role("link", name="Show all that is stored").click()
+        await page.get_by_label("This page").check()
+        await button(await begin(page, "Delete"), "Delete").click()
+        await told(page, "Deleted 2 memories")
+
+
+async def test_a_file_over_the_limit_is_refused_before_it_is_sent(visit, memory, monkeypatch):
+    monkeypatch.setattr("mcp_memory.server.dashboard.uploads.MAX_BYTES", 10)
+    async with visit(memory) as page:
+        await drop(page, "Hives.md", "- The queen is marked blue")
+        await expect(page.locator(".report [role=alert]")).to_contain_text("at most 10 B")
 
 
 async def test_a_connected_app_is_listed_and_revoked(visit, folder):

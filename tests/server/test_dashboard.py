@@ -170,6 +170,22 @@ async def test_an_upload_can_be_larger_than_a_call_and_leaves_no_file_behind(mem
     assert (await browser(memory).post("/dashboard/calls/browse", content=content, headers=JSON)).status_code == 413
 
 
+async def test_an_upload_over_the_limit_is_refused_unread_or_as_soon_as_it_shows(memory, monkeypatch):
+    monkeypatch.setattr("mcp_memory.server.dashboard.uploads.MAX_BYTES", 25)
+    sent = []
+
+    async def lines():
+        for number in range(100):
+            sent.append(number)
+            yield b"- Keeps bees\n"
+
+    http = browser(memory)
+    stated = await http.post("/dashboard/import?name=a.md", content=lines(), headers=FILE | {"Content-Length": "1300"})
+    assert (stated.status_code, sent) == (413, [])
+    assert "limit for an upload" in (await upload(http, lines(), name="a.md"))[-1]["error"]
+    assert (sent, (await memory.stats()).memories) == ([0, 1], 0)
+
+
 @pytest.mark.parametrize(
     ("choices", "cause"),
     [
@@ -199,3 +215,11 @@ async def test_the_page_gets_whole_replies_its_own_days_and_no_unseen_workspace(
 async def test_following_the_store_takes_a_tenth_of_a_rate_limit(memory):
     limited = browser(memory, (await memory.create_key("limited", rate_limit=30))[1])
     assert (await limited.post("/dashboard/state", json={})).json()["seconds"] == 20
+
+
+async def test_a_poll_repeats_a_views_call_and_is_logged_only_if_it_is_refused(http, caplog):
+    caplog.set_level("INFO", "mcp_memory.requests")
+    polled = await http.post("/dashboard/state", json={"call": "entities", "given": {"page_size": 1}})
+    await http.post("/dashboard/state", json={"call": "delete_entities", "given": {"user_id": "a"}})
+    assert [each.fields["status"] for each in caplog.records if each.name == "mcp_memory.requests"] == [400]
+    assert polled.json()["reply"] == await call(http, "entities", page_size=1)

@@ -10,24 +10,26 @@ from starlette.routing import BaseRoute, Route
 
 from mcp_memory.errors import ConflictError, InvalidInputError, McpMemoryError, NotFoundError, unexpected
 from mcp_memory.records import EventStatus
-from mcp_memory.server.dashboard.calls import CALLS, IDS
+from mcp_memory.server.dashboard import polling
+from mcp_memory.server.dashboard.calls import CALLS, IDS, POLLED
 from mcp_memory.server.dashboard.page import assembled
 from mcp_memory.server.dashboard.uploads import import_upload
 from mcp_memory.server.dashboard.visits import HEADERS, for_people, memory_of
 from mcp_memory.server.mcp import arguments
 from mcp_memory.server.mcp.tools import Call
 from mcp_memory.server.refusals import error_response, refusal
+from mcp_memory.views import View
 
 Answer: TypeAlias = Callable[[Request], Awaitable[Response]]
 
 _EXPORT = {"format": arguments.Argument("string"), **IDS}
-_FOLLOW_SECONDS = 2
-_SHARE_OF_A_RATE_LIMIT = 0.1
+_POLL = {"call": arguments.Argument("string"), "given": arguments.Argument("object")}
 
 
 def dashboard_routes() -> list[BaseRoute]:
     html, policy = assembled()
     headers = {**HEADERS, "Content-Security-Policy": policy}
+    polling.keep_out_of_the_log()
 
     async def page(request: Request) -> Response:
         # The guard lets this one request in without a key, and so without a memory. The page holds no data.
@@ -38,27 +40,32 @@ def dashboard_routes() -> list[BaseRoute]:
     return [
         Route("/", page),
         _route("/dashboard/calls/{name}", _call),
-        _route("/dashboard/state", _state),
+        _route(polling.PATH, _poll),
         _route("/dashboard/export", _export),
         _route("/dashboard/import", import_upload, "application/octet-stream"),
     ]
 
 
 async def _call(request: Request) -> Response:
-    name = request.path_params["name"]
+    return JSONResponse(await _run(request, request.path_params["name"], await _object_in(request)), headers=HEADERS)
+
+
+async def _poll(request: Request) -> Response:
+    """A view can have a call repeated with it, for what the store's mark does not cover."""
+    asked = arguments.parsed(await _object_in(request), _POLL)
+    reply = await polling.state(request)
+    if name := asked.get("call"):
+        if name not in POLLED:
+            raise InvalidInputError(f"call must be one of {', '.join(POLLED)}.")
+        reply["reply"] = await _run(request, name, asked.get("given", {}))
+    return JSONResponse(reply, headers=HEADERS)
+
+
+async def _run(request: Request, name: str, given: dict[str, Any]) -> View:
     if name not in CALLS:
         raise NotFoundError(f"The dashboard has no call {name!r:.60}. Reload the page.")
     tool = CALLS[name]
-    given = arguments.parsed(await _object_in(request), tool.arguments)
-    return JSONResponse(await tool.run(Call(memory_of(request), _unwatched), **given), headers=HEADERS)
-
-
-async def _state(request: Request) -> Response:
-    """What the page asks in order to follow the store, and when it should ask again."""
-    memory, bearer = memory_of(request), getattr(request.state, "bearer", None)
-    limit = bearer and (bearer.key.rate_limit or memory.settings.rate_limit)
-    seconds = max(_FOLLOW_SECONDS, 60 / (limit * _SHARE_OF_A_RATE_LIMIT) if limit else 0)
-    return JSONResponse({"mark": await memory.state_mark(), "seconds": seconds}, headers=HEADERS)
+    return await tool.run(Call(memory_of(request), _unwatched), **arguments.parsed(given, tool.arguments))
 
 
 async def _export(request: Request) -> Response:

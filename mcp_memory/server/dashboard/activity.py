@@ -60,7 +60,7 @@ async def _titles(call: Call, origins: set[str]) -> dict[tuple[str | None, str |
         return {}
     filters = {"metadata": {"origin": {"in": [*origins]}}}
     found = (await call.memory.list_conversations(filters=filters, page_size=MAX_PAGE_SIZE)).results
-    return {(each.opening.user_id, each.opening.origin): title_of(each) for each in found}
+    return {(each.opening.user_id, each.opening.origin): title_of(each.opening) for each in found}
 
 
 async def _latest_users(call: Call) -> list[str]:

@@ -19,6 +19,7 @@ Kind: TypeAlias = Literal["facts", "turns", "any"]
 _MOST_MATCHES = 100
 _TURNS_BESIDE_FACTS = 5
 _MOST_ORIGINS = 200
+_MOST_CHAT_FILES = 20
 _MOST_REPLACED = 20
 _EXCERPT = 300
 _TURNS = {"metadata": {"transcript": {"in": [*TRANSCRIPT_KINDS]}}}
@@ -37,6 +38,7 @@ async def browse(
 ) -> View:
     """With facts, the turns of conversations are counted or, in a search, the best few stand apart."""
     memory, today = call.memory, call.memory.today()
+    categories = await memory.count_categories(filters=_narrowed(today, filters, "", state, kind), **ids)
     if not query:
         given: dict[str, Any] = {"include_expired": True, "include_transcripts": True, "enable_graph": False, **ids}
         listed = await memory.get_all(
@@ -47,7 +49,7 @@ async def browse(
         )
         turns = of_everyone(_narrowed(today, filters, category, state, "turns"))
         return fitted(views.listed(listed), "results") | {
-            "categories": await memory.count_categories(filters=_narrowed(today, filters, "", state, kind), **ids),
+            "categories": categories,
             "turn_count": (await memory.get_all(filters=turns, page_size=1, **given)).count if kind == "facts" else 0,
         }
 
@@ -65,7 +67,7 @@ async def browse(
         "match": found.match,
         "unmatched": [each for each in found.unmatched if not (said and said.results) or each in said.unmatched],
         "turns": views.found(said, passages=True)["results"] if said and said.match != "none" else [],
-        "categories": await memory.count_categories(filters=_narrowed(today, filters, "", state, kind), **ids),
+        "categories": categories,
     }
     return fitted(reply, "results", "turns", query=query)
 
@@ -74,9 +76,10 @@ async def places(call: Call, **ids: Any) -> View:
     """What the list can be narrowed to. A conversation is no choice here, since it has a view of its own."""
     origins = await call.memory.list_origins(everyone=True, **ids)
     files = sorted((each for each in origins if not each.transcripts), key=lambda each: each.updated_at, reverse=True)
+    of_chats = await call.memory.list_chat_files(_MOST_CHAT_FILES, **ids)
     return {
         "workspaces": [each.name for each in await call.memory.list_workspaces(everyone=True, **ids)],
-        "origins": sorted(each.name for each in files[:_MOST_ORIGINS]),
+        "origins": sorted({*of_chats, *(each.name for each in files[:_MOST_ORIGINS])}),
     }
 
 
@@ -132,7 +135,8 @@ async def conversations(call: Call, **given: Any) -> View:
 
 async def turns(call: Call, **given: Any) -> View:
     page = await call.memory.list_turns(**given)
-    return views.page(page, map(views.memory, page.results))
+    opening = (await call.memory.list_turns(**given | {"page": 1, "page_size": 1})).results
+    return views.page(page, map(views.memory, page.results)) | {"title": next(map(title_of, opening), None)}
 
 
 def excerpt(memory: Memory) -> View:
@@ -141,15 +145,16 @@ def excerpt(memory: Memory) -> View:
     return {"id": memory.id, "memory": text, "role": memory.role}
 
 
-def title_of(conversation: Conversation) -> str:
-    return (label_in(conversation.opening.metadata, "title") or conversation.opening.memory)[:_EXCERPT]
+def title_of(opening: Memory) -> str:
+    """A conversation's, from its first turn."""
+    return (label_in(opening.metadata, "title") or opening.memory)[:_EXCERPT]
 
 
 def _conversation(item: Conversation) -> View:
     opening = item.opening
     return {
         "origin": opening.origin,
-        "title": title_of(item),
+        "title": title_of(opening),
         "user_id": opening.user_id,
         "workspace": opening.workspace,
         "transcript": opening.metadata["transcript"],

@@ -8,7 +8,7 @@ from mcp_memory.core.use_cases import paged
 from mcp_memory.records import ID_FIELDS
 from mcp_memory.rules.categories import DEFAULT_CATEGORIES
 from mcp_memory.rules.preferences.contexts import DEFAULT_CONTEXTS
-from mcp_memory.server.dashboard import activity, browsing
+from mcp_memory.server.dashboard import activity, browsing, uploads
 from mcp_memory.server.mcp.arguments import Argument
 from mcp_memory.server.mcp.tools import TOOLS, Call, Handler, Tool
 from mcp_memory.views import View
@@ -28,6 +28,7 @@ async def overview(call: Call) -> View:
         "version": __version__,
         "access": asdict(memory.access),
         "extraction": settings.extraction,
+        "max_upload_bytes": uploads.MAX_BYTES,
         "default_user": memory.implied_user(),
         "implied_user": settings.user_id,
         "scope_match": settings.scope_match,
@@ -116,6 +117,8 @@ def _writing(run: Handler, **arguments: Argument) -> Tool:
     return Tool("", "overwrites", arguments, run)
 
 
+POLLED = ("injections", "entities", "settings")
+"""Their replies can change while the store's mark does not."""
 _SETTINGS = TOOLS["update_project_settings"]
 CALLS = TOOLS | {
     "overview": _reading(overview),

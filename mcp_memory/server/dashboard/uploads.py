@@ -1,12 +1,13 @@
 """Importing a file that was dropped on the page. The reply is a line of JSON for each step, then the report."""
 
 import json
+import shutil
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import TYPE_CHECKING
 
 import anyio
@@ -18,10 +19,13 @@ from mcp_memory.errors import InvalidInputError, McpMemoryError, unexpected
 from mcp_memory.rules import inputs
 from mcp_memory.server.dashboard.visits import HEADERS, for_people, memory_of
 from mcp_memory.server.mcp.arguments import Argument, parsed
+from mcp_memory.server.refusals import refusal
 from mcp_memory.views import View
 
 if TYPE_CHECKING:
     from mcp_memory.transfer.formats.entries import ImportReport
+
+MAX_BYTES = 10 * 10**9
 
 _CHOICES = {
     "name": Argument("string", required=True),
@@ -40,7 +44,14 @@ async def import_upload(request: Request) -> Response:
         raise InvalidInputError("name must be a file's own, without a folder.")
     if "date_order" in given:
         given["date_order"] = inputs.choice(given["date_order"], "date_order", ("day-first", "month-first"))
+    room = min(MAX_BYTES, shutil.disk_usage(gettempdir()).free)
+    if (size := request.headers.get("content-length", "")).isdecimal() and int(size) > room:
+        return refusal(413, _too_large(room))
     return _Upload(name, partial(memory.import_file, origin=name, **given))
+
+
+class _TooLargeError(Exception):
+    pass
 
 
 class _Upload(Response):
@@ -74,6 +85,8 @@ class _Upload(Response):
                     tasks.start_soon(self._keep_telling, say)
                     outcome = await self._imported(path)
                     tasks.cancel_scope.cancel()
+        except _TooLargeError:
+            return {"error": _too_large(MAX_BYTES)}
         except OSError as error:
             cause = f"The server could not keep the file: {error.strerror}. Rename it, or make room in its TMPDIR."
             return {"error": cause}
@@ -100,7 +113,14 @@ class _Upload(Response):
 async def _save(request: Request, path: Path) -> None:
     async with await anyio.open_file(path, "wb") as file:
         async for chunk in request.stream():
+            if await file.tell() + len(chunk) > MAX_BYTES:  # A request need not state its length.
+                raise _TooLargeError
             await file.write(chunk)
+
+
+def _too_large(room: int) -> str:
+    bound = "the limit for an upload" if room == MAX_BYTES else "all the room in the server's TMPDIR"
+    return f"The file is over {room / 10**9:.3g} GB, which is {bound}. Import it with `mcp-memory import`."
 
 
 def _shown(report: "ImportReport") -> View:

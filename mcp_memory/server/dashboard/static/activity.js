@@ -10,7 +10,7 @@ function activityTabs({ view, ids }) {
 async function activityView(here) {
   const { params: { conversation, of }, page, ids, entity } = here;
   const given = { user_id: of ?? ids.user_id, run_id: conversation ?? ids.run_id };
-  const found = await watched(here, () => pageOf("injections", given, page, 25));
+  const found = await pageOf("injections", given, page, 25, watchedBy(here));
   return [
     heading("Activity", `What models were told lately${found.count > 1 ? ", newest first" : ""}`),
     h("div.toolbar", activityTabs(here),
@@ -31,5 +31,5 @@ function injectionRow(injection) {
       conversation && ["in ", h("a", { href: toConversation(conversation, user_id) }, h("bdi", shortened(injection.title ?? conversation, 70)))]),
     h("ul.outcomes.given", memories.slice(0, 4).map(entry), deleted > 0 && h("li.note", `${number(deleted)} since deleted`)),
     memories.length > 4 && h("details", { id: `more-${injection.at}` }, h("summary", `${number(memories.length - 4)} more`), h("ul.outcomes.given", memories.slice(4).map(entry))),
-    h("p.facts", owners({ user_id }), time(injection.at, "short"), context && context !== "global" && badge("plain", spaced(context)))));
+    h("p.facts", tellingOwners({ user_id }), time(injection.at, "short"), context && context !== "global" && badge("plain", spaced(context)))));
 }

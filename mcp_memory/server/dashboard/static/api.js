@@ -33,7 +33,9 @@ const parsedExactly = (text) =>
 const call = async (name, given = {}) => parsedExactly(await (await post(`calls/${name}`, given)).text());
 
 /** Resolves to the reply's last line. It is not `fetch`, which cannot tell how much has been sent. */
-function upload(file, choices, onStep) {
+async function upload(file, choices, onStep) {
+  // A browser would send all of it before it read the server's refusal.
+  if (file.size > overview.max_upload_bytes) throw new Error(`An upload is at most ${bytes(overview.max_upload_bytes)}. Import this file with \`mcp-memory import\`.`);
   const request = new XMLHttpRequest();
   const lastLine = () => JSON.parse(request.responseText.split("\n").at(-2) ?? "{}");
   request.open("POST", `dashboard/import?${queryOf({ name: file.name, ...choices })}`);

@@ -27,7 +27,7 @@ function conversationRow(each) {
   return h("li", h("a.row", { id: `conversation-${each.origin}`, href: toConversation(each.origin, each.user_id) },
     h("span.text.brief", { dir: "auto" }, each.title),
     h("span.aside", time(each.updated_at), counted(each.turns, "turn")),
-    h("span.facts", owners(each), each.workspace && tagged("in", each.workspace), badge("plain", `${titled(each.transcript)} from ${clientOf(each.origin)}`))));
+    h("span.facts", tellingOwners(each), each.workspace && tagged("in", each.workspace), badge("plain", `${titled(each.transcript)} from ${clientOf(each.origin)}`))));
 }
 
 async function conversationView({ params: { conversation: origin, of: user_id }, page, ids }) {
@@ -41,8 +41,8 @@ async function conversationView({ params: { conversation: origin, of: user_id },
   const erase = action(async () => (await changeMany("Delete", { ...BULK.Delete, fields }, target, "Delete this conversation?")) && go(back.hash));
   const [first] = found.results;
   return [
-    heading(h("bdi", shortened(labelOf(first, "title") ?? "Conversation", 120)),
-      h("span.facts", owners({ user_id: first.user_id }), labelOf(first, "workspace") && tagged("in", labelOf(first, "workspace")), tagged("from", clientOf(origin)),
+    heading(h("bdi", shortened(found.title, 90)),
+      h("span.facts", tellingOwners({ user_id: first.user_id }), labelOf(first, "workspace") && tagged("in", labelOf(first, "workspace")), tagged("from", clientOf(origin)),
         counted(found.count, "turn"),
         facts.count > 0 && h("a", { href: address("memories", { ...ids, origin, state: "any" }) }, `${counted(facts.count, "fact")} drawn from it`),
         h("a", { href: address("activity", { ...ids, conversation: origin, of: user_id }) }, "What it was given")),

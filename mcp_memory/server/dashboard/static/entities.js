@@ -8,7 +8,7 @@ const RETENTION = {
 
 async function entitiesView(here) {
   const { page, entity } = here;
-  const [found, chosen] = await Promise.all([watched(here, () => pageOf("entities", {}, page, 25)), entity && chosenEntity(entity)]);
+  const [found, chosen] = await Promise.all([pageOf("entities", {}, page, 25, watchedBy(here)), entity && chosenEntity(entity)]);
   const lookUp = ({ type, name }) => go(narrowedTo({ type: type.value, name: name.value.trim() }));
   return [
     heading("Entities", "The users, agents, apps and runs that memories belong to"),

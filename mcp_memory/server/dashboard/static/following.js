@@ -1,11 +1,11 @@
 // Keeping the view in step with the store, which other clients write to.
 
-/** Fetches something that the store's mark does not cover, and has the view redrawn when it changes. */
-async function watched(here, fetchIt) {
-  const reply = await fetchIt();
-  here.hasChanged = async () => JSON.stringify(await fetchIt()) !== JSON.stringify(reply);
+/** A `call` for what the store's mark does not cover. Each poll repeats it, and the view is redrawn when its reply changes. */
+const watchedBy = (here) => async (name, given) => {
+  const reply = await call(name, given);
+  here.watch = { asked: { call: name, given }, seen: JSON.stringify(reply) };
   return reply;
-}
+};
 
 /** Whether the view can be redrawn without taking anything from under the user's hands. */
 function isIdle() {
@@ -20,10 +20,12 @@ async function follow(seconds = 2) {
   await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
   try {
     if (overview && shown && !document.hidden) {
-      const state = await (await post("state", {})).json();
+      const polled = shown;
+      const state = parsedExactly(await (await post("state", polled.watch?.asked ?? {})).text());
       seconds = state.seconds;
       byId("behind").hidden = true;
-      if (isIdle() && (state.mark !== shown.mark || (await shown.hasChanged?.())) && isIdle()) await render({ afresh: true, quietly: true });
+      const hasChanged = state.mark !== polled.mark || JSON.stringify(state.reply) !== polled.watch?.seen;
+      if (hasChanged && polled === shown && isIdle()) await render({ afresh: true, quietly: true });
     }
   } catch (error) {
     if (!(error instanceof KeyNeeded)) showBehind(error);

@@ -8,6 +8,7 @@ const FEEDBACK = {
 const STATES = [["", "Current"], ["expired", "Expired"], ["retired", "Retired"], ["any", "Any state"]];
 const SORTS_OF_MEMORY = [["", "Facts"], ["turns", "Turns"], ["any", "Facts and turns"]];
 const NO_WORKSPACE = "global";
+const PREFERENCES_CATEGORY = "user_preferences"; // A preference's badge says the same.
 
 /** What the address asks for, as the list and a change of many memories both send it. */
 function narrowingOf({ q = "", category, state, kind, feedback, from, to, ...params }, ids) {
@@ -101,8 +102,8 @@ function memoryRow(memory, isSelectable) {
       h("span.aside",
         time(memory.created_at),
         "score" in memory && h("span.score", { title: "How well it matches, from 0 to 1" }, meter(memory.score), memory.score.toFixed(2))),
-      h("span.facts", owners(isTurn(memory) ? { ...memory, run_id: null } : memory), whereabouts(memory),
-        memory.categories?.slice(0, 6).map((name) => badge("plain", spaced(name))), standing(memory))));
+      h("span.facts", tellingOwners(isTurn(memory) ? { ...memory, run_id: null } : memory), whereabouts(memory),
+        memory.categories?.filter((name) => name !== PREFERENCES_CATEGORY || !memory.metadata?.preference_type).slice(0, 6).map((name) => badge("plain", spaced(name))), standing(memory))));
 }
 
 /** A metadata key that the server reads only if it holds text. */
@@ -137,10 +138,11 @@ const noMemories = () => h("div.card", empty("memories", "Nothing is remembered 
 
 function noMatches(ids, entity, params) {
   const isFiltered = Object.keys(params).some((name) => !(name in ids));
+  const isAllShown = params.state === "any" && params.kind === "any";
   return h("div.card", empty("search", "No memory matches",
     h("p", isFiltered ? "Try other words, or fewer filters." : "There is no current fact here."),
     h("div.actions",
-      isFiltered ? h("a.button", { href: address("memories", ids) }, "Clear search and filters")
-        : h("a.button", { href: amended({ state: "any", kind: "any" }) }, "Show all that is stored"),
+      isFiltered && h("a.button", { href: address("memories", ids) }, "Clear search and filters"),
+      !isAllShown && h("a.button", { href: amended({ state: "any", kind: "any" }) }, "Show all that is stored"),
       entity && h("a.button", { href: narrowedTo() }, "Show everyone"))));
 }

@@ -23,6 +23,8 @@ function textarea(attributes, value = "") {
 const quoted = (text, most) => h("blockquote", { dir: "auto" }, shortened(text, most));
 const tagged = (kind, name) => h("span.owner", h("span.kind", kind), " ", h("bdi", name));
 const owners = (item) => KINDS.filter((kind) => item[`${kind}_id`]).map((kind) => tagged(kind, item[`${kind}_id`]));
+/** In a list. Where there is one user and no agent or app, the name says nothing. */
+const tellingOwners = (item) => owners(overview.entities.results.filter((each) => each.type !== "run").length === 1 ? { ...item, user_id: null } : item);
 
 function searchBox(id, label, value, onsearch) {
   const input = h("input", { id, type: "search", value, placeholder: label, "aria-label": label, autocomplete: "off" });
@@ -35,10 +37,10 @@ function searchBox(id, label, value, onsearch) {
 }
 
 /** Fetches a page, or the last one if deletes have left fewer. */
-async function pageOf(name, given, page, size) {
-  const reply = await call(name, { ...given, page, page_size: size });
+async function pageOf(name, given, page, size, fetchIt = call) {
+  const reply = await fetchIt(name, { ...given, page, page_size: size });
   const pages = Math.max(1, Math.ceil(reply.count / size));
-  return page > pages ? pageOf(name, given, pages, size) : { ...reply, page, pages };
+  return page > pages ? pageOf(name, given, pages, size, fetchIt) : { ...reply, page, pages };
 }
 
 function pager({ page, pages }) {

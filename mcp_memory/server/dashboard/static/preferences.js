@@ -25,7 +25,7 @@ function preferenceRow(preference) {
     h("span.aside",
       typeof confidence === "number" && h("span.score", { title: "Confidence" }, meter(confidence), `${Math.round(confidence * 100)}%`),
       source === "implicit" ? `Inferred, seen ${counted(Number(seen) || 1, "time")}` : "Stated"),
-    h("span.facts", owners(preference), badge("plain", spaced(type)), key && h("code", value ? `${key}: ${value}` : String(key)))));
+    h("span.facts", tellingOwners(preference), badge("plain", spaced(type)), key && h("code", value ? `${key}: ${value}` : String(key)))));
 }
 
 /** What was last tried. It is tried again whenever the view is redrawn, so the block follows the store too. */

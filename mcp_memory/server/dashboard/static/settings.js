@@ -2,7 +2,7 @@
 
 async function settingsView(here) {
   const { ids, entity } = here;
-  const settings = await watched(here, () => call("settings"));
+  const settings = await watchedBy(here)("settings");
   const whose = entity ? ["only the memories of ", entity.type, " ", h("b", h("bdi", entity.name))] : "every memory that you can see here";
   const exporter = (format, label) => button("", { onclick: action(() => download(format, ids)) }, icon("download"), label);
   return [
