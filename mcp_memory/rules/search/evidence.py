@@ -24,6 +24,7 @@ def of(scoring: Scoring, slots: Sequence[int], stands_for: Mapping[int, int]) ->
     sources = [stands_for.get(slot, slot) for slot in slots]
     both = list(dict.fromkeys([*slots, *sources]))
     found = {slot: likelihood(each, ANSWER_WEIGHTS) for slot, each in zip(both, clues(scoring, both), strict=True)}
+    found |= {slot: 0.0 for slot in both if slot in scoring.empty_turns}
     return [max(found[slot], found[source]) for slot, source in zip(slots, sources, strict=True)]
 
 
@@ -41,7 +42,7 @@ def clues(scoring: Scoring, slots: Sequence[int]) -> list[AnswerClues]:
     held = np.minimum(1, np.maximum(credits[:, 0], 0.5 * credits.max(axis=1)) / 0.7)
     weights = [each.weight / possible for each in telling]
     codes = [at for at, each in enumerate(telling) if each.word.has_digit]
-    unknown = sum(each.weight for each in telling if not each.is_held) / possible
+    unknown = sum(each.weight for each in scoring.unknown if query.is_telling(each.word)) / possible
     found = []
     for slot, has, is_chat in zip(slots, held.T.tolist(), chat.tolist(), strict=True):
         share = sum(map(operator.mul, weights, has)) if telling else 0.5 * bool(scoring.keywords)
@@ -66,7 +67,8 @@ def unmatched(query: Query, unknown: Collection[str] | None) -> tuple[str, ...]:
 
 def strength(evidences: Sequence[float], unmatched_words: Sequence[str]) -> MatchStrength:
     """A broad question may match faintly and still be answered, so "none" takes an unknown word."""
-    best = max(evidences[:_RESULTS_WEIGHED], default=None)
+    telling = [each for each in evidences if each] or evidences  # An empty turn takes no other's place.
+    best = max(telling[:_RESULTS_WEIGHED], default=None)
     if best is None or (best < _FAINT and unmatched_words):
         return "none"
     return "strong" if best >= STRONG else "weak"

@@ -8,6 +8,7 @@ import numpy as np
 from mcp_memory.rules.filters import Mask
 from mcp_memory.rules.search import dates, keywords, speakers, vantage, words
 from mcp_memory.rules.search.corpus import Corpus, Floats, Slots, distinct, is_chat, top
+from mcp_memory.rules.search.empty_turns import BARE_QUESTION_TERMS, EmptyTurns
 from mcp_memory.rules.search.query import Query
 from mcp_memory.rules.search.weights import Weights
 
@@ -19,8 +20,7 @@ _DATE_MISSED = 0.7
 _USES_READ = 50
 # Captured chat is many times the size of what was saved on purpose, and often repeats it.
 _TRANSCRIPT_DISCOUNT = 0.05
-# A prompt with no more terms than this that ends in a question mark tells nothing, and matches its repeats best.
-_BARE_QUESTION_TERMS = 6
+# A bare question tells nothing, and matches its repeats best.
 _BARE_QUESTION_DISCOUNT = 0.45
 # In answer to "what did you suggest", the discounts of facts and of the user's own turns.
 _NOT_THE_ASSISTANTS = np.array([0.4, 0.25], np.float32)
@@ -46,7 +46,8 @@ class Scoring:
         self.closeness = query.query_scale.closeness(corpus.cosines(self.vector))
         self.keywords = keywords.look_up(corpus, reach, query, text, weights.light_word)
         self.name_terms = self._vantage.terms
-        self.unknown = [each for each in self.keywords if not (each.is_held or each.word.term in self.name_terms)]
+        self.empty_turns = EmptyTurns(corpus, query.now)
+        self.unknown = [each for each in self.keywords if not self._is_known(each)]
         self.keyword_weight = weights.keywords + 1 - query.legibility
         self._own = {"semantic": self.closeness}
         if query.use_keywords:
@@ -110,6 +111,11 @@ class Scoring:
             signals["workspace"] = self._workspace_gain(slots, score, self._here, self.elsewhere)
         return signals
 
+    def _is_known(self, keyword: keywords.Keyword) -> bool:
+        if keyword.word.term in self.name_terms:
+            return True
+        return keyword.is_held and not self.empty_turns.include_all(keyword.holders)
+
     def _places(self) -> tuple[Mask | None, Mask | None]:
         """The memories of the workspace that is searched from, and those of other workspaces."""
         homes, near, terms, _ = self._vantage
@@ -166,7 +172,7 @@ class Scoring:
         if np.count_nonzero(chat):
             kept = 1 - np.float32(weights.chat_discount) * chat
             if (captured := corpus.flags("is_transcript")[slots]).any():
-                bare = corpus.flags("is_question")[slots] & (corpus.floats("length")[slots] <= _BARE_QUESTION_TERMS)
+                bare = corpus.flags("is_question")[slots] & (corpus.floats("length")[slots] <= BARE_QUESTION_TERMS)
                 kept *= 1 - captured * np.where(bare, _BARE_QUESTION_DISCOUNT, _TRANSCRIPT_DISCOUNT)
             yield "chat", 1 - kept
         if wants_answer:

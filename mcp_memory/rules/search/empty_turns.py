@@ -1,0 +1,52 @@
+"""Captured turns that match a query and tell nothing: the question itself, and "I have no record of that"."""
+
+from datetime import datetime, timedelta
+
+from mcp_memory.rules import times
+from mcp_memory.rules.recall import wording
+from mcp_memory.rules.search import english, words
+from mcp_memory.rules.search.corpus import Corpus, Slots
+
+BARE_QUESTION_TERMS = 6
+"""A prompt with no more terms than this that ends in a question mark has no room for a fact."""
+_ANSWERED_WITHIN = timedelta(minutes=30)
+_LONGEST_DENIAL = 300
+_MOST_READ = 6
+_NOT_KNOWING = english.pattern("not_knowing")
+_GOES_ON = english.pattern("going_on")
+_OFFERS = english.pattern("offering")
+_NEXT_TURN = 2
+
+
+class EmptyTurns:
+    def __init__(self, corpus: Corpus, now: datetime) -> None:
+        self._corpus = corpus
+        self._captured = corpus.flags("is_transcript")
+        self._recently = times.micros(now - _ANSWERED_WITHIN)
+
+    def __contains__(self, slot: int) -> bool:
+        if not self._captured[slot]:
+            return False
+        turn = self._corpus.memory(slot)
+        if turn.role == "assistant":
+            return len(turn.memory) <= _LONGEST_DENIAL and _only_denies(turn.memory)
+        is_bare = words.is_question(turn.memory) and self._corpus.floats("length")[slot] <= BARE_QUESTION_TERMS
+        return (is_bare or self._is_being_answered(slot)) and not any(
+            map(wording.states, wording.sentences(turn.memory))
+        )
+
+    def include_all(self, slots: Slots) -> bool:
+        """False for no slots, and for more than are quickly read."""
+        return 0 < len(slots) <= _MOST_READ and all(slot in self for slot in slots.tolist())
+
+    def _is_being_answered(self, slot: int) -> bool:
+        """A prompt is captured before the model searches for it."""
+        is_last = self._corpus.neighbours[slot, _NEXT_TURN] == slot
+        return bool(is_last and self._corpus.times("created_at")[slot] >= self._recently)
+
+
+def _only_denies(answer: str) -> bool:
+    """A question or an offer may follow, and tells nothing either."""
+    sentences = wording.sentences(answer)
+    others = [each for each in sentences if not _NOT_KNOWING.search(each) or _GOES_ON.search(each)]
+    return len(others) < len(sentences) and all(wording.asks(each) or _OFFERS.search(each) for each in others)
