@@ -8,7 +8,7 @@ from typing import Unpack
 from mcp_memory.core.remarks import Remarks
 from mcp_memory.core.use_cases import UseCases, reads
 from mcp_memory.records import Criterion, Json, ScopeIds, ScopeMatch, SearchResult
-from mcp_memory.rules import inputs
+from mcp_memory.rules import inputs, workspaces
 from mcp_memory.rules.scopes import Selection
 from mcp_memory.rules.search import evidence, ranking, words
 from mcp_memory.rules.search.query import Criteria, Query
@@ -77,7 +77,7 @@ class Searching(UseCases):
             cache(embedder.embed_query),
             use_keywords,
             embedder.legibility(text),
-            inputs.name(workspace, "workspace") if workspace else settings.workspace,
+            workspaces.meant_by(workspace and inputs.name(workspace, "workspace"), settings.workspace),
             settings.zone,
             embedder.query_scale,
             embedder.text_scale,

@@ -54,7 +54,8 @@ def named(runtime: Runtime, name: str, user_id: str | None, access: Access) -> s
     own = runtime.settings.workspace
     if own is not None and not workspaces.answering_to(own, known):
         known.add(own)
-    return workspaces.resolved(inputs.name(name, "workspace"), known)
+    meant = workspaces.meant_by(inputs.name(name, "workspace"), own)
+    return meant and workspaces.resolved(meant, known)
 
 
 def metadata_of_new(runtime: Runtime, metadata: Json, asked: str | None, user_id: str | None, access: Access) -> Json:

@@ -6,6 +6,11 @@ GLOBAL = "global"
 """As an argument, it stands for no workspace."""
 
 
+def meant_by(argument: str | None, own: str | None) -> str | None:
+    """A caller who gives no name means the connection's own, and so does one who repeats the setting's "auto"."""
+    return own if not argument or argument.strip().casefold() == "auto" else argument
+
+
 def answering_to(name: str, known: Iterable[str]) -> list[str]:
     """The known workspaces of that name in any letter case or, if there is none, those whose last part it is."""
     known, folded = list(known), name.casefold()

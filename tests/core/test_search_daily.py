@@ -360,3 +360,17 @@ async def test_a_fact_saved_on_purpose_outranks_captured_turns_which_are_never_s
     assert (
         await chat(broad, "Deploy to staging with make ship now", metadata={"transcript": "imported"})
     ).similar == ()
+
+
+@pytest.mark.parametrize("own", ["acme/shop", None])
+async def test_auto_as_an_argument_means_the_connections_own_workspace(memory, own):
+    here = connected(memory, workspace=own)
+    await here.add("Tests run with pnpm", workspace="auto")
+    (stored,) = (await here.get_all()).results
+    assert stored.workspace == own
+
+
+async def test_allergies_and_allergic_are_one_word(memory):
+    await add(memory, "I keep bees, and I am allergic to wasps")
+    found = await memory.search("Do I have any allergies?")
+    assert (found.match, found.unmatched) == ("strong", ())
