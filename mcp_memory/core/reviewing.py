@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _COMPARISONS = 5_000_000
 """A look compares each fact with all of its user's memories, and stops at about this many."""
 _MOST_FACTS, _FEWEST_FACTS = 1000, 50
-_CLOSE_WITHOUT_A_CUE = 0.45
+_CLOSE_WITHOUT_A_CUE, _CLOSE_IF_RESTATED = 0.55, 0.45
 
 
 class Reviewing(Editing):
@@ -116,14 +116,14 @@ class Reviewing(Editing):
         cosines = np.where(earlier, partition.cosines(vector), -1)
         nearest = int(cosines.argmax())
         closest = float(embedder.text_scale.closeness(float(cosines[nearest])))
-        if closest < _CLOSE_WITHOUT_A_CUE and not changes.announces(text):
-            return
-        newer = partition.memory(slot)
-        draft = outdating.Draft(newer, vector, embedder.text_scale, embedder.legibility(text))
-        for found, closeness in outdating.suspects(partition, earlier, draft):
-            yield pairs.concern_of(partition.memory(found), newer, closeness)
-        if closest >= _CLOSE_WITHOUT_A_CUE and pairs.is_restated(older := partition.memory(nearest), newer):
-            yield pairs.concern_of(older, newer, closest)
+        if closest >= _CLOSE_WITHOUT_A_CUE or changes.announces(text):
+            draft = outdating.Draft(partition.memory(slot), vector, embedder.text_scale, embedder.legibility(text))
+            for found, closeness in outdating.suspects(partition, earlier, draft):
+                yield pairs.concern_of(partition.memory(found), draft.memory, closeness)
+        if closest >= _CLOSE_IF_RESTATED:
+            older, newer = partition.memory(nearest), partition.memory(slot)
+            if pairs.is_restated(older, newer):
+                yield pairs.concern_of(older, newer, closest)
 
 
 def _name_of(memories: Sequence[Memory]) -> str:

@@ -118,26 +118,30 @@ async def test_a_conversation_reads_in_order_shows_what_it_was_given_and_is_dele
     await memory.add("I am allergic to peanuts")
     chat, other = (Chat(within(memory, name), capture=True, clock=clock) for name in ("acme/shop", "acme/farm"))
     await chat.start()
-    await chat.exchange("Why is the nightly load slow?", "The index is rebuilt for every batch.")
+    await chat.exchange(
+        "Why is the nightly load slow?", "The index is rebuilt for every batch.\n```sql\nREINDEX <b>\n```"
+    )
     await other.exchange("When do the hens lay?", "Mostly in the morning.")
     await memory.add("The index is slow", metadata={"origin": chat.run_id, "extracted_from": chat.run_id})
     async with visit(memory) as page:
         await expect(rows(page)).to_have_text(["The index is slow", "I am allergic to peanuts"])
         await search(page, "When do hens lay?")
         await expect(page.locator("section", has_text="Said in conversations")).to_contain_text("hens")
+        await expect(rows(page).first).to_contain_text("hens")  # Ahead of the facts, none of which matches.
         await show(page, "conversations")
         await expect(rows(page)).to_have_text(["When do the hens lay?", "Why is the nightly load slow?"])
         await search(page, "EVERY BATCH")
         await expect(rows(page)).to_have_count(1)
         await rows(page).click()
-        said = ["Why is the nightly load slow?", "The index is rebuilt for every batch."]
+        said = ["Why is the nightly load slow?", "The index is rebuilt for every batch.REINDEX <b>"]
         await expect(page.locator(".said")).to_have_text(said)
+        await expect(page.locator(".said pre")).to_have_text("REINDEX <b>")
         await page.get_by_role("link", name="What it was given").click()
         await expect(page.locator(".event").last).to_contain_text(re.compile("At the start.*nightly.*peanuts"))
         await page.get_by_role("link", name=said[0]).last.click()
         await button(page, "Delete").click()
         question = dialog(page, "Delete this conversation?")
-        await expect(question).to_contain_text(re.compile("3 memories.*the 1 fact drawn from it"))
+        await expect(question).to_contain_text(re.compile("3 memories.*the 1 fact drawn from it", re.DOTALL))
         await button(question, "Delete").click()
         await expect(rows(page)).to_have_text(["When do the hens lay?"])
     assert await texts(memory) == ["When do the hens lay?", "Mostly in the morning."]
@@ -174,7 +178,7 @@ async def test_a_dropped_file_is_imported_with_its_report_and_found_by_its_origi
 
         await show(page, "memories")
         await page.get_by_label("Origin").select_option("conversations.json")
-        await page.get_by_role("link", name="Show all that is stored").click()
+        await page.get_by_role("link", name="Show any state and kind").click()
         await page.get_by_label("This page").check()
         await button(await begin(page, "Delete"), "Delete").click()
         await told(page, "Deleted 2 memories")

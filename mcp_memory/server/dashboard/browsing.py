@@ -133,10 +133,10 @@ async def conversations(call: Call, **given: Any) -> View:
     return views.page(page, map(_conversation, page.results))
 
 
-async def turns(call: Call, **given: Any) -> View:
-    page = await call.memory.list_turns(**given)
-    opening = (await call.memory.list_turns(**given | {"page": 1, "page_size": 1})).results
-    return views.page(page, map(views.memory, page.results)) | {"title": next(map(title_of, opening), None)}
+async def turns(call: Call, origin: str, page: int = 1, page_size: int = 50, **ids: Any) -> View:
+    found = await call.memory.list_turns(origin, page=page, page_size=page_size, **ids)
+    opening = (await call.memory.list_turns(origin, page_size=1, **ids)).results
+    return views.page(found, map(views.memory, found.results)) | {"title": next(map(title_of, opening), None)}
 
 
 def excerpt(memory: Memory) -> View:

@@ -43,6 +43,7 @@ function openImport(dropped) {
       for (const file of [...chooser.files]) await importFile(file, choices, reports.appendChild(h("section.report")));
     } finally {
       isRunning = false;
+      if (reports.querySelector(".problem")) editor.querySelector("details").open = true;
       changed(); // Not awaited, so that the next file need not wait for the view behind the dialog.
     }
   };
@@ -52,8 +53,8 @@ function openImport(dropped) {
       field("User", h("input", { name: "user_id", value: ids.user_id, placeholder: overview.default_user, list: "users", autocomplete: "off" }), "For records that name none"),
       field("Workspace", h("input", { name: "workspace", value: params.workspace, list: "workspaces", autocomplete: "off" }), "Optional")),
     h("details", h("summary", "If the file is misread"), h("div.owners",
-      field("Encoding", h("input", { name: "encoding", placeholder: "utf-8", autocomplete: "off" })),
-      field("Date order", h("select", { name: "date_order" }, option("", "As the file shows"), option("day-first", "Day first"), option("month-first", "Month first"))))),
+      field("Encoding", h("input", { name: "encoding", placeholder: "utf-8", autocomplete: "off" }), "As --encoding"),
+      field("Date order", h("select", { name: "date_order" }, option("", "As the file shows"), option("day-first", "Day first"), option("month-first", "Month first")), "As --date-order"))),
     reports,
   ], submit(".primary", "Import"));
   const mayLeave = () => confirmed("Close while importing?", h("p", "The import goes on, but you will not see its report."), "Close anyway");

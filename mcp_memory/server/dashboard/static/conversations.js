@@ -55,4 +55,10 @@ async function conversationView({ params: { conversation: origin, of: user_id },
 const turnBubble = (turn) => h("li.turn", { "data-role": turn.role ?? "user" },
   h("p.facts", h("b", turn.speaker ?? titled(turn.role ?? "user")), time(turn.created_at, "short"), standing({ ...turn, expiration_date: hasExpired(turn) && turn.expiration_date }),
     h("button.link", { id: `memory-${turn.id}`, onclick: action(() => openMemory(turn.id)) }, "Open")),
-  h("p.said", { dir: "auto" }, turn.memory));
+  h("div.said", { dir: "auto" }, withCode(turn.memory)));
+
+/** Fenced and inline code is set apart. Other markup stays as it was typed. */
+function withCode(text) {
+  const inline = (prose) => prose.split(/`([^`\n]+)`/).map((part, at) => (at % 2 ? h("code", part) : part));
+  return text.split(/\n{0,2}^```[\w+-]*\n([^]*?)\n```$\n{0,2}/m).map((part, at) => (at % 2 ? h("pre", { dir: "ltr" }, part) : inline(part)));
+}

@@ -39,15 +39,18 @@ async function memoriesView({ params, page, ids, entity }) {
   if (!overview.entities.count && !entity) return [heading("Memories", "None yet", actions), noMemories()];
 
   const list = h("ul.card.rows", found.results.map((memory) => memoryRow(memory, mayWrite())));
+  const said = found.turns?.length > 0 && h("section.card",
+    h("h2.band", "Said in conversations", h("small", h("a", { href: amended({ kind: "turns" }) }, "Search only those"))),
+    withArrowKeys(h("ul.rows", found.turns.map((turn) => memoryRow(turn, false))), ".row"));
+  const isOnlySaid = found.match === "none";
   return [
     heading("Memories", listSummary(found, params, query, ids), actions),
     filterBar(params, found.categories, places, Boolean(query)),
+    isOnlySaid && said,
     query && matchNote(found),
     found.count ? [mayWrite() && selectionBar(list, found, narrowing, !query), withArrowKeys(list, ".row")] : noMatches(ids, entity, params),
     pager(found),
-    found.turns?.length > 0 && h("section.card",
-      h("h2.band", "Said in conversations", h("small", h("a", { href: amended({ kind: "turns" }) }, "Search only those"))),
-      withArrowKeys(h("ul.rows", found.turns.map((turn) => memoryRow(turn, false))), ".row")),
+    !isOnlySaid && said,
   ];
 }
 
@@ -143,6 +146,6 @@ function noMatches(ids, entity, params) {
     h("p", isFiltered ? "Try other words, or fewer filters." : "There is no current fact here."),
     h("div.actions",
       isFiltered && h("a.button", { href: address("memories", ids) }, "Clear search and filters"),
-      !isAllShown && h("a.button", { href: amended({ state: "any", kind: "any" }) }, "Show all that is stored"),
+      !isAllShown && h("a.button", { href: amended({ state: "any", kind: "any" }) }, "Show any state and kind"),
       entity && h("a.button", { href: narrowedTo() }, "Show everyone"))));
 }

@@ -12,6 +12,7 @@ async function openMemory(id) {
   const remove = action(async () => {
     const reply = await deleteMemory(id);
     if (!reply) return;
+    selection.ids?.delete(id);
     dialog.close();
     await changed("Deleted");
     await offerEchoes(reply);
