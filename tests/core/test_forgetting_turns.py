@@ -1,6 +1,7 @@
 """What was deleted does not come back through a captured conversation."""
 
 import pytest
+from filelock import FileLock
 
 from mcp_memory import Access, AsyncMemory, Settings, views
 from tests.core.hooking import Chat, texts, within
@@ -113,3 +114,15 @@ async def test_dropping_a_task_silences_nothing_of_other_conversations(memory, c
     await Chat(memory, capture=True, clock=clock).prompt("The tests need a running database.")
     await Chat(memory, capture=True, clock=clock).prompt("Forget the tests, just commit.")
     assert await Chat(memory).start() == ["user said: The tests need a running database."]
+
+
+async def test_deleting_a_conversation_by_its_origin_takes_the_turns_that_still_wait(folder):
+    memory = AsyncMemory(Settings(dir=folder, lock_timeout_seconds=0.05))
+    chat = Chat(memory, capture=True)
+    await chat.prompt("I keep bees behind the barn")
+    with FileLock(folder / "write.lock"):
+        await chat.prompt("The hives face east")
+    (origin,) = await memory.list_origins()
+    assert await memory.delete_origin(origin.name) == 2
+    await memory.aclose()
+    assert not decoded(folder).with_text("hives")

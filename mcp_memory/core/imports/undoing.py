@@ -6,6 +6,7 @@ from os import PathLike, fspath
 from os.path import expanduser
 from typing import Unpack
 
+from mcp_memory.core.hooks import capturing
 from mcp_memory.core.runtime import Runtime
 from mcp_memory.core.use_cases import UseCases, reads, writes
 from mcp_memory.records import Json, Memory, Page, Scope, ScopeIds
@@ -30,6 +31,7 @@ class UndoingImports(UseCases):
         It takes every user's, unless ids or the key narrow it.
         """
         within, has_origin = self._caller.carrying(ids, everyone=True), _having(origin)
+        capturing.store_waiting(self._runtime)  # Or captured turns that still wait would outlive the delete.
         doomed = [each.id for each in memories_from(self._runtime, origin, within)]
         with self._runtime.store.transaction() as transaction:
             jobs = self._runtime.store.events.within(within)
