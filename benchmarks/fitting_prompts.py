@@ -1,6 +1,8 @@
 """Fits the weights in mcp_memory/rules/recall/clues.py, on the tuning sets alone.
 
-The same facts are set in four kinds of store, so that no weight leans on a store's size or on how a fact got there.
+The same facts are set in six kinds of store, so that no weight leans on a store's size or on how a fact got there.
+Judge a change by the figures of sets that were left out of the fit. `CLEARLY` is set so that among facts and chats,
+those are silent on 91 to 92% of idle prompts.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,12 +23,14 @@ from benchmarks.sections import prompts
 from benchmarks.sections.prompts import Prompt
 from mcp_memory.index.partition import Partition
 from mcp_memory.records import Memory, Scope
-from mcp_memory.rules.recall import bearing, keeping, wording
-from mcp_memory.rules.recall.clues import Candidate, Clues
+from mcp_memory.rules.recall import bearing, blocks, keeping, wording
+from mcp_memory.rules.recall.clues import WEIGHTS, Candidate, Clues
 from mcp_memory.rules.search import words
 from mcp_memory.rules.search.query import Query
+from mcp_memory.rules.search.weights import likelihood
 from mcp_memory.store.lance.rows import Row
 
+_SHIFTS = (-0.2, -0.1, 0, 0.1, 0.2)
 _SMALL_STORE = 6
 _LONG_PROMPTS = 90
 _LEFT_OUT = (prompts.CHAT_WORKSPACES[0], prompts.CHAT_WORKSPACES[-1])
@@ -46,41 +50,42 @@ _FRAMES = {
 
 
 class Example(NamedTuple):
+    tuning_set: str
     store: str
     prompt: Prompt
+    is_scored: bool
+    """It was written as a prompt. The search questions and the public chats only add to the fit."""
     relevant: frozenset[str]
     """The answer, and what it corrects."""
     found: list[Candidate]
 
 
 def examples(data: Path, embed: Vectors) -> Iterator[Example]:
-    written = prompts.load("prompts_tune")
-    for name in everyday.TUNING[:2]:
+    for name in everyday.TUNING:
         facts, questions = everyday.load(name)
-        places = sorted({each.workspace for each in facts if each.workspace})
-        asked = [Prompt(each.query, each.workspace, each.answer) for each in questions if each.kind != "past"]
-        if name == everyday.TUNING[0]:
-            asked += written
-        else:
-            idle = (each for each in written if each.answer is None)
-            asked += [replace(each, workspace=each.workspace and Random(each.prompt).choice(places)) for each in idle]
+        written = prompts.load(name.replace("everyday", "prompts"))
+        asked = written + [Prompt(each.query, each.workspace, each.answer) for each in questions if each.kind != "past"]
         asked += _long_prompts(data, asked)
-        chats = _rows(list(_chats(data, places)), embed)
+        chats = _rows(list(_chats(data, sorted({each.workspace for each in facts if each.workspace}))), embed)
         saved, told = (_rows([make(each) for each in facts], embed) for make in (_saved, _told))
+        unfiled = _rows([_saved(replace(each, workspace=None)) for each in facts], embed)
+        notes = [_as_a_fact(row) for row in chats if len(row.memory.memory) <= blocks.LINE_CHARACTERS][::2]
         stores = {
+            "many facts": Partition(notes + saved),
             "facts": Partition(saved),
             "facts and chats": Partition(chats + saved),
             "told": Partition(chats + told),
+            "no workspaces": Partition(unfiled),
         }
         corrected = {each.id: each.corrects for each in facts}
-        for each in asked:
+        for place, each in enumerate(asked):
             relevant = frozenset(filter(None, (each.answer, corrected.get(each.answer or ""))))
             random = Random(each.prompt)
             pool = random.choice((saved, told))
             few = {*random.sample(pool, _SMALL_STORE), *(row for row in pool if row.memory.id in relevant)}
             small = Partition(sorted(few, key=lambda row: row.position or 0))
             for store, partition in {**stores, "small": small}.items():
-                yield Example(f"{name}, {store}", each, relevant, _candidates(partition, each, embed))
+                yield Example(name, store, each, place < len(written), relevant, _candidates(partition, each, embed))
 
 
 def _long_prompts(data: Path, asked: Sequence[Prompt]) -> list[Prompt]:
@@ -103,6 +108,12 @@ def _candidates(partition: Partition, prompt: Prompt, embed: Vectors) -> list[Ca
 
 def _saved(fact: everyday.Fact) -> Memory:
     return Memory(fact.id, fact.text, Scope("ines"), fact.made, fact.made, metadata={"workspace": fact.workspace})
+
+
+def _as_a_fact(turn: Row) -> Row:
+    chat = turn.memory
+    fact = Memory(chat.id, chat.memory, Scope("ines"), NOW, NOW, metadata={"workspace": chat.workspace})
+    return replace(turn, memory=fact)
 
 
 def _told(fact: everyday.Fact) -> Memory:
@@ -130,10 +141,15 @@ def _rows(memories: Sequence[Memory], embed: Vectors) -> list[Row]:
 
 
 def _importance(example: Example, candidate: Candidate) -> float:
-    if candidate.memory.id in example.relevant:
-        # Whoever writes a prompt for a memory borrows its words more than a user does.
-        return 2 if candidate.clues.words_shared <= 1 else 0.5
-    return 0.25 if example.relevant else 1  # Only one memory is labelled, where others may bear on the prompt too.
+    if candidate.memory.id not in example.relevant:
+        # Only one memory is labelled, where others may bear on the prompt too.
+        importance = 0.05 if example.relevant else 1
+    elif candidate.memory.is_transcript:
+        importance = 1
+    else:  # Whoever writes a prompt for a memory borrows its words more than a user does.
+        importance = 1.5 if candidate.clues.words_shared <= 1 else 0.75
+    # Among many facts, which come from chats, some do bear on a prompt that is labelled idle.
+    return importance * (1 if example.is_scored else 0.5) * (0.3 if example.store == "many facts" else 1)
 
 
 def fitted(all_examples: Sequence[Example]) -> Clues:
@@ -145,20 +161,27 @@ def fitted(all_examples: Sequence[Example]) -> Clues:
     return Clues(*logistic(rows, 0.2))
 
 
-def report(all_examples: Sequence[Example]) -> None:
-    for store in dict.fromkeys(each.store for each in all_examples):
-        pairs = [
-            (
-                each.prompt.answer,
-                {item.memory.id for item in bearing.chosen(each.found, lambda _: False, [], 1, lambda _: 0)[0]},
-            )
-            for each in all_examples
-            if each.store == store
-        ]
+def left_out(all_examples: Sequence[Example]) -> Iterator[tuple[Example, Clues]]:
+    """Each example, with the weights that the other tuning sets give."""
+    for name in everyday.TUNING:
+        weights = fitted([each for each in all_examples if each.tuning_set != name])
+        yield from ((each, weights) for each in all_examples if each.tuning_set == name)
+
+
+def _given(example: Example, weights: Clues, shift: float) -> set[str]:
+    weights = weights._replace(always=weights.always + shift)
+    found = [each._replace(likelihood=likelihood(each.clues, weights)) for each in example.found]
+    return {each.memory.id for each in bearing.chosen(found, lambda _: False, [], 1, lambda _: 0)[0]}
+
+
+def report(weighed: Sequence[tuple[Example, Clues]], shift: float = 0) -> None:
+    for store in dict.fromkeys(each.store for each, _ in weighed):
+        scored = ((each, weights) for each, weights in weighed if each.store == store and each.is_scored)
+        pairs = [(each.prompt.answer, _given(each, weights, shift)) for each, weights in scored]
         silent = fmean(not given for answer, given in pairs if not answer)
-        click.echo(
-            f"{store:36} silent {silent:.3f}  right {fmean(answer in given for answer, given in pairs if answer):.3f}"
-        )
+        right = fmean(answer in given for answer, given in pairs if answer)
+        size = fmean(len(given) for _, given in pairs if given)
+        click.echo(f"  {store:16} silent {silent:.3f}  right {right:.3f}  memories in a block {size:.1f}")
 
 
 @click.command(help=__doc__)
@@ -168,7 +191,11 @@ def main(data: Path) -> None:
     found = list(examples(data, embed))
     embed.save()
     click.echo("With the weights in the source:")
-    report(found)
+    report([(each, WEIGHTS) for each in found])
+    weighed = list(left_out(found))
+    for shift in _SHIFTS:
+        click.echo(f"Each set left out of its fit, with {shift:+} added to `always`:")
+        report(weighed, shift)
     click.echo(f"WEIGHTS = {fitted(found)}")
 
 

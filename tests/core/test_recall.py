@@ -103,6 +103,19 @@ async def test_shared_words_decide_in_a_language_that_the_model_cannot_read(shop
     assert [await Chat(shop).prompt(each) for each in (asking, idle)] == [[fact], []]
 
 
+@pytest.mark.parametrize(
+    ("fact", "asking", "idle"),
+    [
+        ("User has a parrot named Ginger", "What should I feed my bird?", "How far can a bird migrate?"),
+        ("Error PAY-12 means that the card has expired", "What is PAY-12?", "What is error INV-7?"),
+        ("Mi hermana vive en Sevilla", "¿Dónde vive mi hermana?", "¿Cuánto tarda en hervir un huevo?"),
+    ],
+)
+async def test_a_likeness_by_chance_does_not_bring_a_memory(shop, fact, asking, idle):
+    await shop.add(fact)
+    assert [await Chat(shop).prompt(each) for each in (asking, idle)] == [[fact], []]
+
+
 async def test_a_question_after_a_long_paste_is_heard_and_what_was_said_many_times_is_given_once(shop):
     for _ in range(6):
         await Chat(shop, capture=True).prompt(f"{PORT}.")

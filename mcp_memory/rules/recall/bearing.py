@@ -1,6 +1,6 @@
 """Which memories clearly bear on a prompt. Most prompts have none."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,9 +15,11 @@ from mcp_memory.rules.search import ranking, vantage
 from mcp_memory.rules.search.corpus import Corpus, Floats, best_slots
 from mcp_memory.rules.search.query import Query
 
-CLEARLY = 0.4
-"""The likelihood from which a memory is given: the lowest at which 9 in 10 idle tuning prompts get nothing."""
-_BESIDE_A_CLEAR_ONE = 0.08
+CLEARLY = 0.53
+"""The likelihood from which a memory is given. `python -m benchmarks.fitting_prompts` shows what others would do."""
+# Beside a clear memory, a fact comes that has this likelihood, and this share of the best fact's score in a search.
+_BESIDE_A_CLEAR_ONE = 0.1
+_NEAR_THE_BEST = 0.7
 _WEIGHED = 8
 _MOST_GIVEN = 4
 _PASSED_OVER_SHOWN = 5
@@ -44,11 +46,10 @@ def candidates(
     if (visible := facts if prompt.is_mine else facts & open_to).any():
         at_home = {None, *corpus.names("workspace", visible & open_to)}
         best = ranking.rank(corpus, visible, query, _WEIGHED, retired & open_to).best
-        found += prompt.facts(
-            [e for e in best if e.memory.workspace in at_home or vantage.is_personal(e.memory.memory)]
-        )
-    if (turns & near).any():
-        found += prompt.turns(ranking.rank(corpus, turns & near, query, _WEIGHED).best)
+        allowed = [e for e in best if e.memory.workspace in at_home or vantage.is_personal(e.memory.memory)]
+        found += prompt.facts(allowed, int((facts & open_to).sum()))
+    if (visible := turns & near).any():
+        found += prompt.turns(ranking.rank(corpus, visible, query, _WEIGHED).best, int(visible.sum()))
     return found
 
 
@@ -56,7 +57,7 @@ def said_about(corpus: Corpus, own_prompts: Mask, found: Sequence[Candidate]) ->
     """What those of a conversation's prompts state that share most words with each likely candidate."""
     slots: set[int] = set()
     for each in found if own_prompts.any() else ():
-        if each.likelihood() >= _BESIDE_A_CLEAR_ONE:
+        if each.likelihood >= _BESIDE_A_CLEAR_ONE:
             held = np.zeros(len(own_prompts), np.float32)
             for term in wording.telling_terms(each.text):
                 held[corpus.postings(term)[0]] += 1
@@ -73,15 +74,17 @@ def chosen(
 ) -> tuple[list[Recalled], list[Recalled]]:
     """What to give, facts before turns, and the nearest of what is passed over."""
     likelihoods = _with_corrections(found)
-    least = _BESIDE_A_CLEAR_ONE if max(likelihoods.values(), default=0) >= CLEARLY else CLEARLY
+    has_a_clear_one = max(likelihoods.values(), default=0) >= CLEARLY
+    runners_up = _runners_up(found, likelihoods) if has_a_clear_one else set()
     given: list[Recalled] = []
     passed_over: list[Recalled] = []
     covered: list[Candidate] = []
-    is_news = False
     for each in sorted(found, key=lambda each: (each.memory.is_transcript, -likelihoods[each.memory.id])):
         likely = likelihoods[each.memory.id]
         item = Recalled(each.memory, "prompt", each.text, _grounds(each), likely, each.outdated_by is not None)
-        if likely < (CLEARLY if each.memory.is_transcript else least):
+        # A runner-up never comes alone, as it would once the conversation has the clear one.
+        bears = likely >= CLEARLY or (each.memory.id in runners_up and bool(given))
+        if not bears:
             objection = "not clearly about this"
         elif is_given(each.memory):
             objection = "already given"
@@ -89,23 +92,29 @@ def chosen(
             objection = "said in this conversation"
         elif any(_stands_for(other, each) for other in covered):
             objection = "another says it"
-        elif likely < CLEARLY and not is_news:
-            objection = "not clearly about this"
         else:
             objection = "" if len(given) < _MOST_GIVEN and cost(item) <= room else "no room"
-        if likely >= least:
+        if likely >= CLEARLY or each.memory.id in runners_up:
             covered.append(each)
         if objection:
             passed_over.append(replace(item, reason=f"{objection}; {item.reason}"))
         else:
             given.append(item)
-            room, is_news = room - cost(item), True
+            room -= cost(item)
     return given, sorted(passed_over, key=lambda item: -(item.likelihood or 0))[:_PASSED_OVER_SHOWN]
+
+
+def _runners_up(found: Sequence[Candidate], likelihoods: Mapping[str, float]) -> set[str]:
+    """The clues tell better whether any memory bears on a prompt, and search tells better which."""
+    facts = [each for each in found if not each.memory.is_transcript]
+    least_score = _NEAR_THE_BEST * max((each.search_score for each in facts), default=0)
+    near = (each.memory.id for each in facts if each.search_score >= least_score)
+    return {each for each in near if likelihoods[each] >= _BESIDE_A_CLEAR_ONE}
 
 
 def _with_corrections(found: Sequence[Candidate]) -> dict[str, float]:
     """A correction seldom has the words of what it corrects, and is needed whenever that is."""
-    likelihoods = {each.memory.id: each.likelihood() for each in found}
+    likelihoods = {each.memory.id: each.likelihood for each in found}
     for each in sorted(found, key=lambda each: each.memory.created_at):
         if each.outdated_by in likelihoods:
             likelihoods[each.outdated_by] = max(likelihoods[each.outdated_by], likelihoods[each.memory.id] + 1e-6)

@@ -1,8 +1,8 @@
 """How likely a memory is to bear on a prompt. `python -m benchmarks.fitting_prompts` fits the weights."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
-from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -20,29 +20,34 @@ _STRETCHES_EMBEDDED = 2
 _WORTH_READING = 0.15
 _WORTH_EMBEDDING = 0.55
 _NEARLY_ALL = 0.9
-_USUAL_CLOSENESS = 0.15
-_RIVALS = 4
-# Closer ones bear on the prompt as well, and what was said five times must not hide itself.
-_CLOSEST_RIVALS = 0.35
 _MOST_SHARED = 3
+_WORDS_OF_A_SHORT_PROMPT = 6
+# Beyond this range, the size of a store would decide alone.
+_SMALLEST_CROWD, _LARGEST_CROWD = 10, 200
 
 
 class Clues(NamedTuple):
     always: float
     closeness: float
-    lead: float
-    """How much closer it is than its rivals."""
     prompt_words: float
     """The share of the prompt's telling words that it has, by rarity."""
     words_shared: float
-    """Three at most. In a script without spaces, a pair of characters counts half."""
-    lacks_a_code: float
-    """The prompt has an identifier that it lacks."""
-    is_asked: float
+    """Three at most."""
+    crowd: float
+    """The log of how many facts, or turns, it was picked from. Among more, one is closer by chance."""
+    prompt_length: float
+    """The log of how many times a short prompt's words there are. Of more, one is shared by chance."""
+    has_another_code: float
+    """Both have identifiers, and none in common."""
     is_ours: float
     """The prompt speaks of this project, or of an earlier conversation, and the memory is the project's."""
     is_mine: float
     """The prompt is about the user, and so is the memory."""
+    is_beside_the_point: float
+    """The memory is about the user, the prompt is not, and they share a word at most: a cat, and the cat command."""
+    is_first_person: float
+    particulars: float
+    """How many signs the prompt has that its answer depends on the user's circumstances."""
     is_textbook: float
     """The prompt asks what anybody could look up."""
     is_pointing: float
@@ -52,19 +57,22 @@ class Clues(NamedTuple):
 
 
 WEIGHTS = Clues(
-    always=-4.2,
-    closeness=4.3,
-    lead=8.0,
-    prompt_words=1.5,
-    words_shared=0.6,
-    lacks_a_code=-0.7,
-    is_asked=0.4,
-    is_ours=1.6,
-    is_mine=1.0,
-    is_textbook=-1.3,
-    is_pointing=-0.7,
-    is_turn=-1.6,
-    is_assistants=-1.2,
+    always=-0.6,
+    closeness=12.5,
+    prompt_words=0.5,
+    words_shared=0.7,
+    crowd=-2.5,
+    prompt_length=-1.6,
+    has_another_code=-2.6,
+    is_ours=1.0,
+    is_mine=0.5,
+    is_beside_the_point=-2.0,
+    is_first_person=0.6,
+    particulars=0.6,
+    is_textbook=-1.5,
+    is_pointing=-0.6,
+    is_turn=-1.1,
+    is_assistants=-1.1,
 )
 
 
@@ -74,18 +82,10 @@ class Candidate(NamedTuple):
     """All of a short fact. Of anything else, the stretch that matches."""
     vector: Floats
     clues: Clues
+    likelihood: float
+    search_score: float
     shared_words: tuple[str, ...]
     outdated_by: str | None
-
-    def likelihood(self) -> float:
-        return likelihood(self.clues, WEIGHTS)
-
-
-class _Found(NamedTuple):
-    ranked: Ranked
-    vector: Floats
-    """Of its closest passage."""
-    closeness: float
 
 
 class Prompt:
@@ -103,64 +103,73 @@ class Prompt:
         self._asks = any(map(wording.asks, wording.sentences(query.text)))
         self._is_ours = wording.is_ours(query.text) or query.asks_the_assistant or wording.looks_back(query.text)
         self.is_mine = wording.is_mine(query.text)
+        self._is_first_person = self.is_mine or wording.is_first_person(query.text)
+        self._length = math.log(max(1, _word_count(self._words) / _WORDS_OF_A_SHORT_PROMPT))
+        self._particulars = wording.particulars_in(query.text)
         self._is_pointing = wording.points_at_the_screen(query.text)
         self._is_textbook = wording.is_textbook(query.text) and not self._is_ours
 
-    def facts(self, ranked: Sequence[Ranked]) -> list[Candidate]:
-        field = [self._found(each) for each in ranked]
+    def facts(self, ranked: Sequence[Ranked], crowd: int) -> list[Candidate]:
+        """`crowd` is how many were ranked."""
         texts = [each.memory.memory if each.passage is None else self._stretch(each)[1] for each in ranked]
-        return [self._candidate(each, text, each.vector, field) for each, text in zip(field, texts, strict=True)]
+        return [
+            self._candidate(each, text, self._vector(each), crowd) for each, text in zip(ranked, texts, strict=True)
+        ]
 
-    def turns(self, ranked: Sequence[Ranked]) -> list[Candidate]:
+    def turns(self, ranked: Sequence[Ranked], crowd: int) -> list[Candidate]:
         """A turn speaks of many things, so its best stretch is embedded and judged like a fact."""
-        field = [self._found(each) for each in ranked]
         promising = []
-        for each in field:
-            share, text = self._stretch(each.ranked) if each.closeness >= _WORTH_READING else (0, "")
-            if wording.asks_to_forget(text):  # An import can hold such a prompt.
-                continue
-            if text and each.closeness + share >= _WORTH_EMBEDDING:
-                promising.append((each.closeness + share, text, each))
+        for each in ranked:
+            closeness = self._closeness(vector := self._vector(each))
+            share, text = self._stretch(each) if closeness >= _WORTH_READING else (0, "")
+            # An import can hold a prompt that asks to forget.
+            if text and closeness + share >= _WORTH_EMBEDDING and not wording.asks_to_forget(text):
+                promising.append((closeness + share, text, each, vector))
         found = []
-        for _, text, each in sorted(promising, key=lambda each: -each[0])[:_STRETCHES_EMBEDDED]:
-            is_whole = len(text) >= _NEARLY_ALL * len(each.ranked.memory.memory)
-            found.append(self._candidate(each, text, each.vector if is_whole else self._embed(text), field))
+        for _, text, each, vector in sorted(promising, key=lambda each: -each[0])[:_STRETCHES_EMBEDDED]:
+            is_whole = len(text) >= _NEARLY_ALL * len(each.memory.memory)
+            found.append(self._candidate(each, text, vector if is_whole else self._embed(text), crowd))
         return found
 
-    def _found(self, ranked: Ranked) -> _Found:
+    def _vector(self, ranked: Ranked) -> Floats:
+        """Of the memory's closest passage."""
         vectors = self._corpus.vectors(int(self._corpus.with_ids([ranked.memory.id]).argmax()))
-        vector = vectors[(vectors @ self._vectors.T).max(axis=1).argmax()]
-        return _Found(ranked, vector, self._closeness(vector))
+        closest: Floats = vectors[(vectors @ self._vectors.T).max(axis=1).argmax()]
+        return closest
 
-    def _candidate(self, found: _Found, text: str, vector: Floats, field: Sequence[_Found]) -> Candidate:
-        ranked, memory, legibility = found.ranked, found.ranked.memory, self._query.legibility
+    def _candidate(self, ranked: Ranked, text: str, vector: Floats, crowd: int) -> Candidate:
+        memory, legibility = ranked.memory, self._query.legibility
         # A memory that replaces another is also needed where that one's wording matches.
         meaning = self._closeness(vector) + ranked.signals.get("successor", 0)
         own = wording.roots(text)
         shared = [root for root in self._words if root in own]
-        prompt_words = _share(self._weights, own)
-        # Where the model cannot read, shared words are all that there is to go by.
-        closeness = legibility * meaning + (1 - legibility) * 0.8 * prompt_words
-        others = sorted(each.closeness for each in field if each is not found)
-        rivals = min(fmean(([_USUAL_CLOSENESS] * _RIVALS + others)[-_RIVALS:]), _CLOSEST_RIVALS)
-        is_personal = memory.workspace is None or vantage.is_personal(text)
+        prompt_words, words_shared = _share(self._weights, own), _word_count(shared)
+        lacks_the_codes = bool(self._codes) and self._codes.isdisjoint(own)
+        is_personal = vantage.is_personal(text) or wording.opens_with_the_user(text)
         clues = Clues(
             always=1,
-            closeness=closeness,
-            lead=closeness - legibility * rivals - (1 - legibility) * _CLOSEST_RIVALS,
+            # Where the model cannot read, shared words are all that there is to go by. Where it half can, it
+            # takes any two texts of that language for close.
+            closeness=legibility**2 * meaning + (1 - legibility) * 0.8 * prompt_words,
             prompt_words=prompt_words,
-            words_shared=min(sum(1 if words.is_spaced(each) else (len(each) - 1) / 2 for each in shared), _MOST_SHARED),
-            lacks_a_code=bool(self._codes) and self._codes.isdisjoint(own),
-            is_asked=self._asks,
+            words_shared=min(words_shared, _MOST_SHARED),
+            crowd=math.log10(min(max(crowd, _SMALLEST_CROWD), _LARGEST_CROWD)),
+            prompt_length=self._length,
+            has_another_code=lacks_the_codes and any(map(_is_code, words.read(text))),
             is_ours=self._is_ours and memory.workspace is not None,
-            is_mine=self.is_mine and is_personal,
+            is_mine=self.is_mine and (is_personal or wording.is_of_the_user(text)),
+            is_beside_the_point=is_personal and not self._is_first_person and words_shared <= 1,
+            is_first_person=self._is_first_person,
+            particulars=self._particulars,
             is_textbook=self._is_textbook,
             is_pointing=self._is_pointing,
             is_turn=memory.is_transcript,
             is_assistants=memory.is_transcript and memory.role != "user",
         )
-        spelled = tuple(self._words[root].spelling for root in shared)
-        return Candidate(memory, blocks.excerpt(text), vector, clues, spelled, ranked.maybe_outdated_by)
+        spelled, likely = tuple(self._words[root].spelling for root in shared), likelihood(clues, WEIGHTS)
+        return Candidate(
+            memory, blocks.excerpt(text), vector, clues, likely, ranked.raw, spelled, ranked.maybe_outdated_by
+        )
 
     def _stretch(self, ranked: Ranked) -> tuple[float, str]:
         """The statement that holds most of the prompt's words, with a neighbour if there is room, and their share."""
@@ -186,6 +195,11 @@ class Prompt:
 def _is_code(word: words.Word) -> bool:
     """Such as E31 or reserve_slot. A bare number is more often an amount."""
     return words.is_spaced(word.term) and not word.spelling.isalpha() and not word.term[0].isdigit()
+
+
+def _word_count(roots: Iterable[str]) -> float:
+    """In a script without spaces, a pair of characters counts half."""
+    return sum(1 if words.is_spaced(each) else (len(each) - 1) / 2 for each in roots)
 
 
 def _share(weights: Mapping[str, float], held: frozenset[str]) -> float:

@@ -47,6 +47,8 @@ _ASKING_TO_FORGET, _REPORTING_FORGETTING = _compiled("asking_to_forget"), _compi
 _ASKING, _REQUESTING, _LOOKING_BACK = _compiled("asking"), _compiled("requesting"), _compiled("looking_back")
 _OURS, _MINE, _TEXTBOOK = _compiled("about_this_project"), _compiled("about_me"), _compiled("textbook")
 _POINTING, _CHANGING_COURSE = _compiled("pointing"), _compiled("changing_course")
+_FIRST_PERSON, _OPENING_WITH_THE_USER = _compiled("first_person"), _compiled("opening_with_the_user")
+_PARTICULARS = [re.compile(each, re.IGNORECASE) for each in _PATTERNS["particulars"]]
 
 
 def sentences(text: str) -> list[str]:
@@ -112,6 +114,18 @@ def is_ours(prompt: str) -> bool:
 
 def is_mine(prompt: str) -> bool:
     return bool(_MINE.search(prompt))
+
+
+def is_first_person(prompt: str) -> bool:
+    return bool(_FIRST_PERSON.search(prompt))
+
+
+def opens_with_the_user(fact: str) -> bool:
+    return bool(_OPENING_WITH_THE_USER.match(fact))
+
+
+def particulars_in(prompt: str) -> int:
+    return sum(bool(each.search(prompt)) for each in _PARTICULARS)
 
 
 def points_at_the_screen(prompt: str) -> bool:
