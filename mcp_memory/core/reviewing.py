@@ -22,9 +22,10 @@ from mcp_memory.store.digests import digest
 if TYPE_CHECKING:
     from mcp_memory.index.partition import Partition
 
-_COMPARISONS = 5_000_000
+_COMPARISONS = 4_000_000
 """A look compares each fact with all of its user's memories, and stops at about this many."""
 _MOST_FACTS, _FEWEST_FACTS = 1000, 50
+_MOST_SUSPECTS = 3
 _CLOSE_WITHOUT_A_CUE, _CLOSE_IF_RESTATED = 0.55, 0.45
 
 
@@ -118,7 +119,7 @@ class Reviewing(Editing):
         closest = float(embedder.text_scale.closeness(float(cosines[nearest])))
         if closest >= _CLOSE_WITHOUT_A_CUE or changes.announces(text):
             draft = outdating.Draft(partition.memory(slot), vector, embedder.text_scale, embedder.legibility(text))
-            for found, closeness in outdating.suspects(partition, earlier, draft):
+            for found, closeness in outdating.suspects(partition, earlier, draft)[:_MOST_SUSPECTS]:
                 yield pairs.concern_of(partition.memory(found), draft.memory, closeness)
         if closest >= _CLOSE_IF_RESTATED:
             older, newer = partition.memory(nearest), partition.memory(slot)
