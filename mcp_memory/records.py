@@ -358,7 +358,7 @@ class Concern:
 
     kind: ConcernKind
     memories: tuple[Memory, ...]
-    """The older and the newer, or the one that is misfiled."""
+    """The one that confirming retires and the one that stays, or the one that is misfiled."""
 
 
 @dataclass(frozen=True, slots=True)

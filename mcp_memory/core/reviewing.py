@@ -118,7 +118,7 @@ class Reviewing(Editing):
         nearest = int(cosines.argmax())
         closest = float(embedder.text_scale.closeness(float(cosines[nearest])))
         if closest >= _CLOSE_WITHOUT_A_CUE or changes.announces(text):
-            draft = outdating.Draft(partition.memory(slot), vector, embedder.text_scale, embedder.legibility(text))
+            draft = outdating.Newcomer(partition.memory(slot), vector, embedder.text_scale, embedder.legibility(text))
             for found, closeness in outdating.suspects(partition, earlier, draft)[:_MOST_SUSPECTS]:
                 yield pairs.concern_of(partition.memory(found), draft.memory, closeness)
         if closest >= _CLOSE_IF_RESTATED:

@@ -31,7 +31,7 @@ def _near(runtime: Runtime, caller: Caller, draft: Row, changing: Collection[str
     whole_user = caller.default_match == "broad" and scope.user_id is not None
     selection = scopes.of_user(scope.user_id, caller.access) if whole_user else scopes.exactly(scope)
     embedder, now = runtime.embedder, runtime.now().astimezone(runtime.settings.zone)
-    newer = outdating.Draft(
+    newer = outdating.Newcomer(
         draft.memory, draft.vectors[0], embedder.text_scale, embedder.legibility(draft.memory.memory)
     )
     with runtime.index.matching(selection) as matches:

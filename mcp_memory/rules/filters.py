@@ -73,7 +73,7 @@ class IsRetired:
 Filter: TypeAlias = AllOf | AnyOf | Not | IdIn | Between | MetadataIn | HasText | FeedbackIn | IsRetired
 
 
-class Columns(Protocol):
+class Filterable(Protocol):
     """Memories side by side, one slot each."""
 
     def id_in(self, field: str, values: frozenset[str | None]) -> Mask: ...
@@ -118,7 +118,7 @@ def any_of(parts: Iterable[Filter]) -> Filter:
     return joined[0] if len(joined) == 1 else AnyOf(joined)
 
 
-def evaluate(node: Filter, columns: Columns, among: Mask) -> Mask:
+def evaluate(node: Filter, columns: Filterable, among: Mask) -> Mask:
     """Those slots of `among` that match."""
     match node:
         case AllOf(parts):

@@ -30,7 +30,7 @@ _HALF_A_PAIR = re.compile("[\ud800-\udfff]")
 _BREAKS = ("\n\n", "\n", ". ", "。", "! ", "? ", " ")
 
 
-class Conversation(NamedTuple):
+class ClientConversation(NamedTuple):
     client: Client
     id: str
     """The client's own: a hook's `session_id`, which its transcript holds too."""

@@ -16,7 +16,7 @@ from typing import Literal, TypeAlias
 from pydantic import TypeAdapter, ValidationError
 
 from mcp_memory.records import Json, Scope
-from mcp_memory.rules.transcripts import Conversation
+from mcp_memory.rules.transcripts import ClientConversation
 from mcp_memory.store.digests import digest
 from mcp_memory.store.home.protocol import Home
 
@@ -34,7 +34,7 @@ class CapturedTurn:
     """It is already without secrets and private passages."""
 
     scope: Scope
-    conversation: Conversation
+    conversation: ClientConversation
     role: str
     texts: tuple[str, ...]
     at: datetime

@@ -14,7 +14,7 @@ _SAMPLE_TEXTS = 200
 
 
 @dataclass
-class Tally:
+class ImportTally:
     added: Counter[str | None] = field(default_factory=Counter)
     already_there: int = 0
     retired: int = 0

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from mcp_memory.rules.transcripts import Conversation, cleaned, pieces
+from mcp_memory.rules.transcripts import ClientConversation, cleaned, pieces
 
 TOKEN = "ghp_" + "k3Jd82mQzX7vLp0RtY5wNc1Hb6Gf9Ae4SuVo"
 
@@ -37,7 +37,7 @@ def test_only_what_was_said_is_kept(message, said):
 
 def test_a_secret_costs_neither_its_turn_nor_the_title():
     text = cleaned(f"Push with {TOKEN} to the mirror")
-    title = Conversation("codex", "1").metadata("imported", None, f"Use {TOKEN}")["title"]
+    title = ClientConversation("codex", "1").metadata("imported", None, f"Use {TOKEN}")["title"]
     assert TOKEN not in text + title
     assert text.startswith("Push with ")
     assert text.endswith(" to the mirror")
@@ -53,21 +53,21 @@ def test_pieces_hold_all_of_a_text_within_their_size():
 
 
 def test_a_turn_is_known_by_its_user_conversation_role_words_and_repeat():
-    here = Conversation("codex", "a")
+    here = ClientConversation("codex", "a")
     ids = [
         here.turn_id("ines", "user", "Yes"),
         here.turn_id("ines", "user", "Yes", 1),
         here.turn_id("ines", "user", "No"),
         here.turn_id("ines", "assistant", "Yes"),
         here.turn_id("tomo", "user", "Yes"),
-        Conversation("codex", "b").turn_id("ines", "user", "Yes"),
-        Conversation("cursor", "a").turn_id("ines", "user", "Yes"),
+        ClientConversation("codex", "b").turn_id("ines", "user", "Yes"),
+        ClientConversation("cursor", "a").turn_id("ines", "user", "Yes"),
     ]
     assert len(set(ids)) == len(ids)
     assert here.turn_id("ines", "user", "One\n\nTwo") == here.turn_id("ines", "user", "One\nTwo")
 
 
 def test_any_id_of_a_client_gives_a_usable_run_id():
-    run_id = Conversation("cursor", "a\n\ud83d" * 500).run_id
+    run_id = ClientConversation("cursor", "a\n\ud83d" * 500).run_id
     assert run_id.isprintable()
     assert len(run_id) < 64

@@ -11,7 +11,7 @@ from mcp_memory import AsyncMemory, __version__
 from mcp_memory.cli import options, terminal
 from mcp_memory.cli.setup.addresses import is_loopback
 from mcp_memory.cli.setup.client_checks import check_clients
-from mcp_memory.cli.setup.finding import Finding, check
+from mcp_memory.cli.setup.diagnosis import Diagnosis, check
 from mcp_memory.cli.setup.probe import http_client, probe_url
 from mcp_memory.cli.setup.registration import KEY_VARIABLE
 from mcp_memory.core.store_model import language_advice, store_embedder
@@ -23,11 +23,11 @@ from mcp_memory.shared import engines
 from mcp_memory.shared.identity import with_flags
 
 
-async def findings(folder: str | None) -> AsyncIterator[Finding]:
+async def findings(folder: str | None) -> AsyncIterator[Diagnosis]:
     try:
         settings = options.settings_of(folder)
     except McpMemoryError as error:
-        yield Finding("FAIL", "Settings", str(error))
+        yield Diagnosis("FAIL", "Settings", str(error))
         return
     async for finding in _check_this_shell(settings):
         yield finding
@@ -37,7 +37,7 @@ async def findings(folder: str | None) -> AsyncIterator[Finding]:
         yield finding
 
 
-async def findings_from_outside(url: str) -> AsyncIterator[Finding]:
+async def findings_from_outside(url: str) -> AsyncIterator[Diagnosis]:
     """What a connector would meet at the address. On loopback OAuth may be off, and the server itself is tried."""
     url = url.rstrip("/") if urlsplit(url).path.strip("/") else f"{url.rstrip('/')}/mcp"
     found = await check("Discovery", _discover(url))
@@ -47,7 +47,7 @@ async def findings_from_outside(url: str) -> AsyncIterator[Finding]:
     key = os.environ.get(KEY_VARIABLE)
     yield (server := await check("Server", probe_url(url, {"Authorization": f"Bearer {key}"} if key else {})))
     if server.verdict == "ok":
-        yield Finding("note", "Discovery", f"claude.ai and ChatGPT could not connect. {found.detail}")
+        yield Diagnosis("note", "Discovery", f"claude.ai and ChatGPT could not connect. {found.detail}")
 
 
 async def _discover(url: str) -> str:
@@ -55,31 +55,33 @@ async def _discover(url: str) -> str:
         return await check_discovery(url, http)
 
 
-async def _check_this_shell(settings: Settings) -> AsyncIterator[Finding]:
+async def _check_this_shell(settings: Settings) -> AsyncIterator[Diagnosis]:
     if not settings.uri:
         yield await check("Folder", anyio.to_thread.run_sync(_write_to_folder, settings))
     yield (store := await check("Store", _read_store(settings)))
     yield (model := await check("Model", _load_model(settings, of_the_store=store.verdict == "ok")))
     if store.verdict == model.verdict == "ok" and (advice := await language_advice(settings)):
-        yield Finding("note", "Language", advice)
+        yield Diagnosis("note", "Language", advice)
     if store.verdict == "ok":
         yield await _check_keys(settings)
 
 
-def _check_engines(folder: str | None) -> list[Finding]:
+def _check_engines(folder: str | None) -> list[Diagnosis]:
     try:
         running = engines.running(with_flags(os.environ, folder))
     except McpMemoryError as error:
-        return [Finding("note", "Engine", f"Each client will load a model of its own. {error}")]
-    return [_engine_finding(**each) for each in running] or [Finding("ok", "Engine", "none runs; a client starts one")]
+        return [Diagnosis("note", "Engine", f"Each client will load a model of its own. {error}")]
+    return [_engine_finding(**each) for each in running] or [
+        Diagnosis("ok", "Engine", "none runs; a client starts one")
+    ]
 
 
-def _engine_finding(pid: int, version: str, clients: int, state: str, log: str, **_: object) -> Finding:
+def _engine_finding(pid: int, version: str, clients: int, state: str, log: str, **_: object) -> Diagnosis:
     if state == "hung":
-        return Finding("FAIL", "Engine", f"Process {pid} does not answer. Its log is {log}. Run: mcp-memory stop")
+        return Diagnosis("FAIL", "Engine", f"Process {pid} does not answer. Its log is {log}. Run: mcp-memory stop")
     if version != __version__:
-        return Finding("note", "Engine", f"Process {pid} is of release {version}. It ends when its clients restart.")
-    return Finding("ok", "Engine", f"process {pid} is {state}, with {clients} connected; its log is {log}")
+        return Diagnosis("note", "Engine", f"Process {pid} is of release {version}. It ends when its clients restart.")
+    return Diagnosis("ok", "Engine", f"process {pid} is {state}, with {clients} connected; its log is {log}")
 
 
 def _write_to_folder(settings: Settings) -> str:
@@ -107,15 +109,15 @@ async def _read_store(settings: Settings) -> str:
     return f"{settings.uri or 'the local store'} opens, and every row reads ({terminal.memories(count)})"
 
 
-async def _check_keys(settings: Settings) -> Finding:
+async def _check_keys(settings: Settings) -> Diagnosis:
     try:
         memory = AsyncMemory(settings)
         required, stored = await memory.requires_key(), await memory.list_keys()
     except McpMemoryError as error:
-        return Finding("FAIL", "Keys", str(error))
+        return Diagnosis("FAIL", "Keys", str(error))
     accepted = [*([KEY_VARIABLE] if settings.api_key else []), *([f"{len(stored)} stored"] if stored else [])]
     if required and not accepted:
-        return Finding("note", "Keys", "HTTP asks for a key, but all are revoked. Run: mcp-memory keys create NAME")
+        return Diagnosis("note", "Keys", "HTTP asks for a key, but all are revoked. Run: mcp-memory keys create NAME")
     http = f"HTTP asks for a key ({', '.join(accepted)})" if required else "HTTP asks for no key"
     extraction = "extraction is on and has a key" if settings.extraction else "extraction is off and needs no key"
-    return Finding("ok", "Keys", f"{http}; {extraction}")
+    return Diagnosis("ok", "Keys", f"{http}; {extraction}")

@@ -7,7 +7,7 @@ from mcp_memory.cli.hook import faults
 from mcp_memory.cli.setup import entries
 from mcp_memory.cli.setup.clients import CLIENTS, ClientApp, Hooks
 from mcp_memory.cli.setup.config_text import read_config
-from mcp_memory.cli.setup.finding import Finding, check
+from mcp_memory.cli.setup.diagnosis import Diagnosis, check
 from mcp_memory.cli.setup.hook_files import OurHook, our_hooks, words_of
 from mcp_memory.cli.setup.probe import probe_hook, probe_server
 from mcp_memory.errors import McpMemoryError
@@ -16,34 +16,36 @@ from mcp_memory.settings import Settings
 _FAULT_DAYS = 7
 
 
-async def check_clients(settings: Settings) -> AsyncIterator[Finding]:
+async def check_clients(settings: Settings) -> AsyncIterator[Diagnosis]:
     present = [client for client in CLIENTS.values() if client.is_present()]
     if not present:
-        yield Finding("note", "Clients", "None found. Name yours: mcp-memory install CLIENT")
+        yield Diagnosis("note", "Clients", "None found. Name yours: mcp-memory install CLIENT")
     for client in present:
         try:
             async for finding in _check_entries(client, settings):
                 yield finding
         except McpMemoryError as error:
-            yield Finding("FAIL", client.title, str(error))
+            yield Diagnosis("FAIL", client.title, str(error))
         if client.hooks and (found := await _check_hooks(client, client.hooks)):
             yield found
     for finding in _hook_faults():
         yield finding
 
 
-async def _check_entries(client: ClientApp, settings: Settings) -> AsyncIterator[Finding]:
+async def _check_entries(client: ClientApp, settings: Settings) -> AsyncIterator[Diagnosis]:
     servers = entries.our_servers_at(os.curdir, client)
     if not servers:
-        yield Finding("note", client.title, f"Not registered. Run: mcp-memory install {client.name}")
+        yield Diagnosis("note", client.title, f"Not registered. Run: mcp-memory install {client.name}")
     for name, entry in servers.items():
         subject = f'{client.title} "{name}"'
         yield (probed := await check(subject, probe_server(client, entry)))
         for remark in _remarks(entry, settings):
-            yield Finding("note", subject, remark)
+            yield Diagnosis("note", subject, remark)
         if probed.verdict == "ok" and not entries.url_of(entry) and "--shared" not in entries.command_of(entry):
             upgrade = f"mcp-memory install {client.name} --name {name}"
-            yield Finding("note", subject, f"It loads a model of its own in each window. To share one, run: {upgrade}")
+            yield Diagnosis(
+                "note", subject, f"It loads a model of its own in each window. To share one, run: {upgrade}"
+            )
 
 
 def _remarks(entry: entries.Entry, settings: Settings) -> list[str]:
@@ -63,7 +65,7 @@ def _remarks(entry: entries.Entry, settings: Settings) -> list[str]:
     return remarks
 
 
-async def _check_hooks(client: ClientApp, hooks: Hooks) -> Finding | None:
+async def _check_hooks(client: ClientApp, hooks: Hooks) -> Diagnosis | None:
     subject = f"Hooks of {client.title}"
     try:
         data = read_config(hooks.path())
@@ -71,29 +73,29 @@ async def _check_hooks(client: ClientApp, hooks: Hooks) -> Finding | None:
         for hook in {tuple(words_of(each.handler)): each for each in ours}.values():
             await probe_hook(hook, hooks.start)
     except McpMemoryError as error:
-        return Finding("FAIL", subject, str(error))
+        return Diagnosis("FAIL", subject, str(error))
     if not ours:
         return None
     if data.get("disableAllHooks") is True:
-        return Finding("note", subject, f'They do not run while {hooks.path()} has "disableAllHooks".')
+        return Diagnosis("note", subject, f'They do not run while {hooks.path()} has "disableAllHooks".')
     if all(each.subcommand == "context" for each in ours):
         upgrade = f"mcp-memory install {client.name} --hook"
-        return Finding("ok", subject, f"recall at the start only. For each prompt too, run: {upgrade}")
-    return Finding("ok", subject, f"{_purpose(ours)}. {hooks.next_step}" if hooks.next_step else _purpose(ours))
+        return Diagnosis("ok", subject, f"recall at the start only. For each prompt too, run: {upgrade}")
+    return Diagnosis("ok", subject, f"{_purpose(ours)}. {hooks.next_step}" if hooks.next_step else _purpose(ours))
 
 
 def _purpose(ours: list[OurHook]) -> str:
     return "recall and capture" if any("--capture" in each.flags for each in ours) else "recall, without capture"
 
 
-def _hook_faults() -> list[Finding]:
+def _hook_faults() -> list[Diagnosis]:
     """Notes, not failures: they are past, and the checks above say whether their cause remains."""
     try:
         logged = faults.recent(_FAULT_DAYS)
     except OSError as error:
-        return [Finding("FAIL", "Hook faults", f"Cannot read {faults.log_path()}: {error.strerror}. Remove it.")]
+        return [Diagnosis("FAIL", "Hook faults", f"Cannot read {faults.log_path()}: {error.strerror}. Remove it.")]
     return [
-        Finding(
+        Diagnosis(
             "note",
             "Hook faults",
             f"{sum(each.client == client for each in logged)} of `hook {client}` in {_FAULT_DAYS} days, "

@@ -19,7 +19,7 @@ from mcp_memory.transfer import syncing
 from mcp_memory.transfer.drafts import Choices, Draft, Drafter
 from mcp_memory.transfer.formats.entries import FileStart, ImportReport, Problem, Record, Remark, Skipped
 from mcp_memory.transfer.formats.source import Source, explained
-from mcp_memory.transfer.tally import Tally
+from mcp_memory.transfer.tally import ImportTally
 
 _BATCH_RECORDS = 500
 _BATCH_CHARACTERS = 200_000
@@ -46,7 +46,7 @@ class Importer:
 
     def __init__(self, runtime: Runtime, source: Source, choices: Choices) -> None:
         self._runtime, self._source, self._choices = runtime, source, choices
-        self._tally = Tally()
+        self._tally = ImportTally()
         self._drafter = Drafter(choices, source.dates, runtime.guard, runtime.settings.user_id)
         self._restorer = Restorer(runtime, self._tally, dry_run=choices.dry_run)
         self._recogniser = Recogniser(runtime, self._restorer, choices)

@@ -11,11 +11,11 @@ from mcp_memory.store.transaction import Transaction
 from mcp_memory.transfer.drafts import Draft
 from mcp_memory.transfer.formats import fields
 from mcp_memory.transfer.formats.entries import Record
-from mcp_memory.transfer.tally import Tally
+from mcp_memory.transfer.tally import ImportTally
 
 
 class Restorer:
-    def __init__(self, runtime: Runtime, tally: Tally, *, dry_run: bool) -> None:
+    def __init__(self, runtime: Runtime, tally: ImportTally, *, dry_run: bool) -> None:
         self._runtime = runtime
         self._tally = tally
         self._writing: Callable[[], AbstractContextManager[Transaction | None]] = (

@@ -7,7 +7,7 @@ from typing import Literal, Self, TypeAlias, cast, get_args
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Json
 from mcp_memory.rules import inputs
-from mcp_memory.rules.transcripts import Client, Conversation
+from mcp_memory.rules.transcripts import Client, ClientConversation
 
 HookKind: TypeAlias = Literal["start", "prompt", "answer"]
 
@@ -53,9 +53,9 @@ class HookEvent:
         return cls(**{**required, **known})
 
     @property
-    def place(self) -> Conversation | None:
+    def place(self) -> ClientConversation | None:
         spelled = self.conversation.encode(errors="backslashreplace").decode()  # JSON can hold half a character.
-        return Conversation(cast(Client, self.client), spelled) if spelled else None
+        return ClientConversation(cast(Client, self.client), spelled) if spelled else None
 
     def time(self, now: datetime) -> datetime:
         """Never later than `now`, whatever the clock of the client's machine says."""

@@ -25,7 +25,7 @@ _LONGEST_SUBJECT = 4
 _FEWEST_FACTS = 50
 
 
-class Statement(NamedTuple):
+class Claim(NamedTuple):
     terms: tuple[str, ...]
     """In order, each once, without words of change."""
     numbers: frozenset[str]
@@ -47,21 +47,21 @@ def announces(text: str) -> bool:
     return _CUE.search(text.lower()) is not None
 
 
-def statement(text: str) -> Statement:
+def statement(text: str) -> Claim:
     return _statement(text[: words.PASSAGE_CHARACTERS])
 
 
-def bare(text: str) -> Statement:
+def bare(text: str) -> Claim:
     """Its terms alone, which is all that counts of an older memory, and far quicker to read."""
     return _bare(text[: words.PASSAGE_CHARACTERS])
 
 
-def stands_beside(older: Statement, newer: Statement) -> bool:
+def stands_beside(older: Claim, newer: Claim) -> bool:
     """Whether both can hold, however alike they are: the newer adds to the older, or is about something else."""
     return (newer.adds and newer.is_faint) or _has_other_subject(older, newer)
 
 
-def _has_other_subject(older: Statement, newer: Statement) -> bool:
+def _has_other_subject(older: Claim, newer: Claim) -> bool:
     """As "The billing service now listens on 9000" has beside "The search service listens on 8000"."""
     if not (older.terms and newer.terms) or any(each in older.terms for each in newer.changed):
         return False
@@ -81,12 +81,12 @@ def _has_other_subject(older: Statement, newer: Statement) -> bool:
     )
 
 
-def is_faint(older: Statement, newer: Statement) -> bool:
+def is_faint(older: Claim, newer: Claim) -> bool:
     """Whether the word of change leaves doubt. "My editor is now Zed" leaves none after "My editor is Vim"."""
     return newer.is_faint and not (len(newer.terms) > 1 and newer.terms[:-1] == older.terms[:-1])
 
 
-def restates(older: Statement, newer: Statement) -> bool:
+def restates(older: Claim, newer: Claim) -> bool:
     """Whether the newer gives the same subject another name or number."""
     lost = (older.names | older.numbers).difference(newer.terms)
     gained = (newer.names | newer.numbers).difference(older.terms)
@@ -106,7 +106,7 @@ class Rarities:
     def of(self, terms: Iterable[str]) -> dict[str, float]:
         return {term: self._known[term] if term in self._known else self._measure(term) for term in terms}
 
-    def overlap(self, one: Statement, other: Statement) -> float:
+    def overlap(self, one: Claim, other: Claim) -> float:
         """The shared terms, by rarity, as a share of the shorter text. A small number is shared by chance."""
         shared = self.of(term for term in one.terms if term in other.terms and not (term.isdigit() and len(term) < 3))
         return sum(shared.values()) / max(min(len(one.terms), len(other.terms)), 1)
@@ -118,26 +118,26 @@ class Rarities:
 
 
 @lru_cache(maxsize=1024)
-def _bare(text: str) -> Statement:
+def _bare(text: str) -> Claim:
     terms = _terms(text)
     names = frozenset(word.term for word in words.read(text) if word.spelling[0].isupper()).intersection(terms[1:])
-    return Statement(terms, frozenset(term for term in terms if not term.isalpha()), names)
+    return Claim(terms, frozenset(term for term in terms if not term.isalpha()), names)
 
 
 @lru_cache(maxsize=1024)
-def _statement(text: str) -> Statement:
+def _statement(text: str) -> Claim:
     terms, numbers, names = _bare(text)[:3]
     lower = text.lower()
     cues = list((_ASCII_CUE if lower.isascii() else _CUE).finditer(lower))
     adds = bool(_ADDS.search(text))
     if not cues:
-        return Statement(terms, numbers, names, is_faint=True, adds=adds)
+        return Claim(terms, numbers, names, is_faint=True, adds=adds)
     clear = [cue for cue in cues if cue[0] not in _FAINT]
     changed = tuple(term for cue in clear for term in _terms(lower[cue.end() :])[:1])
     subject = _terms(text[: cues[0].start()])
     ended = [term for term, pattern in _IMPLIED.items() if pattern.search(text)]
     implied = tuple(term for term in ended if term not in terms)
-    return Statement(terms + implied, numbers, names, subject, changed, True, not (clear or ended), adds, implied)
+    return Claim(terms + implied, numbers, names, subject, changed, True, not (clear or ended), adds, implied)
 
 
 def _terms(text: str) -> tuple[str, ...]:

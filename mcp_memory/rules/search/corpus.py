@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcp_memory.records import Memory
-from mcp_memory.rules.filters import Columns, Mask
+from mcp_memory.rules.filters import Filterable, Mask
 
 Floats: TypeAlias = NDArray[np.float32]
 Slots: TypeAlias = NDArray[np.intp]
 
 
-class Corpus(Columns, Protocol):
+class Corpus(Filterable, Protocol):
     """Arrays have one element for each slot."""
 
     def __len__(self) -> int: ...

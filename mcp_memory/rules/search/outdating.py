@@ -20,14 +20,14 @@ _WITH_A_TURN = 1.0
 _MOST_BEHIND = 0.15
 
 
-class Draft(NamedTuple):
+class Newcomer(NamedTuple):
     memory: Memory
     vector: Floats
     scale: Scale
     legibility: float
 
 
-def suspects(corpus: Corpus, visible: Mask, draft: Draft) -> list[tuple[int, float]]:
+def suspects(corpus: Corpus, visible: Mask, draft: Newcomer) -> list[tuple[int, float]]:
     """Slots with their closeness, from 0 to 1. Captured turns are no facts to correct, nor are another workspace's."""
     facts = visible & ~corpus.flags("is_transcript")
     closeness = draft.scale.closeness(corpus.cosines(draft.vector))

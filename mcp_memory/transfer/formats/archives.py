@@ -13,7 +13,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.transfer.formats import json_files, limits, peers
-from mcp_memory.transfer.formats.entries import Finding, Problem, Skipped
+from mcp_memory.transfer.formats.entries import Importable, Problem, Skipped
 from mcp_memory.transfer.formats.json_fields import object_in
 
 Members: TypeAlias = Mapping[str, Callable[[], IO[bytes]]]
@@ -58,14 +58,14 @@ def as_text(member: IO[bytes] | gzip.GzipFile) -> io.TextIOWrapper:
     return io.TextIOWrapper(member, encoding="utf-8-sig")
 
 
-def openmemory(members: Members, packed_bytes: int) -> Iterator[Finding] | None:
+def openmemory(members: Members, packed_bytes: int) -> Iterator[Importable] | None:
     """memories.json names the owner, and memories.jsonl.gz holds the memories. None for another export."""
     # Unpacking and zipping again puts the files in a folder.
     by_name = {PurePosixPath(name).name: member for name, member in members.items()}
     if not by_name.keys() >= set(OPENMEMORY_FILES):
         return None
 
-    def read() -> Iterator[Finding]:
+    def read() -> Iterator[Importable]:
         about, packed = (by_name[name] for name in OPENMEMORY_FILES)
         with as_text(about()) as file:
             owner = object_in(json_files.around_records(file), "user").get("user_id")

@@ -6,14 +6,14 @@ from datetime import datetime
 from typing import Literal, NamedTuple, TypeAlias
 
 from mcp_memory.records import Json
-from mcp_memory.rules.transcripts import Conversation
+from mcp_memory.rules.transcripts import ClientConversation
 
 NO_SUCCESSOR = "00000000-0000-4000-8000-000000000000"
 """In `superseded_by`, for a memory that an import retired and that nothing replaces."""
 
 
 class Turn(NamedTuple):
-    conversation: Conversation
+    conversation: ClientConversation
     repeat: int
     """How often its role has said the same before in the conversation."""
 
@@ -81,7 +81,7 @@ class Run:
     ended_at: datetime | None
 
 
-Finding: TypeAlias = Entry | Run
+Importable: TypeAlias = Entry | Run
 
 
 @dataclass(frozen=True, slots=True)

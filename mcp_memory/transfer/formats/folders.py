@@ -9,7 +9,7 @@ from mcp_memory.errors import InvalidInputError
 from mcp_memory.transfer import origins
 from mcp_memory.transfer.formats import archives
 from mcp_memory.transfer.formats.conversations.runs import SUBAGENT
-from mcp_memory.transfer.formats.entries import FileStart, Finding, Problem, Remark, Skipped
+from mcp_memory.transfer.formats.entries import FileStart, Importable, Problem, Remark, Skipped
 from mcp_memory.transfer.formats.fields import UUID
 from mcp_memory.transfer.formats.json_fields import text_in
 from mcp_memory.transfer.formats.markers import MARKERS
@@ -27,7 +27,7 @@ _BESIDE_A_TRANSCRIPT = {
 _TEMPLATE_SETTINGS = {"templates.json": "folder", "plugins/templater-obsidian/data.json": "templates_folder"}
 
 
-def read(folder: Path, reader: Reader) -> Iterator[Finding]:
+def read(folder: Path, reader: Reader) -> Iterator[Importable]:
     read_any = False
     for each in _walk(folder, reader):
         if not isinstance(each, Path):
@@ -52,7 +52,7 @@ def read(folder: Path, reader: Reader) -> Iterator[Finding]:
         )
 
 
-def _walk(top: Path, reader: Reader) -> Iterator[Path | Finding]:
+def _walk(top: Path, reader: Reader) -> Iterator[Path | Importable]:
     unreadable: list[OSError] = []
     templates: set[Path] = set()
     exports: set[Path] = set()

@@ -11,7 +11,7 @@ from mcp_memory.errors import InvalidInputError
 from mcp_memory.records import Json
 from mcp_memory.transfer.formats import archives, backup, json_files, limits, peers, readable, spreadsheet
 from mcp_memory.transfer.formats.conversations import chatgpt, claude_ai, claude_code, codex
-from mcp_memory.transfer.formats.entries import Finding, Problem, Record, Remark, Run
+from mcp_memory.transfer.formats.entries import Importable, Problem, Record, Remark, Run
 from mcp_memory.transfer.formats.json_fields import has_text, objects_in
 from mcp_memory.transfer.formats.markers import MARKERS
 from mcp_memory.transfer.formats.notes import documents, markdown, pdf_files, surroundings, word_files
@@ -38,7 +38,7 @@ class Reader:
         self.formats: dict[str, None] = {}
         """The formats met so far, as an ordered set."""
 
-    def file(self, path: Path, prefix: str = "") -> Iterator[Finding]:
+    def file(self, path: Path, prefix: str = "") -> Iterator[Importable]:
         """`prefix` goes before each place. A file that cannot be read at all raises."""
         with path.open("rb") as raw:
             start = raw.read(8)
@@ -61,7 +61,7 @@ class Reader:
     def opened(self, path: Path) -> TextIO:
         return path.open(encoding=self._encoding)
 
-    def archive(self, path: Path, prefix: str = "") -> Iterator[Finding]:
+    def archive(self, path: Path, prefix: str = "") -> Iterator[Importable]:
         size = sum((path / name).stat().st_size for name in archives.OPENMEMORY_FILES) if path.is_dir() else 0
         with archives.opened(path) as members:
             if word_files.BODY in members:
@@ -89,7 +89,7 @@ class Reader:
             first = (each[1] for each in islice(json_files.objects(file), _HEAD_LINES) if isinstance(each, tuple))
             return any(each.wrote(fields) for fields in first for each in (chatgpt, claude_ai, claude_code, codex))
 
-    def _text(self, file: TextIO, path: Path, prefix: str) -> Iterator[Finding]:
+    def _text(self, file: TextIO, path: Path, prefix: str) -> Iterator[Importable]:
         head = file.read(_HEAD_CHARACTERS)
         file.seek(0)
         if 4 * head[:200].count("\0") > len(head[:200]):
@@ -116,7 +116,7 @@ class Reader:
             else:
                 yield from markdown.read(limits.whole_text(file), surroundings.of(path), prefix, path.stem)
 
-    def _json(self, file: TextIO, path: Path) -> Iterator[Finding]:
+    def _json(self, file: TextIO, path: Path) -> Iterator[Importable]:
         around: dict[str, Any] = {}
         found = json_files.objects(file, around)
         start = []
@@ -142,7 +142,7 @@ class Reader:
                 yield from [each] if isinstance(each, Problem) else self._record(*each)
             yield from self._beside_records(around)
 
-    def _record(self, place: str, fields: Json) -> Iterator[Finding]:
+    def _record(self, place: str, fields: Json) -> Iterator[Importable]:
         if chatgpt.wrote(fields):
             self.formats["ChatGPT"] = None
             return chatgpt.read(place, fields)
@@ -153,7 +153,7 @@ class Reader:
             self.formats[peers.format_of(fields)] = None
         return peers.read(place, fields)
 
-    def _beside_records(self, around: dict[str, Any]) -> Iterator[Finding]:
+    def _beside_records(self, around: dict[str, Any]) -> Iterator[Importable]:
         if isinstance(around.get("next"), str):
             yield Remark("The file is one page of a longer list. Save and import Mem0's other pages too.")
         relations = objects_in(around.get("relations"))
@@ -209,7 +209,7 @@ def _is_bookkeeping(found: json_files.Found) -> bool:
     return isinstance(found, tuple) and "type" in found[1] and not has_text(found[1])
 
 
-def _placed(prefix: str, findings: Iterator[Finding]) -> Iterator[Finding]:
+def _placed(prefix: str, findings: Iterator[Importable]) -> Iterator[Importable]:
     for each in findings:
         if isinstance(each, Run):
             yield replace(each, turns=tuple(replace(turn, place=prefix + turn.place) for turn in each.turns))

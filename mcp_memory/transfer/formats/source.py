@@ -19,7 +19,7 @@ from mcp_memory.errors import InvalidInputError, PrivacyError, StorageError
 from mcp_memory.transfer import origins
 from mcp_memory.transfer.formats import archives, folders, limits
 from mcp_memory.transfer.formats.date_spellings import DateOrder, Dates, order_shown
-from mcp_memory.transfer.formats.entries import Entry, FileStart, Finding, Problem, Record, Run, Skipped
+from mcp_memory.transfer.formats.entries import Entry, FileStart, Importable, Problem, Record, Run, Skipped
 from mcp_memory.transfer.formats.fields import DATE_FIELDS
 from mcp_memory.transfer.formats.reading import EmptySourceError, Reader
 
@@ -101,7 +101,7 @@ class Source:
             return (f"Dates were read {order}, as {self._orders_shown[order]} shows them to be.",)
         return ()
 
-    def _read(self) -> Iterator[Finding]:
+    def _read(self) -> Iterator[Importable]:
         path = Path(os.path.abspath(self._path))  # noqa: PTH100  Without "..", and with its links' own names.
         with self._translated():
             if archives.is_openmemory(folder := path.parent if path.name in archives.OPENMEMORY_FILES else path):
@@ -117,7 +117,7 @@ class Source:
             else:
                 yield from self._reader.file(path)
 
-    def _keep(self, finding: Finding) -> None:
+    def _keep(self, finding: Importable) -> None:
         if isinstance(finding, Run) and self._since and finding.ended_at and finding.ended_at < self._since:
             finding = Skipped("conversation before --since")
         try:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from mcp_memory.records import Json
-from mcp_memory.rules.transcripts import Conversation
+from mcp_memory.rules.transcripts import ClientConversation
 from mcp_memory.transfer.formats.conversations import runs
 from mcp_memory.transfer.formats.conversations.runs import Said
-from mcp_memory.transfer.formats.entries import Finding, Problem, Skipped
+from mcp_memory.transfer.formats.entries import Importable, Problem, Skipped
 from mcp_memory.transfer.formats.json_fields import has_text, object_in, objects_in, text_in
 
 _ROLES = ("user", "assistant", "system", "developer", "tool")
@@ -20,7 +20,7 @@ def wrote(fields: Json) -> bool:
     return "mapping" in fields and not has_text(fields)
 
 
-def read(place: str, fields: Json) -> Iterator[Finding]:
+def read(place: str, fields: Json) -> Iterator[Importable]:
     nodes = {name: node for name, node in object_in(fields, "mapping").items() if isinstance(node, dict)}
     if not isinstance(fields.get("mapping"), dict):
         yield Problem(place, "A ChatGPT conversation needs a mapping of its messages. Export it again.")
@@ -43,7 +43,7 @@ def read(place: str, fields: Json) -> Iterator[Finding]:
         at = message.get("create_time") or (None if said else fields.get("create_time"))
         said.append(Said(message["author"]["role"], text, at))
     own_id = text_in(fields, "conversation_id", "id") or next(iter(live), "")
-    yield from runs.run_of(place, Conversation("chatgpt", own_id), said, text_in(fields, "title"))
+    yield from runs.run_of(place, ClientConversation("chatgpt", own_id), said, text_in(fields, "title"))
 
 
 def _is_shown(message: Json) -> bool:

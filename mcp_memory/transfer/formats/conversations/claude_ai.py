@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from mcp_memory.records import Json
-from mcp_memory.rules.transcripts import Conversation, cleaned
+from mcp_memory.rules.transcripts import ClientConversation, cleaned
 from mcp_memory.transfer.formats.conversations import runs
 from mcp_memory.transfer.formats.conversations.runs import Said
-from mcp_memory.transfer.formats.entries import Finding, Problem, Record
+from mcp_memory.transfer.formats.entries import Importable, Problem, Record
 from mcp_memory.transfer.formats.json_fields import object_in, objects_in, text_in
 from mcp_memory.transfer.formats.notes import markdown
 from mcp_memory.transfer.formats.notes.surroundings import Surroundings
@@ -20,7 +20,7 @@ def wrote(fields: Json) -> bool:
     return "chat_messages" in fields or _is_memory(fields)
 
 
-def read(place: str, fields: Json) -> Iterator[Finding]:
+def read(place: str, fields: Json) -> Iterator[Importable]:
     if _is_memory(fields):
         yield from _remembered(place, fields)
         return
@@ -40,7 +40,7 @@ def read(place: str, fields: Json) -> Iterator[Finding]:
         at = message.get("created_at") or (None if said else fields.get("created_at"))
         said.append(Said(_ROLES[message["sender"].lower()], text, at))
     own_id = text_in(fields, "uuid", "id") or f"{text_in(fields, 'name')} {text_in(fields, 'created_at')}"
-    yield from runs.run_of(place, Conversation("claude-ai", own_id), said, text_in(fields, "name"))
+    yield from runs.run_of(place, ClientConversation("claude-ai", own_id), said, text_in(fields, "name"))
 
 
 def _live(messages: list[dict[str, object]], leaf: str) -> list[Json]:
@@ -60,7 +60,7 @@ def _is_memory(fields: Json) -> bool:
     return bool(fields.keys() & {"conversations_memory", "project_memories", "memory_files"})
 
 
-def _remembered(place: str, fields: Json) -> Iterator[Finding]:
+def _remembered(place: str, fields: Json) -> Iterator[Importable]:
     projects = object_in(fields, "project_memories")
     files = objects_in(fields.get("memory_files"))
     notes = [

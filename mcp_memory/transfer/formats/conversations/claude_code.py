@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mcp_memory.records import Json
-from mcp_memory.rules.transcripts import Conversation
+from mcp_memory.rules.transcripts import ClientConversation
 from mcp_memory.transfer.formats.conversations import runs
 from mcp_memory.transfer.formats.conversations.runs import Said
-from mcp_memory.transfer.formats.entries import Finding, Problem
+from mcp_memory.transfer.formats.entries import Importable, Problem
 from mcp_memory.transfer.formats.json_fields import has_text, object_in, text_in
 from mcp_memory.transfer.formats.json_files import Found
 from mcp_memory.transfer.formats.working_folders import WorkingFolder
@@ -69,7 +69,7 @@ def wrote(fields: Json) -> bool:
     return is_own or (is_line and not has_text(fields))
 
 
-def read(found: Iterable[Found], name: str) -> Iterator[Finding]:
+def read(found: Iterable[Found], name: str) -> Iterator[Importable]:
     """`name` is the file's, which is its session's id."""
     transcript = _Transcript()
     for each in found:
@@ -94,7 +94,7 @@ def read(found: Iterable[Found], name: str) -> Iterator[Finding]:
             said[line.reply] = earlier._replace(text=f"{earlier.text}\n\n{line.said.text}")
     for session, said in sessions.items():
         workspace = transcript.folders[session].workspace()
-        conversation = Conversation("claude-code", session or name)
+        conversation = ClientConversation("claude-code", session or name)
         title = text_in(transcript.titles, *_TITLES)
         yield from runs.run_of("conversation", conversation, list(said.values()), title, workspace)
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from mcp_memory.records import Json
 from mcp_memory.repository import workspace_of_remote
-from mcp_memory.rules.transcripts import Conversation
+from mcp_memory.rules.transcripts import ClientConversation
 from mcp_memory.transfer.formats import json_files
 from mcp_memory.transfer.formats.conversations import runs
 from mcp_memory.transfer.formats.conversations.runs import Said
-from mcp_memory.transfer.formats.entries import Finding, Problem
+from mcp_memory.transfer.formats.entries import Importable, Problem
 from mcp_memory.transfer.formats.json_fields import object_in, text_in
 from mcp_memory.transfer.formats.json_files import Found
 from mcp_memory.transfer.formats.working_folders import WorkingFolder
@@ -23,7 +23,7 @@ def wrote(fields: Json) -> bool:
     return "payload" in fields and fields.get("type") in ("session_meta", "event_msg", "response_item")
 
 
-def read(found: Iterable[Found], path: Path) -> Iterator[Finding]:
+def read(found: Iterable[Found], path: Path) -> Iterator[Importable]:
     about: Json = {}
     title = ""
     events: list[Said] = []
@@ -49,7 +49,9 @@ def read(found: Iterable[Found], path: Path) -> Iterator[Finding]:
         return
     own_id = text_in(about, "id", "session_id") or path.stem[-36:]
     title = title or _titles(path).get(own_id, "")
-    yield from runs.run_of("conversation", Conversation("codex", own_id), events or items, title, _workspace(about))
+    yield from runs.run_of(
+        "conversation", ClientConversation("codex", own_id), events or items, title, _workspace(about)
+    )
 
 
 def _event(payload: Json, at: object) -> Said | None:

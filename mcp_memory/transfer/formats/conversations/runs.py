@@ -8,9 +8,9 @@ from typing import NamedTuple
 from mcp_memory.errors import InvalidInputError
 from mcp_memory.rules.recall import keeping
 from mcp_memory.rules.recall.wording import asks_to_forget
-from mcp_memory.rules.transcripts import TURN_CHARACTERS, Conversation, cleaned, pieces, without_added
+from mcp_memory.rules.transcripts import TURN_CHARACTERS, ClientConversation, cleaned, pieces, without_added
 from mcp_memory.transfer.formats.date_spellings import Dates
-from mcp_memory.transfer.formats.entries import Finding, Record, Remark, Run, Skipped, Turn
+from mcp_memory.transfer.formats.entries import Importable, Record, Remark, Run, Skipped, Turn
 from mcp_memory.transfer.formats.json_fields import objects_in, text_in
 
 OFF_BRANCH = Skipped("message that was edited, retried or rewound")
@@ -32,8 +32,8 @@ class Said(NamedTuple):
 
 
 def run_of(
-    place: str, conversation: Conversation, said: Sequence[Said], title: str, workspace: str | None = None
-) -> Iterator[Finding]:
+    place: str, conversation: ClientConversation, said: Sequence[Said], title: str, workspace: str | None = None
+) -> Iterator[Importable]:
     """A message without a time takes that of the one before it."""
     times = [_moment(each.at) for each in said]
     at = next(filter(None, times), None)

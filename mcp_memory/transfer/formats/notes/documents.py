@@ -11,7 +11,7 @@ from mcp_memory.transfer.formats import limits
 from mcp_memory.transfer.formats.date_spellings import day_in
 from mcp_memory.transfer.formats.entries import Entry, Record
 from mcp_memory.transfer.formats.notes.roles import is_label
-from mcp_memory.transfer.formats.notes.statements import Block, Statement, statements, with_context
+from mcp_memory.transfer.formats.notes.statements import Block, NoteStatement, statements, with_context
 
 PASSAGE_CHARACTERS = 1_000
 _BULLET = re.compile(r"\s*(?:[•◦▪●・\uf0b7\uf0a7\x7f]\s*|[-*–]\s+|(?=\d{1,2}[.)]\s))")
@@ -84,7 +84,7 @@ def _with_chapters(found: Sequence[Block]) -> Iterator[Block]:
         yield replace(block, kind="heading", level=1) if is_alone and is_numbered and len(block.text) < 60 else block
 
 
-def _packed(found: Iterable[Statement]) -> Iterator[Statement]:
+def _packed(found: Iterable[NoteStatement]) -> Iterator[NoteStatement]:
     passage = None
     for each in found:
         whole = each if each.text else replace(each, context=each.context[:-1], text=each.context[-1])

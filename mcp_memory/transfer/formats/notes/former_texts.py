@@ -16,7 +16,7 @@ from markdown_it import MarkdownIt
 from mcp_memory.transfer.formats.fields import spaced
 from mcp_memory.transfer.formats.notes import observations
 from mcp_memory.transfer.formats.notes.roles import plain
-from mcp_memory.transfer.formats.notes.statements import Statement
+from mcp_memory.transfer.formats.notes.statements import NoteStatement
 
 _PARSER = MarkdownIt("commonmark").enable("table").disable(["inline", "reference"])
 _BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)])(?:[ \t]+|$)")
@@ -34,7 +34,7 @@ class _Cut:
     text: str
 
 
-def by_statement(said: Sequence[Statement], body: str, title: object, stem: str) -> Mapping[int, list[str]]:
+def by_statement(said: Sequence[NoteStatement], body: str, title: object, stem: str) -> Mapping[int, list[str]]:
     """By a statement's index, the former texts whose words it holds. One that began on its line comes first."""
     cuts, first_heading = _cuts(body)
     cuts = [each for each in _joined(cuts) if not (each.kind == "bullet" and _TASK.match(each.text))]
@@ -56,7 +56,7 @@ def by_statement(said: Sequence[Statement], body: str, title: object, stem: str)
     return found
 
 
-def _holds(statement: Statement, text: str) -> bool:
+def _holds(statement: NoteStatement, text: str) -> bool:
     part, whole = (_WORD.findall(plain(each)) for each in (text, " ".join([*statement.context, statement.text])))
     return " ".join(part) in " ".join(whole)
 

@@ -17,7 +17,7 @@ from mcp_memory.transfer.formats.notes.front_matter import as_text
 from mcp_memory.transfer.formats.notes.statements import (
     STATEMENT_CHARACTERS,
     Block,
-    Statement,
+    NoteStatement,
     statements,
     with_context,
 )
@@ -73,15 +73,17 @@ def read(text: str, around: Surroundings, prefix: str = "", stem: str = "") -> I
         yield Skipped("note with nothing in it", f"{prefix}line 1", as_text(properties))
 
 
-def _said(found: Sequence[Block], stated: dict[str, str], description: str, *, is_one_memory: bool) -> list[Statement]:
+def _said(
+    found: Sequence[Block], stated: dict[str, str], description: str, *, is_one_memory: bool
+) -> list[NoteStatement]:
     """A short memory file of Claude Code's stays one statement. Elsewhere a description counts only without a body."""
     said = list(statements(found))
     if is_one_memory and 0 < len(whole := "\n".join(map(_written, found)).strip()) <= STATEMENT_CHARACTERS:
-        said = [Statement((), f"{description}\n{whole}".strip(), 1)]
+        said = [NoteStatement((), f"{description}\n{whole}".strip(), 1)]
     elif description and not any(each.text for each in said):
         stated = {"description": description} | stated
     listed = "; ".join(f"{name}: {value}" for name, value in stated.items())
-    return [Statement((), listed, 1), *said] if listed else said
+    return [NoteStatement((), listed, 1), *said] if listed else said
 
 
 def _left_out(block: Block, around: Surroundings) -> str | None:
@@ -128,7 +130,7 @@ def _written(block: Block) -> str:
     return f"- {block.text}" if block.kind == "bullet" and not block.text[0].isdigit() else block.text
 
 
-def _fields(statement: Statement, note: _Note) -> Json:
+def _fields(statement: NoteStatement, note: _Note) -> Json:
     text, categories = statement.text, []
     if statement.is_bullet and (observation := observations.CATEGORY.match(text)):
         categories = [observation[1].strip(), *observations.TAG.findall(text.partition("\n")[0])]

@@ -35,7 +35,7 @@ class Block:
 
 
 @dataclass(frozen=True, slots=True)
-class Statement:
+class NoteStatement:
     context: tuple[str, ...]
     text: str
     """Empty for a heading with nothing under it."""
@@ -45,10 +45,10 @@ class Statement:
     """A bullet, or several that share a reason."""
 
 
-def statements(blocks: Sequence[Block]) -> Iterator[Statement]:
+def statements(blocks: Sequence[Block]) -> Iterator[NoteStatement]:
     """Every word of the blocks is in the text or the context of one."""
     headings: dict[int, str] = {}
-    found: list[Statement] = []
+    found: list[NoteStatement] = []
     for heading, body, next_level in _sections(blocks):
         if heading:
             headings = {level: each for level, each in headings.items() if level < heading.level}
@@ -65,7 +65,7 @@ def statements(blocks: Sequence[Block]) -> Iterator[Statement]:
         elif own:
             found += own
         elif heading and next_level <= heading.level and headings[heading.level]:
-            found.append(Statement(context, "", heading.at))
+            found.append(NoteStatement(context, "", heading.at))
     for each in found:
         yield from _within_size(each)
 
@@ -86,14 +86,14 @@ class _Section:
         self._headings = headings
         self._blocks = blocks
         self._at = 0
-        self._found: list[Statement] = []
+        self._found: list[NoteStatement] = []
         self._outer: tuple[str, ...] = ()
         """Labels that stood directly above another one, and so govern the later ones of that style too."""
         self._inner_style: tuple[bool, ...] = ()
         self._label: tuple[str, ...] = ()
         """The label of the paragraphs that are being read."""
 
-    def read(self) -> list[Statement]:
+    def read(self) -> list[NoteStatement]:
         while self._at < len(self._blocks):
             block = self._next()
             if block.kind == "rule":
@@ -110,7 +110,7 @@ class _Section:
                 self._list((*self._context, self._lead_of(block)))
             else:
                 self._outer = self._outer if self._label else ()
-                self._found.append(Statement(self._context, self._with_sequel(block), block.at))
+                self._found.append(NoteStatement(self._context, self._with_sequel(block), block.at))
         return self._found
 
     @property
@@ -185,7 +185,7 @@ class _Section:
             if following.kind in ("paragraph", "quote") and self._ahead() == "bullet":
                 self._list((*self._context, self._lead_of(following)))
             else:
-                self._found.append(Statement(self._context, self._with_sequel(following), following.at))
+                self._found.append(NoteStatement(self._context, self._with_sequel(following), following.at))
                 if following.kind == "paragraph" and is_marked(labels[-1].text):
                     return
         self._label = ()
@@ -194,7 +194,7 @@ class _Section:
         """The context that a paragraph gives its list. A long one is a statement too, and gives only its end."""
         if len(block.text) <= LEAD_CHARACTERS:
             return as_context(block.text)
-        self._found.append(Statement(self._context, block.text, block.at))
+        self._found.append(NoteStatement(self._context, block.text, block.at))
         end = block.text[-LEAD_CHARACTERS:]
         sentences = [each for each in _SENTENCE_BREAK.split(end) if each.strip()]
         return as_context(" ".join(sentences[1:]) or f"…{end.partition(' ')[2] or end}")
@@ -210,7 +210,7 @@ class _Section:
             heads_others = self._ahead() == "bullet" and not is_bullet_label(self._blocks[self._at].text)
             if heads_others and is_bullet_label(block.text):
                 inner, block = (as_context(block.text),), self._next()
-            self._found.append(Statement((*context, *inner), block.text, block.at, is_bullet=True, in_list=True))
+            self._found.append(NoteStatement((*context, *inner), block.text, block.at, is_bullet=True, in_list=True))
             is_first = False
 
 
@@ -234,17 +234,17 @@ def _ends_in_a_lead(body: Sequence[Block]) -> bool:
     return (len(body) == 1 and points_ahead(text)) or (is_label(text) and is_marked(text))
 
 
-def _explains(own: Sequence[Statement], last: Statement, heading: Block) -> bool:
+def _explains(own: Sequence[NoteStatement], last: NoteStatement, heading: Block) -> bool:
     """Whether a short section such as "Why" is about the statement before it."""
     size = len(last.text) + sum(len(each.text) for each in own)
     return is_reason(heading.text, alone=True) and size < STATEMENT_CHARACTERS and len(heading.text) > 1
 
 
-def _with(statement: Statement, more: str) -> Statement:
+def _with(statement: NoteStatement, more: str) -> NoteStatement:
     return replace(statement, text=f"{statement.text}\n{more}")
 
 
-def _within_size(statement: Statement) -> Iterator[Statement]:
+def _within_size(statement: NoteStatement) -> Iterator[NoteStatement]:
     """Each later part of a long one repeats its opening: a table's header, or the bullet that others are under."""
     if len(statement.text) <= 2 * STATEMENT_CHARACTERS:
         yield statement

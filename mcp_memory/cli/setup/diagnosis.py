@@ -8,14 +8,14 @@ from mcp_memory.errors import McpMemoryError
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     verdict: Literal["ok", "note", "FAIL"]
     subject: str
     detail: str
 
 
-async def check(subject: str, attempt: Awaitable[str]) -> Finding:
+async def check(subject: str, attempt: Awaitable[str]) -> Diagnosis:
     try:
-        return Finding("ok", subject, await attempt)
+        return Diagnosis("ok", subject, await attempt)
     except McpMemoryError as error:
-        return Finding("FAIL", subject, str(error))
+        return Diagnosis("FAIL", subject, str(error))
