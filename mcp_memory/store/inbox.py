@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cache
+from itertools import product
 from typing import Literal, TypeAlias
 
 from pydantic import TypeAdapter, ValidationError
@@ -23,7 +24,7 @@ from mcp_memory.store.home.protocol import Home
 Recording: TypeAlias = Literal["on", "off", "guarded"]
 """Whether an answer is captured. If "guarded", only a process that knows what was taken out of its prompt may."""
 
-_TURNS, _PAUSES = "inbox", "unrecorded"
+_TURNS, _PAUSES, _ERASURES = "inbox", "unrecorded", "erased"
 _NEVER_FULL = 2**30
 _WRITING_SECONDS = 60
 _CHANGE = re.compile(rb"(\d{1,10}\.\d{6}) (on|off|guarded)\n")
@@ -82,9 +83,18 @@ class Inbox:
         earlier = [each for each in self._changes(_pause_file(scope)) if each[0] <= at.timestamp()]
         return max(earlier, key=lambda each: each[0])[1] if earlier else "on"
 
+    def note_erasure(self, scope: Scope, at: datetime) -> None:
+        """A hook may still be retrying a turn of the scope."""
+        self._home.append(_erasure_file(scope), f"{at.timestamp():.6f} off\n".encode(), _NEVER_FULL)
+
+    def is_erased(self, turn: CapturedTurn) -> bool:
+        """Whether it was said before an erasure that would have taken it."""
+        covering = {Scope(*ids) for ids in product(*((each, None) for each in turn.scope))}
+        return any(at > turn.at.timestamp() for each in covering for at, _ in self._changes(_erasure_file(each)))
+
     def notes_before(self, moment: datetime) -> list[str]:
-        """The files of `note_prompt` that have not changed since."""
-        names = self._home.names(_PAUSES)
+        """The files of `note_prompt` and `note_erasure` that have not changed since."""
+        names = [*self._home.names(_PAUSES), *self._home.names(_ERASURES)]
         return [name for name in names if all(at < moment.timestamp() for at, _ in self._changes(name))]
 
     def _changes(self, name: str) -> list[tuple[float, Recording]]:
@@ -95,6 +105,10 @@ class Inbox:
 
 def _pause_file(scope: Scope) -> str:
     return f"{_PAUSES}/{digest(scope.user_id)}-{digest(scope.run_id)}.log"
+
+
+def _erasure_file(scope: Scope) -> str:
+    return f"{_ERASURES}/{digest(scope)}.log"
 
 
 @cache

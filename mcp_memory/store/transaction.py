@@ -186,7 +186,9 @@ class Transaction(Batch):
         scope = erasure.scope
         if erasure.opt_out:
             self.files.save_user(scope.user_id, UserState("none"))
-        for name in Inbox(self._home).within(scope):
+        inbox = Inbox(self._home)
+        inbox.note_erasure(scope, self._now)
+        for name in inbox.within(scope):
             self.files.remove(name)
         ids = self._memories.ids_within(scope)
         deleted = len(ids) + len(self.delete(ids, erasure.fence))

@@ -150,6 +150,24 @@ async def test_an_erasure_or_a_bulk_delete_takes_the_turns_that_still_wait(folde
     assert not decoded(folder).with_text("hives")
 
 
+@pytest.mark.parametrize(
+    ("ids", "kept"), [({"run_id": "claude-code:erased"}, ["The quince is sick"]), ({"user_id": "default"}, [])]
+)
+async def test_a_turn_that_is_retried_after_its_erasure_is_dropped_and_a_later_one_is_kept(folder, clock, ids, kept):
+    memory = AsyncMemory(Settings(dir=folder), clock=clock)
+    await memory.add("I keep bees")
+    said_at = clock().timestamp()
+    clock.advance(minutes=1)
+    await memory.delete_entities(**ids)
+    restarted = AsyncMemory(Settings(dir=folder), clock=clock)
+    chat = Chat(restarted, "erased", capture=True, clock=clock)
+    await chat.fire("prompt", "The hives face east", at=said_at)
+    await Chat(restarted, "other", capture=True).fire("prompt", "The quince is sick", at=said_at)
+    await chat.prompt("The plum is well")
+    assert await texts(restarted) == [*kept, "The plum is well"]
+    assert not decoded(folder).with_text("hives")
+
+
 @pytest.mark.parametrize("ids", [{}, {"user_id": "default"}])
 async def test_erasing_a_conversation_takes_its_id_out_of_the_log_of_injections(folder, ids):
     memory = AsyncMemory(Settings(dir=folder))

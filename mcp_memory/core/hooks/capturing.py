@@ -98,6 +98,8 @@ def _store(runtime: Runtime, waiting: Mapping[str, CapturedTurn | None]) -> None
         for name in (names := [each for each in runtime.store.inbox.names() if each in waiting]):
             if (turn := waiting[name]) is None:
                 logger.warning("A captured turn was cut short, as by a power cut, and is dropped.")
+            elif runtime.store.inbox.is_erased(turn):
+                logger.info("A captured turn arrived after its erasure, and is dropped.")
             elif runtime.store.files.user(turn.scope.user_id).retention == "default":
                 for draft in drafts[name]:
                     _put_once(transaction, turn, draft)
