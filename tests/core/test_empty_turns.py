@@ -60,3 +60,8 @@ async def test_a_statement_matches_before_it_is_answered(memory, chat, clock):
     await chat.prompt("Our kubernetes cluster is called heron.")
     await Chat(memory, capture=True, clock=clock).prompt(QUESTION)
     assert await verdict(memory) == ("strong", ())
+
+
+async def test_an_answer_that_nothing_is_known_is_not_recalled(memory, chat):
+    await chat.exchange(QUESTION, "I have no record of which Kubernetes cluster we use.")
+    assert await Chat(memory).prompt(QUESTION) == []

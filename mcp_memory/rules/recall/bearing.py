@@ -13,6 +13,7 @@ from mcp_memory.rules.recall.clues import Candidate, Prompt
 from mcp_memory.rules.recall.recallable import Recallable
 from mcp_memory.rules.search import ranking, vantage
 from mcp_memory.rules.search.corpus import Corpus, Floats, best_slots
+from mcp_memory.rules.search.empty_turns import is_denial
 from mcp_memory.rules.search.query import Query
 
 CLEARLY = 0.53
@@ -49,7 +50,8 @@ def candidates(
         allowed = [e for e in best if e.memory.workspace in at_home or vantage.is_personal(e.memory.memory)]
         found += prompt.facts(allowed, int((facts & open_to).sum()))
     if (visible := turns & near).any():
-        found += prompt.turns(ranking.rank(corpus, visible, query, _WEIGHED).best, int(visible.sum()))
+        best = ranking.rank(corpus, visible, query, _WEIGHED).best
+        found += prompt.turns([each for each in best if not is_denial(each.memory)], int(visible.sum()))
     return found
 
 

@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from mcp_memory.records import Memory
 from mcp_memory.rules import times
 from mcp_memory.rules.recall import wording
 from mcp_memory.rules.search import english, words
@@ -29,7 +30,7 @@ class EmptyTurns:
             return False
         turn = self._corpus.memory(slot)
         if turn.role == "assistant":
-            return len(turn.memory) <= _LONGEST_DENIAL and _only_denies(turn.memory)
+            return is_denial(turn)
         is_bare = words.is_question(turn.memory) and self._corpus.floats("length")[slot] <= BARE_QUESTION_TERMS
         return (is_bare or self._is_being_answered(slot)) and not any(
             map(wording.states, wording.sentences(turn.memory))
@@ -45,8 +46,10 @@ class EmptyTurns:
         return bool(is_last and self._corpus.times("created_at")[slot] >= self._recently)
 
 
-def _only_denies(answer: str) -> bool:
-    """A question or an offer may follow, and tells nothing either."""
-    sentences = wording.sentences(answer)
+def is_denial(turn: Memory) -> bool:
+    """Whether an assistant only says that it does not know. A question or an offer may follow."""
+    if turn.role != "assistant" or len(turn.memory) > _LONGEST_DENIAL:
+        return False
+    sentences = wording.sentences(turn.memory)
     others = [each for each in sentences if not _NOT_KNOWING.search(each) or _GOES_ON.search(each)]
     return len(others) < len(sentences) and all(wording.asks(each) or _OFFERS.search(each) for each in others)
