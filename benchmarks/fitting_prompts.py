@@ -5,6 +5,7 @@ Judge a change by the figures of sets that were left out of the fit. `CLEARLY` i
 those are silent on 91 to 92% of idle prompts.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -86,6 +87,16 @@ def examples(data: Path, embed: Vectors) -> Iterator[Example]:
             small = Partition(sorted(few, key=lambda row: row.position or 0))
             for store, partition in {**stores, "small": small}.items():
                 yield Example(name, store, each, place < len(written), relevant, _candidates(partition, each, embed))
+            if each.answer:
+                found = _candidates(_before_it_was_said(pool, relevant, each), each, embed)
+                yield Example(name, "new user", replace(each, answer=None), place < len(written), frozenset(), found)
+
+
+def _before_it_was_said(pool: Sequence[Row], relevant: frozenset[str], prompt: Prompt) -> Partition:
+    """A new user's store has a few facts of the repository and the person, and mostly not the one that is needed."""
+    others = [row for row in pool if row.memory.workspace in (None, prompt.workspace) and row.memory.id not in relevant]
+    few = Random(prompt.prompt).sample(others, _SMALL_STORE)
+    return Partition(sorted(few, key=lambda row: row.position or 0))
 
 
 def _long_prompts(data: Path, asked: Sequence[Prompt]) -> list[Prompt]:
@@ -179,7 +190,7 @@ def report(weighed: Sequence[tuple[Example, Clues]], shift: float = 0) -> None:
         scored = ((each, weights) for each, weights in weighed if each.store == store and each.is_scored)
         pairs = [(each.prompt.answer, _given(each, weights, shift)) for each, weights in scored]
         silent = fmean(not given for answer, given in pairs if not answer)
-        right = fmean(answer in given for answer, given in pairs if answer)
+        right = fmean([answer in given for answer, given in pairs if answer] or [math.nan])
         size = fmean(len(given) for _, given in pairs if given)
         click.echo(f"  {store:16} silent {silent:.3f}  right {right:.3f}  memories in a block {size:.1f}")
 

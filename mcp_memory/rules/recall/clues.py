@@ -23,7 +23,7 @@ _NEARLY_ALL = 0.9
 _MOST_SHARED = 3
 _WORDS_OF_A_SHORT_PROMPT = 6
 # Beyond this range, the size of a store would decide alone.
-_SMALLEST_CROWD, _LARGEST_CROWD = 10, 200
+_SMALLEST_CROWD, _LARGEST_CROWD = 30, 200
 
 
 class Clues(NamedTuple):
@@ -57,18 +57,18 @@ class Clues(NamedTuple):
 
 
 WEIGHTS = Clues(
-    always=-0.6,
-    closeness=12.5,
-    prompt_words=0.5,
+    always=-1.3,
+    closeness=12.8,
+    prompt_words=0.6,
     words_shared=0.7,
-    crowd=-2.5,
-    prompt_length=-1.6,
-    has_another_code=-2.6,
+    crowd=-2.1,
+    prompt_length=-1.5,
+    has_another_code=-2.7,
     is_ours=1.0,
-    is_mine=0.5,
+    is_mine=0.4,
     is_beside_the_point=-2.0,
     is_first_person=0.6,
-    particulars=0.6,
+    particulars=0.5,
     is_textbook=-1.5,
     is_pointing=-0.6,
     is_turn=-1.1,
