@@ -75,9 +75,8 @@ class Inbox:
         return turns + [name for name in self._home.names(_PAUSES) if is_whole and all(each in name for each in named)]
 
     def note_prompt(self, scope: Scope, at: datetime, recording: Recording) -> None:
-        """Says how the answer to a prompt is to be kept. Just the times at which that changes are written."""
-        if self.recording(scope, at) != recording:
-            self._home.append(_pause_file(scope), f"{at.timestamp():.6f} {recording}\n".encode(), _NEVER_FULL)
+        """Says how the answer to a prompt is to be kept. Every prompt is noted, since an earlier one may follow."""
+        self._home.append(_pause_file(scope), f"{at.timestamp():.6f} {recording}\n".encode(), _NEVER_FULL)
 
     def recording(self, scope: Scope, at: datetime) -> Recording:
         earlier = [each for each in self._changes(_pause_file(scope)) if each[0] <= at.timestamp()]

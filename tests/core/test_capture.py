@@ -230,3 +230,14 @@ async def test_what_was_private_during_a_pause_is_not_stored_when_an_answer_repe
     await memory.set_retention(None, "default")
     await chat.fire("answer", "Memory is on. I will keep quiet about Quentin.")
     assert await texts(memory) == ["Memory is on."]
+
+
+async def test_a_prompt_that_overtakes_a_private_one_still_has_its_answer_kept(folder, clock):
+    memory = AsyncMemory(Settings(dir=folder), clock=clock)
+    chat, began = Chat(memory, capture=True), clock().timestamp()
+    clock.advance(minutes=1)
+    await chat.fire("prompt", "Where is my boat?", at=began + 3)
+    await chat.fire("prompt", "<private>I have xerostomia</private>", at=began + 1)
+    await chat.fire("answer", "Xerostomia is a dry mouth.", at=began + 2)
+    await chat.fire("answer", "In Kiel.", at=began + 4)
+    assert await texts(memory) == ["Where is my boat?", "In Kiel."]
