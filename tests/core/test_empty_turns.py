@@ -65,3 +65,8 @@ async def test_a_statement_matches_before_it_is_answered(memory, chat, clock):
 async def test_an_answer_that_nothing_is_known_is_not_recalled(memory, chat):
     await chat.exchange(QUESTION, "I have no record of which Kubernetes cluster we use.")
     assert await Chat(memory).prompt(QUESTION) == []
+
+
+async def test_a_question_that_was_answered_matches(memory, chat):
+    await chat.exchange(QUESTION, "It is called heron.")
+    assert await verdict(memory) == ("strong", ())

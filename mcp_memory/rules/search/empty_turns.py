@@ -1,15 +1,13 @@
-"""Captured turns that match a query and tell nothing: the question itself, and "I have no record of that"."""
+"""Captured turns that match a query and tell nothing: a question without an answer, and "I have no record of that"."""
 
 from datetime import datetime, timedelta
 
 from mcp_memory.records import Memory
 from mcp_memory.rules import times
 from mcp_memory.rules.recall import wording
-from mcp_memory.rules.search import english, words
+from mcp_memory.rules.search import english
 from mcp_memory.rules.search.corpus import Corpus, Slots
 
-BARE_QUESTION_TERMS = 6
-"""A prompt with no more terms than this that ends in a question mark has no room for a fact."""
 _ANSWERED_WITHIN = timedelta(minutes=30)
 _LONGEST_DENIAL = 300
 _MOST_READ = 6
@@ -31,19 +29,17 @@ class EmptyTurns:
         turn = self._corpus.memory(slot)
         if turn.role == "assistant":
             return is_denial(turn)
-        is_bare = words.is_question(turn.memory) and self._corpus.floats("length")[slot] <= BARE_QUESTION_TERMS
-        return (is_bare or self._is_being_answered(slot)) and not any(
-            map(wording.states, wording.sentences(turn.memory))
-        )
+        return self._lacks_an_answer(slot) and not any(map(wording.states, wording.sentences(turn.memory)))
 
     def include_all(self, slots: Slots) -> bool:
         """False for no slots, and for more than are quickly read."""
         return 0 < len(slots) <= _MOST_READ and all(slot in self for slot in slots.tolist())
 
-    def _is_being_answered(self, slot: int) -> bool:
-        """A prompt is captured before the model searches for it."""
-        is_last = self._corpus.neighbours[slot, _NEXT_TURN] == slot
-        return bool(is_last and self._corpus.times("created_at")[slot] >= self._recently)
+    def _lacks_an_answer(self, slot: int) -> bool:
+        """A prompt is captured before the model searches for it. Once answered, it leads to its answer."""
+        if (following := int(self._corpus.neighbours[slot, _NEXT_TURN])) != slot:
+            return is_denial(self._corpus.memory(following))
+        return bool(self._corpus.times("created_at")[slot] >= self._recently)
 
 
 def is_denial(turn: Memory) -> bool:

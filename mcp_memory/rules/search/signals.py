@@ -8,7 +8,7 @@ import numpy as np
 from mcp_memory.rules.filters import Mask
 from mcp_memory.rules.search import dates, keywords, speakers, vantage, words
 from mcp_memory.rules.search.corpus import Corpus, Floats, Slots, distinct, is_chat, top
-from mcp_memory.rules.search.empty_turns import BARE_QUESTION_TERMS, EmptyTurns
+from mcp_memory.rules.search.empty_turns import EmptyTurns
 from mcp_memory.rules.search.query import Query
 from mcp_memory.rules.search.weights import Weights
 
@@ -20,7 +20,8 @@ _DATE_MISSED = 0.7
 _USES_READ = 50
 # Captured chat is many times the size of what was saved on purpose, and often repeats it.
 _TRANSCRIPT_DISCOUNT = 0.05
-# A bare question tells nothing, and matches its repeats best.
+# A prompt with no more terms than this that ends in a question mark tells nothing, and matches its repeats best.
+_BARE_QUESTION_TERMS = 6
 _BARE_QUESTION_DISCOUNT = 0.45
 # In answer to "what did you suggest", the discounts of facts and of the user's own turns.
 _NOT_THE_ASSISTANTS = np.array([0.4, 0.25], np.float32)
@@ -172,7 +173,7 @@ class Scoring:
         if np.count_nonzero(chat):
             kept = 1 - np.float32(weights.chat_discount) * chat
             if (captured := corpus.flags("is_transcript")[slots]).any():
-                bare = corpus.flags("is_question")[slots] & (corpus.floats("length")[slots] <= BARE_QUESTION_TERMS)
+                bare = corpus.flags("is_question")[slots] & (corpus.floats("length")[slots] <= _BARE_QUESTION_TERMS)
                 kept *= 1 - captured * np.where(bare, _BARE_QUESTION_DISCOUNT, _TRANSCRIPT_DISCOUNT)
             yield "chat", 1 - kept
         if wants_answer:
