@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from typing import Unpack
 
 from mcp_memory.core.remarks import Remarks
@@ -10,7 +10,7 @@ from mcp_memory.core.use_cases import UseCases, reads
 from mcp_memory.records import Criterion, Json, ScopeIds, ScopeMatch, SearchResult
 from mcp_memory.rules import inputs, workspaces
 from mcp_memory.rules.scopes import Selection
-from mcp_memory.rules.search import evidence, ranking, words
+from mcp_memory.rules.search import evidence, ranking
 from mcp_memory.rules.search.query import Criteria, Query
 from mcp_memory.rules.search.ranking import Ranked
 
@@ -58,8 +58,7 @@ class Searching(UseCases):
         ranked, unknown = self._ranked(selection, asked, depth, remarks, None if include_retired else day)
         if rerank and ranked:
             ranked = ranked[: max(top_k, ranking.RERANK_DEPTH)]
-            passages = [words.spoken(each.passage or each.memory.memory, each.memory.speaker) for each in ranked]
-            ranked = ranking.with_reranker(ranked, runtime.reranker.logits(query, passages))
+            ranked = ranking.with_reranker(ranked, partial(runtime.reranker.logits, query))
         hits = tuple(hit for each in ranked[:top_k] if (hit := each.hit(explain=explain)).score >= least)
         relations = remarks.relations_around(
             [hit.memory for hit in hits], runtime.embedder.embed_labels, asked.text_scale

@@ -51,3 +51,10 @@ async def test_it_reads_the_passage_of_a_long_text_that_matches(memory, search):
 
 async def test_a_query_longer_than_the_model_reads_is_cut(search):
     assert len(await search(QUERY * 500)) == 3
+
+
+async def test_a_correction_stays_ahead_of_what_it_corrects(memory, search):
+    await memory.add("The sync job runs at 01:00")
+    await memory.add("Correction: sync now starts at 05:15")
+    first, *_ = await search("when does the sync job run")
+    assert "05:15" in first.memory.memory

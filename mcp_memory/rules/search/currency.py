@@ -1,6 +1,6 @@
 """Puts what holds today ahead of what it replaced: a successor for certain, and an announced change as a guess."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +37,8 @@ class Updates:
         self.outdated_by: dict[int, int] = {}
         self.stands_for: dict[int, int] = {}
         """For a memory that rose through another's wording, that one."""
+        self.ahead_of: dict[int, set[int]] = defaultdict(set)
+        """For each memory, those that must not pass it, whether or not it had to rise."""
 
     def of_successors(self, before: Floats, successions: Successions) -> Floats:
         scores = before.copy()
@@ -59,6 +61,7 @@ class Updates:
         return scores - before
 
     def _rise(self, scores: Floats, place: int, to: int, lead: float = _LEAD) -> None:
+        self.ahead_of[self._slots.item(place)].add(self._slots.item(to))
         if scores[place] < scores[to] + lead:
             scores[place] = scores[to] + lead
             source = int(self._slots[to])

@@ -1,7 +1,7 @@
 """The ranker: one formula for turns of a conversation and for standalone facts. docs/search.md explains it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from mcp_memory.rules.search.weights import WEIGHTS
 
 __all__ = ["Floats", "Query", "Slots", "best_slots"]
 
-RERANK_WEIGHT = 0.03
+RERANK_WEIGHT = 0.04
 RERANK_DEPTH = 30
 _CRITERIA_WEIGHT = 0.5
 _CRITERIA_DEPTH = 50
@@ -35,6 +35,14 @@ class Ranked:
     maybe_outdated_by: str | None = None
     passage: str | None = None
     """Of a long memory, the one that matches best."""
+    ahead_of: tuple[str, ...] = ()
+    """The texts of the memories that it replaces or corrects."""
+
+    @property
+    def readings(self) -> list[str]:
+        """For the cross-encoder, which knows nothing of corrections. The best of them counts."""
+        texts = (self.passage or self.memory.memory, *(each[: words.PASSAGE_CHARACTERS] for each in self.ahead_of))
+        return [words.spoken(each, self.memory.speaker) for each in texts]
 
     @property
     def raw(self) -> float:
@@ -82,6 +90,7 @@ def rank(corpus: Corpus, visible: Mask, query: Query, depth: int, retired: Mask 
                 likelihood,
                 None if newer is None else memory_at(newer).id,
                 _best_passage(scoring, memory.memory, corpus.vectors(slot)) if is_long else None,
+                tuple(map(corpus.text, updates.ahead_of.get(slot, ()))),
             )
         )
     return Ranking(ranked, frozenset(each.word.term for each in scoring.unknown))
@@ -137,6 +146,10 @@ def best_first(ranked: Sequence[Ranked]) -> list[Ranked]:
     return sorted(ranked, key=lambda each: (each.raw, each.memory.created_at), reverse=True)
 
 
-def with_reranker(ranked: Sequence[Ranked], logits: Sequence[float]) -> list[Ranked]:
+def with_reranker(ranked: Sequence[Ranked], logits_of: Callable[[list[str]], Sequence[float]]) -> list[Ranked]:
     """Blends, since the cross-encoder alone recalls less than the first stage."""
-    return best_first([each.plus("rerank", RERANK_WEIGHT * logit) for each, logit in zip(ranked, logits, strict=True)])
+    texts = list(dict.fromkeys(text for each in ranked for text in each.readings))
+    logits = dict(zip(texts, logits_of(texts), strict=True))
+    return best_first(
+        [each.plus("rerank", RERANK_WEIGHT * max(logits[text] for text in each.readings)) for each in ranked]
+    )
