@@ -2,7 +2,7 @@
 
 import pytest
 
-from mcp_memory import views
+from mcp_memory import AsyncMemory, Settings, views
 from mcp_memory.core.editing import version_of
 from mcp_memory.errors import ConflictError, InvalidInputError, PrivacyError
 from mcp_memory.records import Access, Edit
@@ -10,6 +10,12 @@ from mcp_memory.rules.categories import DEFAULT_CATEGORIES
 from tests.core.hooking import Chat, texts
 
 JUNK = {"keywords": "junk"}
+
+
+@pytest.fixture
+def memory(folder, clock):
+    """Without background tasks, since the compaction after a start would count as commits."""
+    return AsyncMemory(Settings(dir=folder), clock=clock)
 
 
 async def saved(memory, text, **given):
