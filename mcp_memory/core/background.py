@@ -4,10 +4,10 @@ import logging
 from collections.abc import Callable
 
 import anyio
-import anyio.to_thread
 
 from mcp_memory.core.hooks import tending
 from mcp_memory.core.runtime import COMPACT_AT_A_LULL, COMPACT_AT_ONCE, Runtime
+from mcp_memory.core.threads import run_abandonable
 from mcp_memory.errors import McpMemoryError
 
 logger = logging.getLogger("mcp_memory")
@@ -22,7 +22,7 @@ async def warm_up(runtime: Runtime) -> None:
 
     async def run(step: Callable[[], object]) -> None:
         try:
-            await anyio.to_thread.run_sync(step, abandon_on_cancel=True)
+            await run_abandonable(step)
         except McpMemoryError as error:
             logger.warning("%s", error)  # The first call that needs the step repeats it, and reports the error.
 

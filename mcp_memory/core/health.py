@@ -6,6 +6,7 @@ from functools import partial
 
 import anyio.to_thread
 
+from mcp_memory.core.threads import run_abandonable
 from mcp_memory.core.use_cases import UseCases, reads
 from mcp_memory.records import Gauges, RepairReport
 
@@ -37,7 +38,7 @@ class Health(UseCases):
             store.check_usable()
             self._runtime.embedder.embed("ready")
 
-        await anyio.to_thread.run_sync(probe, abandon_on_cancel=True)
+        await run_abandonable(probe)
 
     @reads
     def gauges(self) -> Gauges:

@@ -55,6 +55,19 @@ class Companions:
         return self._pool.submit(copy_context().run, work)
 
 
+async def run_abandonable(work: Callable[[], T]) -> T:
+    """A cancelled caller goes on at once, but the program waits for `work` before it exits.
+
+    anyio's own threads are daemons, and Python aborts if it exits while one is inside onnxruntime or Arrow.
+    """
+
+    def run_in_a_joined_thread() -> T:
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(copy_context().run, work).result()
+
+    return await anyio.to_thread.run_sync(run_in_a_joined_thread, abandon_on_cancel=True)
+
+
 class Signal:
     """Wakes the tasks that wait for something to happen. Take `next` before looking, so that no pulse is missed."""
 

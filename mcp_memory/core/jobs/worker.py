@@ -8,13 +8,12 @@ from dataclasses import replace
 from functools import partial
 
 import anyio
-import anyio.to_thread
 
 from mcp_memory.core.jobs import exports, extraction, observing
 from mcp_memory.core.jobs.queue import runtime_of
 from mcp_memory.core.runtime import Runtime
 from mcp_memory.core.storing import Effect
-from mcp_memory.core.threads import Signal
+from mcp_memory.core.threads import Signal, run_abandonable
 from mcp_memory.errors import ExtractionError, McpMemoryError, unexpected
 from mcp_memory.records import Event
 from mcp_memory.rules import jobs
@@ -42,7 +41,7 @@ class Worker:
     async def run(self) -> None:
         runtime = self._runtime
         try:
-            await anyio.to_thread.run_sync(runtime.language_model.load, abandon_on_cancel=True)
+            await run_abandonable(runtime.language_model.load)
         except ExtractionError as error:
             logger.warning("%s", error)  # Each job fails with this cause too.
         async with anyio.create_task_group() as tasks:
